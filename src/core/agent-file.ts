@@ -1,0 +1,184 @@
+import { z } from 'zod';
+import { budgetSchema } from './budget.js';
+import { durationSchema } from './duration.js';
+import { jsonObjectSchema, type JsonSchema } from './json.js';
+import { EFFECTS, TOOL_NAME } from './tools.js';
+
+const text = z.string().min(1);
+const texts = z.array(text);
+const strings = z.record(z.string(), z.string());
+const url = z.url({ protocol: /^https?$/, error: 'expected an http:// or https:// address' });
+const effect = z.enum(EFFECTS);
+
+const modelSchema = z
+  .strictObject({
+    provider: z.enum(['openai', 'anthropic', 'ollama', 'local']),
+    baseUrl: url,
+    name: text,
+    apiKeyEnv: text,
+    contextTokens: z.int().min(512),
+    temperature: z.number().min(0).max(2),
+    maxTokens: z.int().positive(),
+    headers: strings,
+    stream: z.boolean(),
+    price: z
+      .strictObject({
+        input: z.number().min(0),
+        output: z.number().min(0),
+        cachedInput: z.number().min(0).optional(),
+      })
+      .describe('Dollars for a million tokens'),
+    timeout: durationSchema.describe('The longest silence from the server before an attempt is given up'),
+    maxConcurrent: z.int().positive(),
+    maxPerMinute: z.int().positive(),
+    small: z.boolean(),
+  })
+  .partial();
+/** `apiKey` comes only from a persona file, which may hold its key inline. */
+export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };
+
+const filesSchema = z.strictObject({ root: text, write: z.boolean() }).partial();
+const shellSchema = z.strictObject({ allow: texts, maxTimeout: durationSchema, env: texts }).partial();
+const webSchema = z
+  .strictObject({ provider: z.enum(['searxng', 'brave', 'tavily', 'duckduckgo']), url, apiKeyEnv: text })
+  .partial();
+const mcpServerSchema = z
+  .strictObject({
+    command: text,
+    args: z.array(z.string()),
+    env: strings,
+    url,
+    headers: strings,
+    apiKeyEnv: text,
+    timeout: durationSchema,
+    effects: z.record(z.string(), effect).describe('Tool name or glob to effect'),
+  })
+  .partial()
+  .refine((server) => !server.command !== !server.url, 'give either command or url');
+const activityToolSchema = z.strictObject({
+  name: z.string().regex(TOOL_NAME, 'use 1 to 64 letters, digits, _ or -'),
+  taskQueue: text,
+  description: text,
+  input: jsonObjectSchema.optional(),
+  effect: effect.optional(),
+  timeout: durationSchema.optional(),
+});
+const checkSchema = z
+  .strictObject({
+    id: text,
+    command: text.optional(),
+    module: text.optional(),
+    rule: text.optional(),
+    severity: z.enum(['fail', 'warn']).optional(),
+    timeout: durationSchema.optional(),
+  })
+  .refine(
+    (check) => [check.command, check.module, check.rule].filter(Boolean).length === 1,
+    'give exactly one of command, module and rule',
+  );
+const aidsSchema = z.strictObject({
+  rankedNotes: z.boolean(),
+  toolRouter: z.boolean(),
+  exemplars: z.boolean(),
+  planFirst: z.boolean(),
+  escalation: z.boolean(),
+});
+
+export const nameSchema = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,63}$/u, {
+  error: 'use up to 64 letters, digits, dots, dashes or underscores',
+});
+
+export const agentFileSchema = z
+  .strictObject({
+    $schema: text,
+    name: nameSchema,
+    strategy: text,
+    options: jsonObjectSchema,
+    instructions: z.string(),
+    model: modelSchema,
+    aids: aidsSchema.partial(),
+    roles: z
+      .strictObject({
+        planner: modelSchema,
+        critic: modelSchema,
+        escalation: modelSchema,
+        fallback: modelSchema,
+      })
+      .partial(),
+    tools: z
+      .strictObject({
+        math: z.boolean(),
+        clock: z.boolean(),
+        files: z.union([z.boolean(), filesSchema]),
+        shell: z.union([z.boolean(), shellSchema]),
+        web: z.union([z.boolean(), webSchema]),
+        modules: texts,
+        mcp: z.record(z.string(), mcpServerSchema),
+        activities: z.array(activityToolSchema),
+      })
+      .partial(),
+    approval: texts,
+    onUnknownOutcome: z.enum(['report', 'wait']),
+    skills: texts,
+    agentsMd: z.strictObject({ sources: texts, sections: texts }).partial(),
+    memory: z.union([z.boolean(), z.strictObject({ scope: nameSchema })]),
+    checks: z.array(checkSchema),
+    output: z.union([text, jsonObjectSchema]),
+    budget: budgetSchema,
+    workflows: text,
+    record: text,
+    corpus: z.strictObject({ dir: text, names: texts.optional() }),
+  })
+  .partial();
+
+export type AgentFile = z.infer<typeof agentFileSchema>;
+export type Aids = z.infer<typeof aidsSchema>;
+export type CheckConfig = z.infer<typeof checkSchema>;
+export type ShellConfig = z.infer<typeof shellSchema>;
+export type WebConfig = z.infer<typeof webSchema>;
+export type McpServerConfig = z.infer<typeof mcpServerSchema>;
+export type ActivityToolConfig = z.infer<typeof activityToolSchema>;
+export type Env = Readonly<Record<string, string | undefined>>;
+
+/** A loaded agent: defaults filled in, shorthands spelled out and every path absolute. */
+export interface AgentConfig {
+  name: string;
+  /** Absent for the default agent and for one given as an object. */
+  file?: string;
+  /** What the agent's paths were relative to. */
+  dir: string;
+  /** Where commands run: the files root, else `dir`. */
+  workspace: string;
+  /** The process's environment over the `.env` file's. */
+  env: Env;
+  strategy: string;
+  options: NonNullable<AgentFile['options']>;
+  instructions: string;
+  model: ModelConfig;
+  roles: NonNullable<AgentFile['roles']>;
+  aids: Partial<Aids>;
+  tools: {
+    math: boolean;
+    clock: boolean;
+    files?: { root: string; write: boolean };
+    shell?: ShellConfig;
+    web?: WebConfig;
+    modules: string[];
+    mcp: Record<string, McpServerConfig>;
+    activities: ActivityToolConfig[];
+  };
+  approval: string[];
+  onUnknownOutcome: 'report' | 'wait';
+  /** Paths, or `auto`. */
+  skills: string[];
+  /** `sources` holds paths, `auto` or `packages`. */
+  agentsMd?: { sources: string[]; sections?: string[] };
+  memory?: { scope: string };
+  checks: CheckConfig[];
+  output?: JsonSchema;
+  budget: NonNullable<AgentFile['budget']>;
+  workflows?: string;
+  record?: string;
+  corpus?: AgentFile['corpus'];
+  warnings: string[];
+}

@@ -1,0 +1,27 @@
+import { z } from 'zod';
+
+/** What a check module or function finds wrong with a draft. */
+export const findingSchema = z.object({
+  rule: z.string(),
+  subject: z.string().optional(),
+  detail: z.string(),
+});
+export type Finding = z.infer<typeof findingSchema>;
+
+export type Severity = 'fail' | 'warn';
+
+export interface Failure extends Finding {
+  severity: Severity;
+  /** The check crashed, timed out or gave nothing readable. */
+  crashed?: true;
+}
+
+export interface Verdict {
+  pass: boolean;
+  failures: Failure[];
+}
+
+/** `pass` is computed, never taken from a model. */
+export function verdictOf(failures: Failure[]): Verdict {
+  return { pass: failures.every(({ severity }) => severity === 'warn'), failures };
+}

@@ -1,0 +1,47 @@
+import type { JsonObject } from './json.js';
+
+/** Messages are kept in the shape of OpenAI's chat completions, which is what auditors know. */
+export interface ToolCall {
+  id: string;
+  type: 'function';
+  /** `arguments` is always the JSON text of an object. */
+  function: { name: string; arguments: string };
+  /** What the provider wants back with this call. */
+  echo?: JsonObject;
+}
+
+export interface SystemMessage {
+  role: 'system';
+  content: string;
+}
+
+export interface UserMessage {
+  role: 'user';
+  content: string;
+  /** Survives compaction. Never sent to the model. */
+  pinned?: true;
+}
+
+export interface AssistantMessage {
+  role: 'assistant';
+  content: string;
+  tool_calls?: ToolCall[];
+  /** What the provider wants back with this turn, such as its reasoning. */
+  echo?: JsonObject;
+}
+
+export interface ToolMessage {
+  role: 'tool';
+  tool_call_id: string;
+  content: string;
+}
+
+export type Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage;
+
+export function user(content: string): UserMessage {
+  return { role: 'user', content };
+}
+
+export function assistant(content: string): AssistantMessage {
+  return { role: 'assistant', content };
+}

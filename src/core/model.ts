@@ -1,0 +1,88 @@
+import type { Json, JsonSchema } from './json.js';
+import type { AssistantMessage, Message } from './messages.js';
+import type { ToolSpec } from './tools.js';
+
+export const ROLES = ['main', 'planner', 'critic', 'escalation', 'fallback'] as const;
+export type Role = (typeof ROLES)[number];
+
+export interface ModelRequest {
+  messages: readonly Message[];
+  tools?: readonly ToolSpec[];
+  /** Asks for JSON of this shape. The caller has put the schema in the prompt too. */
+  schema?: JsonSchema;
+  stop?: readonly string[];
+  /** Used where the agent file sets none. */
+  temperature?: number;
+  /** A cap below the agent file's own. */
+  maxTokens?: number;
+}
+
+export interface CallUsage {
+  /** The whole prompt, cached tokens included. */
+  inputTokens: number;
+  outputTokens: number;
+  cachedTokens?: number;
+  /** The server reported no usage. */
+  estimated?: true;
+  /** Null where the model has no known price. */
+  usd: number | null;
+}
+
+/** How the messages were put on the wire. With it, `asSent` gives the prompt exactly as sent. */
+export interface Dialect {
+  protocol: 'openai' | 'anthropic';
+  flags?: string[];
+}
+
+/** Why a reply can be neither an answer nor a call. */
+export interface ReplyProblem {
+  kind: 'truncated' | 'empty' | 'malformed_call' | 'refused' | 'invalid_json';
+  /** For the model's repair turn and for the record. */
+  detail: string;
+}
+
+/** One reply, with every provider's quirks removed. */
+export interface Completion {
+  message: AssistantMessage;
+  /** For the record only. */
+  reasoning?: string;
+  /** The validated value, where the request had a schema. */
+  json?: Json;
+  problem?: ReplyProblem;
+  usage: CallUsage;
+  model: string;
+  dialect: Dialect;
+  warnings?: string[];
+}
+
+/** `retryable` may pass by itself, `blocked` needs a person, `overflow` needs a shorter prompt. */
+export type ModelFault = 'retryable' | 'blocked' | 'overflow';
+
+export class ModelError extends Error {
+  override name = 'ModelError';
+
+  constructor(
+    readonly kind: ModelFault,
+    message: string,
+    readonly details: {
+      retryAfterMs?: number;
+      /** The context window that an overflow error named. */
+      limit?: number;
+      /** The server took the request and may have charged for it. */
+      lost?: boolean;
+    } = {},
+  ) {
+    super(message);
+  }
+}
+
+/** What a run needs to know about a role's model. It holds no secret. */
+export interface ModelInfo {
+  provider: string;
+  name: string;
+  contextTokens: number;
+  maxTokens?: number;
+  /** Dollars for a million tokens, or null where unknown. */
+  price: { input: number; output: number } | null;
+  small: boolean;
+}

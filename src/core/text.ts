@@ -1,0 +1,52 @@
+/** A slice that splits no surrogate pair: providers refuse half a character. */
+export function sliceText(text: string, start: number, end: number = text.length): string {
+  return text.slice(start, end).replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, '');
+}
+
+/** At most about `limit` characters: the head and the tail around a notice. */
+export function clip(text: string, limit: number, remedy: string = ''): string {
+  if (text.length <= limit) return text;
+  const head = Math.ceil(limit * 0.6);
+  const notice = `[${text.length - limit} of ${text.length} characters left out${remedy && `. ${remedy}`}]`;
+  return `${sliceText(text, 0, head)}\n${notice}\n${sliceText(text, text.length - (limit - head))}`;
+}
+
+/** One line of at most `limit` characters. */
+export function oneLine(text: string, limit: number): string {
+  const line = text
+    .slice(0, limit * 8)
+    .replace(/\s+/g, ' ')
+    .trim();
+  return line.length <= limit ? line : `${sliceText(line, 0, limit - 1)}…`;
+}
+
+/** Shows control and direction characters as escapes, so that text cannot drive a terminal. */
+export function printable(text: string): string {
+  return text
+    .replaceAll('\r\n', '\n')
+    .replace(
+      /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
+      (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    );
+}
+
+export function utf8Length(text: string): number {
+  let bytes = text.length;
+  for (let i = 0; i < text.length; i++) {
+    const code = text.charCodeAt(i);
+    if (code > 0x7f) bytes += code < 0x800 || (code >= 0xd800 && code <= 0xdfff) ? 1 : 2;
+  }
+  return bytes;
+}
+
+/** A short fingerprint (two 32-bit lanes). It detects accidents, not attacks. */
+export function digest(text: string): string {
+  let a = 0x811c9dc5;
+  let b = 0x9e3779b9;
+  for (let i = 0; i < text.length; i++) {
+    const code = text.charCodeAt(i);
+    a = Math.imul(a ^ code, 0x01000193);
+    b = Math.imul(((b << 13) | (b >>> 19)) ^ code, 0x85ebca6b);
+  }
+  return [a, b].map((lane) => (lane >>> 0).toString(16).padStart(8, '0')).join('');
+}

@@ -1,0 +1,24 @@
+import type { Message } from './messages.js';
+import { utf8Length } from './text.js';
+import type { ToolSpec } from './tools.js';
+
+const BYTES_PER_TOKEN = 4;
+const TOKENS_PER_MESSAGE = 4;
+
+/** An estimate that needs no tokenizer. Counting bytes keeps it near for other scripts too. */
+export function textTokens(text: string): number {
+  return Math.ceil(utf8Length(text) / BYTES_PER_TOKEN);
+}
+
+export function messageTokens(message: Message): number {
+  const extra =
+    message.role === 'assistant' && (message.tool_calls || message.echo)
+      ? JSON.stringify([message.tool_calls, message.echo])
+      : '';
+  return TOKENS_PER_MESSAGE + textTokens(message.content) + textTokens(extra);
+}
+
+export function promptTokens(messages: readonly Message[], tools: readonly ToolSpec[] = []): number {
+  const specs = tools.map(({ name, description, input }) => JSON.stringify({ name, description, input }));
+  return messages.reduce((sum, message) => sum + messageTokens(message), textTokens(specs.join('')));
+}

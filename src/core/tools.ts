@@ -1,0 +1,62 @@
+import type { z } from 'zod';
+import type { Duration } from './duration.js';
+import type { JsonSchema } from './json.js';
+
+export const EFFECTS = ['read', 'idempotent', 'unsafe'] as const;
+/** What the runtime may do after a crash: retry, retry with the same key, or never run it again. */
+export type Effect = (typeof EFFECTS)[number];
+
+export const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
+/** The most characters of a tool's result that are recorded and shown to the model. */
+export const RESULT_LIMIT = 32_000;
+export const DEFAULT_TOOL_TIMEOUT_MS = 60_000;
+
+/** A tool as the model sees it. */
+export interface ToolSpec {
+  name: string;
+  description: string;
+  input: JsonSchema;
+}
+
+export interface ToolContext {
+  /** Aborted when the time limit passes or the run is cancelled. */
+  signal: AbortSignal;
+  /** The same on every attempt at one call, and different for every other call. */
+  idempotencyKey: string;
+}
+
+/** A tool as its author writes it. */
+export interface ToolDefinition<Args = never> {
+  name: string;
+  description: string;
+  /** A JSON Schema or a zod object. Without one the tool takes no arguments. */
+  input?: JsonSchema | z.ZodType<Args>;
+  /** `unsafe` unless said. */
+  effect?: Effect;
+  /** 60 seconds unless said. */
+  timeout?: Duration;
+  /** Returns any JSON; throws to fail. */
+  run(args: Args, context: ToolContext): unknown;
+}
+
+/** Only adds types: a zod `input` gives `run` its argument type. */
+export function defineTool<Args = Record<string, unknown>>(tool: ToolDefinition<Args>): ToolDefinition<Args> {
+  return tool;
+}
+
+/** The tools from one source, and what that source holds open. */
+export interface Toolbox {
+  tools: ToolDefinition[];
+  warnings?: string[];
+  close?(): Promise<void>;
+}
+
+/** Thrown by a tool that lost track of its own effect, as when its server died in mid-call. */
+export class OutcomeUnknown extends Error {
+  override name = 'OutcomeUnknown';
+}
+
+export interface ToolResult {
+  status: 'ok' | 'error' | 'denied' | 'unknown';
+  content: string;
+}

@@ -1,0 +1,36 @@
+import { expect, test } from 'vitest';
+import { decodeFile } from '../../src/core/decode.js';
+import { durationSchema, milliseconds } from '../../src/core/duration.js';
+import { clip, printable, utf8Length } from '../../src/core/text.js';
+
+test('clip keeps head and tail and splits no character', () => {
+  const clipped = clip(`a${'😀'.repeat(100)}z`, 10);
+  expect(clipped).toBe('a😀😀\n[192 of 202 characters left out]\n😀z');
+});
+
+test('printable shows terminal escapes as text', () => {
+  expect(printable('a\u001b[2J\r\nb\tc\rd\u009b')).toBe('a\\u001b[2J\nb\tc\\u000dd\\u009b');
+});
+
+test('utf8Length agrees with the encoder', () => {
+  expect(utf8Length('aé語😀')).toBe(Buffer.byteLength('aé語😀'));
+});
+
+test('durations', () => {
+  expect([90, '1h30m', '250ms'].map(milliseconds)).toEqual([90_000, 5_400_000, 250]);
+  expect(['soon', '0s', -1].map((value) => durationSchema.safeParse(value).success)).toEqual([
+    false,
+    false,
+    false,
+  ]);
+});
+
+test('a file reads the same in every common encoding', () => {
+  const saved = [
+    Buffer.from('\ufeff“é”\r\n'),
+    Buffer.from('\ufeff“é”\r\n', 'utf16le'),
+    Buffer.from('\ufeff“é”\n', 'utf16le').swap16(),
+    Buffer.from([0x93, 0xe9, 0x94, 0x0d]),
+  ];
+  expect(saved.map(decodeFile)).toEqual(Array(4).fill('“é”\n'));
+});
