@@ -9,13 +9,17 @@ const texts = z.array(text);
 const strings = z.record(z.string(), z.string());
 const url = z.url({ protocol: /^https?$/, error: 'expected an http:// or https:// address' });
 const effect = z.enum(EFFECTS);
+// A key pasted here would otherwise be shown as the name of a variable that is not set.
+const variable = z
+  .string()
+  .regex(/^[A-Za-z_]\w*$/, 'give the name of the variable that holds the key, not the key');
 
 const modelSchema = z
   .strictObject({
     provider: z.enum(['openai', 'anthropic', 'ollama', 'local']),
     baseUrl: url,
     name: text,
-    apiKeyEnv: text,
+    apiKeyEnv: variable,
     contextTokens: z.int().min(512),
     temperature: z.number().min(0).max(2),
     maxTokens: z.int().positive(),
@@ -40,7 +44,7 @@ export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };
 const filesSchema = z.strictObject({ root: text, write: z.boolean() }).partial();
 const shellSchema = z.strictObject({ allow: texts, maxTimeout: durationSchema, env: texts }).partial();
 const webSchema = z
-  .strictObject({ provider: z.enum(['searxng', 'brave', 'tavily', 'duckduckgo']), url, apiKeyEnv: text })
+  .strictObject({ provider: z.enum(['searxng', 'brave', 'tavily', 'duckduckgo']), url, apiKeyEnv: variable })
   .partial();
 const mcpServerSchema = z
   .strictObject({
@@ -49,7 +53,7 @@ const mcpServerSchema = z
     env: strings,
     url,
     headers: strings,
-    apiKeyEnv: text,
+    apiKeyEnv: variable,
     timeout: durationSchema,
     effects: z.record(z.string(), effect).describe('Tool name or glob to effect'),
   })
@@ -84,7 +88,7 @@ const aidsSchema = z.strictObject({
   escalation: z.boolean(),
 });
 
-export const nameSchema = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,63}$/u, {
+export const nameSchema = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,63}$/u, {
   error: 'use up to 64 letters, digits, dots, dashes or underscores',
 });
 
@@ -121,7 +125,7 @@ export const agentFileSchema = z
     onUnknownOutcome: z.enum(['report', 'wait']),
     skills: texts,
     agentsMd: z.strictObject({ sources: texts, sections: texts }).partial(),
-    memory: z.union([z.boolean(), z.strictObject({ scope: nameSchema })]),
+    memory: z.union([z.boolean(), z.strictObject({ scope: nameSchema.optional() })]),
     checks: z.array(checkSchema),
     output: z.union([text, jsonObjectSchema]),
     budget: budgetSchema,

@@ -1,0 +1,17 @@
+import { basename, parse } from 'node:path';
+
+const SAYS_NOTHING = /^\.?(agent|perdure|persona|config|index)$/i;
+
+/** Any text as a valid agent name; undefined where nothing of it is left. */
+export function validName(text: string): string | undefined {
+  const name = text
+    .normalize('NFC')
+    .replace(/[^\p{L}\p{M}\p{N}._-]+/gu, '-')
+    .replace(/^[^\p{L}\p{N}]+/u, '');
+  return Array.from(name).slice(0, 64).join('').replace(/-+$/, '') || undefined;
+}
+
+export function nameOfFile(file: string): string {
+  const { dir, name } = parse(file);
+  return validName(SAYS_NOTHING.test(name) ? basename(dir) : name) ?? 'agent';
+}

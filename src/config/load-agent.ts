@@ -1,0 +1,157 @@
+import { stat } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { fileFault } from '../../activities/context/text-file.js';
+import { agentFileSchema, type AgentConfig, type AgentFile, type Env } from '../core/agent-file.js';
+import { messageOf, UsageError } from '../core/errors.js';
+import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
+import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from '../core/strategies.js';
+import { oneLine } from '../core/text.js';
+import { nameOfFile } from './agent-name.js';
+import { Document } from './document.js';
+import { loadEnv } from './env.js';
+import { nearest, type KeyPath } from './faults.js';
+import { fromPersona, isPersona } from './persona.js';
+
+/** Loads an agent file, an OVOS persona file or an agent given in code. With no source, the default agent. */
+export async function loadAgent(
+  source: string | AgentFile = {},
+  options: { cwd?: string; env?: Env } = {},
+): Promise<AgentConfig> {
+  if (source === '') throw new UsageError('the path of the agent file is empty; give a YAML or JSON file');
+  const cwd = resolve(options.cwd ?? '.');
+  const file = typeof source === 'string' ? absolute(cwd, source) : undefined;
+  const dir = file ? dirname(file) : cwd;
+  const document = file ? await openDocument(file, source as string) : new Document('the agent', source);
+  const { agent, warnings } = isPersona(document)
+    ? fromPersona(document)
+    : { agent: readAgent(document), warnings: [] };
+  await requireFiles(agent, dir, document);
+
+  const name = agent.name ?? (file ? nameOfFile(file) : 'default');
+  const tools = toolsOf(agent, dir);
+  const place = (path: string): string => absolute(dir, path);
+  const { agentsMd, memory = true, corpus } = agent;
+  return {
+    name,
+    file,
+    dir,
+    workspace: tools.files?.root ?? dir,
+    env: loadEnv([cwd, dir], options.env),
+    strategy: agent.strategy ?? 'tool-loop',
+    options: agent.options ?? {},
+    instructions: agent.instructions ?? '',
+    model: agent.model ?? {},
+    roles: agent.roles ?? {},
+    aids: agent.aids ?? {},
+    tools,
+    approval: agent.approval ?? [],
+    onUnknownOutcome: agent.onUnknownOutcome ?? 'report',
+    skills: (agent.skills ?? []).map((path) => (path === 'auto' ? path : place(path))),
+    agentsMd: agentsMd && {
+      ...agentsMd,
+      sources: (agentsMd.sources ?? ['auto']).map((path) =>
+        /^(auto|packages)$/.test(path) ? path : place(path),
+      ),
+    },
+    memory: memory === false ? undefined : { scope: (memory !== true && memory.scope) || name },
+    checks: (agent.checks ?? []).map((check) =>
+      check.module ? { ...check, module: place(check.module) } : check,
+    ),
+    output: await outputOf(agent, dir, document),
+    budget: agent.budget ?? {},
+    workflows: agent.workflows && place(agent.workflows),
+    record: agent.record && place(agent.record),
+    corpus: corpus && { ...corpus, dir: place(corpus.dir) },
+    warnings,
+  };
+}
+
+function absolute(dir: string, path: string): string {
+  return resolve(dir, /^~([/\\]|$)/.test(path) ? join(homedir(), path.slice(1)) : path);
+}
+
+/** The YAML parser loads only for an agent that has a file. */
+async function openDocument(path: string, name: string): Promise<Document> {
+  return (await import('./read-document.js')).readDocument(path, name);
+}
+
+function readAgent(document: Document): AgentFile {
+  const agent = document.read(agentFileSchema);
+  const { strategy = 'tool-loop', workflows, checks = [] } = agent;
+  if (!isBuiltIn(strategy) && !workflows) {
+    const message = `unknown strategy "${oneLine(strategy, 40)}"; ${nearest(strategy, STRATEGY_NAMES)}`;
+    throw document.error(['strategy'], `${message}. A strategy of your own needs the workflows key`);
+  }
+  if (isBuiltIn(strategy) && agent.options) {
+    document.read<unknown>(STRATEGY_OPTIONS[strategy], ['options']);
+    agent.options = document.read(jsonObjectSchema, ['options']); // As written, less the blank ones.
+  }
+  const ids = new Set<string>();
+  for (const [index, { id }] of checks.entries()) {
+    if (ids.has(id)) throw document.error(['checks', index, 'id'], `"${id}" is used twice; rename one check`);
+    ids.add(id);
+  }
+  return agent;
+}
+
+async function requireFiles(agent: AgentFile, dir: string, document: Document): Promise<void> {
+  const keys: KeyPath[] = [
+    ...(agent.tools?.modules ?? []).map((_module, index) => ['tools', 'modules', index]),
+    ...(agent.checks ?? []).map((_check, index) => ['checks', index, 'module']),
+    ...(agent.output ? [['output']] : []),
+    ...(agent.workflows ? [['workflows']] : []),
+  ];
+  for (const key of keys) {
+    const written = document.at(key);
+    if (typeof written !== 'string') continue;
+    const path = absolute(dir, written);
+    const fault = await stat(path).then(
+      (stats) => stats.isDirectory() && fileFault({ code: 'EISDIR' }),
+      fileFault,
+    );
+    if (fault) throw document.error(key, `${path}: ${fault}`);
+  }
+}
+
+function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string): AgentConfig['tools'] {
+  const files = spelledOut(tools.files);
+  const servers = Object.entries(tools.mcp ?? {}).map(([name, server]) => {
+    const { command = '' } = server;
+    return [name, /[/\\]/.test(command) ? { ...server, command: absolute(dir, command) } : server] as const;
+  });
+  return {
+    math: tools.math ?? false,
+    clock: tools.clock ?? false,
+    files: files && { root: absolute(dir, files.root ?? '.'), write: files.write ?? false },
+    shell: spelledOut(tools.shell),
+    web: spelledOut(tools.web),
+    modules: (tools.modules ?? []).map((path) => absolute(dir, path)),
+    mcp: Object.fromEntries(servers),
+    activities: tools.activities ?? [],
+  };
+}
+
+function spelledOut<T extends object>(setting: boolean | T | undefined): Partial<T> | undefined {
+  return setting === true ? {} : setting || undefined;
+}
+
+async function outputOf(
+  { output }: AgentFile,
+  dir: string,
+  document: Document,
+): Promise<JsonSchema | undefined> {
+  if (!output) return undefined;
+  const path = typeof output === 'string' ? absolute(dir, output) : undefined;
+  const schema = path ? (await openDocument(path, path)).read(jsonObjectSchema) : (output as JsonSchema);
+  const { compileSchema } = await import('../../activities/json-schema.js');
+  try {
+    compileSchema(schema);
+  } catch (error) {
+    throw document.error(
+      ['output'],
+      `not a valid JSON Schema (${oneLine(messageOf(error), 200)}); correct it`,
+    );
+  }
+  return schema;
+}
