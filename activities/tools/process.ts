@@ -1,0 +1,143 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import type { Env } from '../../src/core/agent-file.js';
+import { messageOf } from '../../src/core/errors.js';
+
+const HEAD_BYTES = 8000;
+const TAIL_BYTES = 6000;
+/** How long a process has between SIGTERM and SIGKILL. */
+const GRACE_MS = 1000;
+
+/**
+ * Runs "$1" and writes its exit status to descriptor 3.
+ * The watchdog kills the group when that descriptor closes, as it does when the worker is killed.
+ * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
+ */
+const SUPERVISOR = `
+(trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 &
+relay() { trap '' TERM; command -p cat 2>/dev/null; }
+{ { relay | /bin/sh -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
+`;
+
+const ORDINARY = new Set(
+  `PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY
+  LC_NUMERIC LC_TIME TMPDIR TMP TEMP CI NO_COLOR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME
+  SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE LD_LIBRARY_PATH
+  NODE_PATH NVM_DIR VOLTA_HOME PNPM_HOME PYTHONPATH VIRTUAL_ENV PYENV_ROOT CONDA_PREFIX JAVA_HOME GOPATH GOROOT
+  GOCACHE GOMODCACHE CARGO_HOME RUSTUP_HOME GEM_HOME GEM_PATH DOTNET_ROOT ANDROID_HOME SDKROOT`.split(/\s+/),
+);
+
+interface ProcessOptions {
+  cwd: string;
+  env: Record<string, string>;
+  timeoutMs: number;
+  signal: AbortSignal;
+  input?: string;
+}
+
+export interface ProcessResult {
+  stdout: string;
+  stderr: string;
+  /** Null where the command was stopped: by the time limit or by the signal. */
+  returncode: number | null;
+  timedOut: boolean;
+}
+
+/** An allow-list, because a secret can have any name. */
+export function childEnv(env: Env, pass: string[] = []): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) =>
+      value !== undefined && (ORDINARY.has(name) || pass.includes(name)) ? [[name, value]] : [],
+    ),
+  );
+}
+
+/** Runs a shell command in a process group of its own, which ends with it. Keeps each stream's head and tail. */
+export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
+  const { cwd, env, timeoutMs, signal, input } = options;
+  if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
+  const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'sh', command], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+  });
+  await once(child, 'spawn').catch((error: unknown) => {
+    throw new Error(
+      `cannot run a command in ${cwd}: ${existsSync(cwd) ? messageOf(error) : 'no such folder'}`,
+    );
+  });
+  const status = child.stdio[3] as Readable;
+  for (const stream of child.stdio) stream?.on('error', () => {}); // A command may leave its input unread.
+  child.stdin.end(input);
+  const stdout = capture(child.stdout);
+  const stderr = capture(child.stderr);
+
+  const exited = new Promise<number | null>((resolve) => {
+    status.once('data', (line) => resolve(Number(String(line))));
+    status.once('close', () => resolve(null));
+    child.once('exit', (_code, killer) => killer && resolve(null));
+  });
+  const outcome = await within(exited, timeoutMs, signal);
+
+  const drained = Promise.all([stdout.closed, stderr.closed]);
+  signalGroup(child.pid!, 'SIGTERM');
+  await within(drained, GRACE_MS);
+  signalGroup(child.pid!, 'SIGKILL');
+  await within(drained, GRACE_MS);
+  for (const stream of child.stdio) stream?.destroy();
+  return {
+    stdout: stdout.text(),
+    stderr: stderr.text(),
+    returncode: outcome ?? null,
+    timedOut: outcome === undefined && !signal.aborted,
+  };
+}
+
+function signalGroup(leader: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-leader, signal);
+  } catch {
+    // The group is already gone.
+  }
+}
+
+/** The promise's value, or undefined once the time is up or the signal aborts. */
+async function within<T>(promise: Promise<T>, ms: number, signal?: AbortSignal): Promise<T | undefined> {
+  let giveUp!: () => void;
+  const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
+  const timer = setTimeout(giveUp, Math.min(ms, 2 ** 31 - 1));
+  if (signal?.aborted) giveUp();
+  signal?.addEventListener('abort', giveUp);
+  try {
+    return await Promise.race([promise, givenUp]);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', giveUp);
+  }
+}
+
+function capture(stream: Readable): { closed: Promise<void>; text(): string } {
+  let head = Buffer.alloc(0);
+  let tail = Buffer.alloc(0);
+  let total = 0;
+  stream.on('data', (chunk: Buffer) => {
+    total += chunk.length;
+    const room = HEAD_BYTES - head.length;
+    if (room > 0) head = Buffer.concat([head, chunk.subarray(0, room)]);
+    tail = Buffer.concat([tail, chunk.subarray(room).subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
+  });
+  return {
+    closed: new Promise((resolve) => stream.once('close', resolve)),
+    text() {
+      const missing = total - head.length - tail.length;
+      if (missing === 0) return Buffer.concat([head, tail]).toString();
+      // Either cut may fall inside a character.
+      const start = head.toString().replace(/\ufffd$/, '');
+      const end = tail.toString().replace(/^\ufffd{1,3}/, '');
+      return `${start}\n[${missing} of ${total} bytes left out]\n${end}`;
+    },
+  };
+}
