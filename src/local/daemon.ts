@@ -1,0 +1,127 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { open, readFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { oneLine } from '../core/text.js';
+import { readState, withLock, writeState } from './files.js';
+import { processIdentity } from './process-identity.js';
+
+const STOP_GRACE_MS = 5000;
+/** A server outlives the command that started it, so it gets none of that command's keys. */
+const INHERITED =
+  /^(PATH|HOME|USER|USERPROFILE|SYSTEMROOT|APPDATA|TMPDIR|TEMP|TMP|LANG|TZ|LD_LIBRARY_PATH)$/i;
+
+export interface Instance<Info> {
+  pid: number;
+  identity: string;
+  /** It has been seen to serve. */
+  ready: boolean;
+  info: Info;
+}
+
+export interface Launch<Info> {
+  command: string;
+  args: string[];
+  env?: Record<string, string>;
+  info: Info;
+}
+
+/** A background server that commands share, known by the files `PATH.json` and `PATH.log`. */
+export class Daemon<Info> {
+  private readonly schema: z.ZodType<Instance<Info>>;
+
+  constructor(
+    private readonly path: string,
+    info: z.ZodType<Info>,
+  ) {
+    this.schema = z.object({ pid: z.int().min(2), identity: z.string(), ready: z.boolean(), info });
+  }
+
+  /** The instance that was started last, running or not. */
+  last(): Promise<Instance<Info> | undefined> {
+    return readState(`${this.path}.json`, this.schema);
+  }
+
+  async isAlive({ pid, identity }: Instance<Info>): Promise<boolean> {
+    return (await processIdentity(pid)) === identity;
+  }
+
+  /** Returns the running instance, or launches one. It may not be ready yet. */
+  start(plan: (last: Instance<Info> | undefined) => Promise<Launch<Info>>): Promise<Instance<Info>> {
+    return withLock(this.path, async () => {
+      const last = await this.last();
+      if (last && (await this.isAlive(last))) return last;
+      const launch = await plan(last);
+      const pid = await this.spawn(launch);
+      const identity = (await processIdentity(pid)) ?? 'exited at once';
+      const instance = { pid, identity, ready: false, info: launch.info };
+      await writeState(`${this.path}.json`, instance);
+      return instance;
+    });
+  }
+
+  async markReady(instance: Instance<Info>): Promise<void> {
+    if (instance.ready) return;
+    await withLock(this.path, async () => {
+      if (await this.isAlive(instance)) await writeState(`${this.path}.json`, { ...instance, ready: true });
+    });
+  }
+
+  /** Whether there was a server to stop. */
+  async stop(): Promise<boolean> {
+    if (!(await this.last())) return false;
+    return withLock(this.path, async () => {
+      const last = await this.last();
+      if (!last || !(await this.isAlive(last))) return false;
+      await writeState(`${this.path}.json`, { ...last, ready: false });
+      for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+        if (await this.endWith(signal, last)) return true;
+      }
+      throw new Error(`Process ${last.pid} does not stop.`);
+    });
+  }
+
+  log(): Promise<string> {
+    return readFile(`${this.path}.log`, 'utf8').catch(() => '');
+  }
+
+  /** The likeliest cause of a failed start, and where to read more. */
+  async lastWords(): Promise<string> {
+    const lines = (await this.log()).split('\n').filter((line) => line.trim());
+    const cause = lines.findLast((line) => /^(\w*error|panic|fatal)\b/i.test(line)) ?? lines.at(-1);
+    return `${oneLine(cause ?? 'it gave no reason', 300)} (see ${this.path}.log)`;
+  }
+
+  private async spawn({ command, args, env }: Launch<Info>): Promise<number> {
+    const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+    const log = await open(`${this.path}.log`, 'w', 0o600);
+    try {
+      const child = spawn(command, args, {
+        cwd: dirname(this.path),
+        env: { ...Object.fromEntries(inherited), ...env },
+        stdio: ['ignore', log.fd, log.fd],
+        detached: true,
+        windowsHide: true,
+      });
+      child.unref();
+      await once(child, 'spawn');
+      return child.pid!;
+    } finally {
+      await log.close();
+    }
+  }
+
+  private async endWith(signal: NodeJS.Signals, instance: Instance<Info>): Promise<boolean> {
+    try {
+      process.kill(instance.pid, signal);
+    } catch {
+      // It has just ended by itself.
+    }
+    for (const deadline = Date.now() + STOP_GRACE_MS; Date.now() < deadline; await sleep(20)) {
+      if (!(await this.isAlive(instance))) return true;
+    }
+    return false;
+  }
+}

@@ -1,0 +1,96 @@
+import { type Hash, createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { open, rename, rm } from 'node:fs/promises';
+import { messageOf } from '../core/errors.js';
+import { fileSize, withLock } from './files.js';
+import { type LocalOptions, progressBar } from './progress.js';
+
+export interface RemoteFile {
+  url: string;
+  label: string;
+  headers?: Record<string, string>;
+  size?: number;
+  sha256?: string;
+}
+
+export class HttpError extends Error {
+  override name = 'HttpError';
+
+  constructor(readonly status: number) {
+    super(`HTTP ${status}`);
+  }
+}
+
+/** `fetch` keeps the reason for a failure in its cause. */
+export function failureOf(error: unknown): string {
+  return messageOf(error instanceof TypeError ? (error.cause ?? error) : error) || messageOf(error);
+}
+
+/** Fetches a file unless it is there. Only a whole, checked file ever has the name `target`. */
+export async function download(file: RemoteFile, target: string, options: LocalOptions): Promise<void> {
+  const partial = `${target}.partial`;
+  const fetchOnce = async (): Promise<void> => {
+    if ((await fileSize(target)) !== undefined) return;
+    // Without a checksum, nothing would show that the kept bytes belong to this file.
+    const kept = file.sha256 ? ((await fileSize(partial)) ?? 0) : 0;
+    const whole =
+      (kept > 0 && (await transfer(file, partial, kept, options))) ||
+      (await transfer(file, partial, 0, options));
+    if (whole) return rename(partial, target);
+    await rm(partial, { force: true });
+    throw new Error('its size or SHA-256 is wrong, so it was deleted');
+  };
+  await withLock(target, fetchOnce, () =>
+    options.onProgress?.({ label: `Waiting for another download of ${file.label}` }),
+  );
+}
+
+/** Whether the result is the right file. A broken connection throws, and leaves what came. */
+async function transfer(
+  file: RemoteFile,
+  path: string,
+  from: number,
+  options: LocalOptions,
+): Promise<boolean> {
+  const headers = {
+    ...file.headers,
+    'accept-encoding': 'identity',
+    ...(from > 0 && { range: `bytes=${from}-` }),
+  };
+  const response = await fetch(file.url, { headers });
+  if (!response.ok || !response.body) {
+    await response.body?.cancel();
+    if (response.status === 416) return from === file.size && matches(file, await hashOf(path));
+    throw new HttpError(response.status);
+  }
+
+  // A hub may ignore the range and send the whole file.
+  let done = response.status === 206 ? from : 0;
+  const hash = done > 0 ? await hashOf(path) : createHash('sha256');
+  const total = file.size ?? Number(response.headers.get('content-length'));
+  const report = total > 0 ? progressBar(options, `Downloading ${file.label}`, total) : undefined;
+  const output = await open(path, done > 0 ? 'a' : 'w');
+  try {
+    for await (const chunk of response.body as AsyncIterable<Uint8Array>) {
+      done += chunk.length;
+      if (done > (file.size ?? Infinity)) return false;
+      hash.update(chunk);
+      await output.appendFile(chunk);
+      report?.(done);
+    }
+    await output.sync();
+  } finally {
+    await output.close();
+  }
+  return done === (file.size ?? done) && matches(file, hash);
+}
+
+async function hashOf(path: string): Promise<Hash> {
+  const hash = createHash('sha256');
+  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk as Buffer);
+  return hash;
+}
+
+function matches({ sha256 }: RemoteFile, hash: Hash): boolean {
+  return sha256 === undefined || hash.digest('hex') === sha256;
+}

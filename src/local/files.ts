@@ -1,0 +1,74 @@
+import { constants } from 'node:fs';
+import { access, mkdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
+import { delimiter, dirname, isAbsolute, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { z } from 'zod';
+import type { Env } from '../core/agent-file.js';
+import { UsageError, messageOf } from '../core/errors.js';
+import { isRecord, parseJson } from '../core/json.js';
+
+/** How long the lock of a killed process lasts. A live one renews its lock every second. */
+const LOCK_STALE_MS = 5000;
+
+/** The size of a regular file, or undefined where there is none. */
+export async function fileSize(path: string): Promise<number | undefined> {
+  const stats = await stat(path).catch(() => undefined);
+  return stats?.isFile() ? stats.size : undefined;
+}
+
+export async function isExecutable(path: string): Promise<boolean> {
+  if ((await fileSize(path)) === undefined) return false;
+  return access(path, constants.X_OK).then(
+    () => true,
+    () => false,
+  );
+}
+
+export function executableName(name: string): string {
+  return process.platform === 'win32' ? `${name}.exe` : name;
+}
+
+export async function findOnPath(name: string, env: Env): Promise<string | undefined> {
+  for (const folder of (env.PATH ?? env.Path ?? '').split(delimiter).filter(isAbsolute)) {
+    const path = join(folder, executableName(name));
+    if (await isExecutable(path)) return path;
+  }
+  return undefined;
+}
+
+export async function makePrivateDir(path: string): Promise<void> {
+  await mkdir(path, { recursive: true, mode: 0o700 }).catch((error: unknown) => {
+    throw new UsageError(
+      `Cannot create ${path} (${messageOf(error)}). Point PERDURE_HOME and XDG_CACHE_HOME at folders that you can write to.`,
+    );
+  });
+}
+
+/** Undefined where the file is missing or damaged: state can always be rebuilt. */
+export async function readState<State>(path: string, schema: z.ZodType<State>): Promise<State | undefined> {
+  const text = await readFile(path, 'utf8').catch(() => '');
+  return schema.safeParse(parseJson(text)).data;
+}
+
+/** Readers see the old state or the new, never a part. */
+export async function writeState(path: string, state: unknown): Promise<void> {
+  const draft = `${path}.${crypto.randomUUID()}`;
+  await writeFile(draft, JSON.stringify(state), { mode: 0o600 });
+  await rename(draft, path);
+}
+
+/** Runs `body` while no other call, in any process, holds the lock on `path`. */
+export async function withLock<T>(path: string, body: () => Promise<T>, onWait?: () => void): Promise<T> {
+  const { lock } = await import('proper-lockfile');
+  await makePrivateDir(dirname(path));
+  // A laptop's sleep makes a lock look lost; the default would then crash the process.
+  const settings = { realpath: false, stale: LOCK_STALE_MS, update: 1000, onCompromised: () => {} };
+  for (let attempt = 0; ; attempt++) {
+    const release = await lock(path, settings).catch((error: unknown) => {
+      if (!isRecord(error) || error.code !== 'ELOCKED') throw error;
+    });
+    if (release) return body().finally(() => release().catch(() => {}));
+    if (attempt === 0) onWait?.();
+    await sleep(25);
+  }
+}

@@ -1,0 +1,18 @@
+import { basename } from 'node:path';
+import { oneLine } from '../core/text.js';
+import type { LocalOptions } from './progress.js';
+
+/** Runs a package manager or an archiver in silence. Its failure becomes one line. */
+export async function runInstaller(
+  command: string,
+  args: string[],
+  cwd: string,
+  { env }: LocalOptions,
+): Promise<void> {
+  const { execa } = await import('execa');
+  const result = await execa(command, args, { cwd, env, stdin: 'ignore', reject: false });
+  if (!result.failed) return;
+  // A registry's address may hold a password.
+  const said = (result.stderr || result.shortMessage || '').replace(/\/\/[^/\s]*@/g, '//');
+  throw new Error(`${basename(command)} failed: ${oneLine(said, 300)}`);
+}
