@@ -1,0 +1,174 @@
+import type { Aids } from '../../src/core/agent-file.js';
+import { canonicalJson, isRecord, parseJson, type Json } from '../../src/core/json.js';
+import type { Memory } from '../../src/core/memory/memory.js';
+import { mistakeOf } from '../../src/core/memory/reducer.js';
+import { EXEMPLAR_CALLS, LIMITS, TOOLS_PER_RUN, type Mistake } from '../../src/core/memory/schema.js';
+import { memorable, scrub } from '../../src/core/memory/scrub.js';
+import { errorText, gist, signatureOf } from '../../src/core/memory/signature.js';
+import { digest } from '../../src/core/text.js';
+import type { ToolDefinition } from '../../src/core/tools.js';
+import { briefingOf, caveat, type Briefing } from './briefing.js';
+import { ImpatientMemory } from './impatient-memory.js';
+import { memoryTools } from './memory-tools.js';
+
+const GUARD_AT = 3;
+
+export interface LearningOptions {
+  small: boolean;
+  aids: Aids;
+  /** Exact values to scrub, besides whatever looks like a secret. */
+  secrets: string[];
+}
+
+/** In each report, `key` is the same on every attempt at it, and arguments are an object or its JSON text. */
+export interface FailedCall {
+  key: string;
+  run: string;
+  /** Shared by the calls of one model reply, none of which can have seen another's hint. */
+  turn?: string;
+  tool: string;
+  args: Json;
+  error: string;
+}
+
+export interface Recovery {
+  key: string;
+  signature: string;
+  tool: string;
+  failedArgs: Json;
+  args: Json;
+}
+
+export interface FinishedRun {
+  key: string;
+  task: string;
+  model: string;
+  success: boolean;
+  /** The first few successful calls. */
+  calls: { tool: string; args: string }[];
+  tools: Record<string, { ok: number; failed: number; ms: number }>;
+  ms: number;
+}
+
+/** `guard` goes before the error and `hint` after it. */
+export interface Advice {
+  signature: string;
+  count: number;
+  hint: string;
+  guard?: string;
+}
+
+/** No method throws or waits over two seconds: an outage drops the hint, never the run. */
+export interface Learning {
+  briefing(task: string): Promise<Briefing>;
+  failed(call: FailedCall): Promise<Advice | undefined>;
+  recovered(recovery: Recovery): Promise<void>;
+  finished(run: FinishedRun): Promise<void>;
+  /** These do report an outage, as an error. */
+  tools: ToolDefinition[];
+}
+
+export function createLearning(store: Memory, options: LearningOptions): Learning {
+  const { small, secrets } = options;
+  const memory = new ImpatientMemory(store);
+  const tools = memoryTools(memory, secrets);
+  const clean = (text: string, limit: number): string => memorable(text, limit, secrets);
+  const stamp = (key: string): { key: string; at: number } => ({ key: digest(key), at: Date.now() });
+
+  async function briefing(task: string): Promise<Briefing> {
+    const found = briefingOf(await memory.read(), task, options, Date.now());
+    // An operator's text was written without knowing this worker's secrets.
+    return { ...found, text: scrub(found.text, secrets) };
+  }
+
+  async function failed({ key, run, turn, tool, args, error }: FailedCall): Promise<Advice | undefined> {
+    const safeError = scrub(error, secrets);
+    const signature = signatureOf(tool, safeError);
+    const state = await memory.writeAndRead({
+      ...stamp(key),
+      type: 'failed',
+      signature,
+      run: digest(run),
+      ...(turn !== undefined && { turn: digest(turn) }),
+      tool: clean(tool, LIMITS.name),
+      args: clean(typeof args === 'string' ? args : JSON.stringify(args), LIMITS.args),
+      error: clean(gist(scrub(errorText(safeError), secrets), LIMITS.error), LIMITS.error),
+    });
+    const mistake = mistakeOf(state, signature);
+    return mistake && adviceFor(mistake);
+  }
+
+  function adviceFor({ signature, count, fix }: Mistake): Advice {
+    const lines = [
+      `Memory: this error was seen ${count} ${count === 1 ? 'time' : 'times'} (signature ${signature}).`,
+    ];
+    if (fix) lines.push(`KNOWN FIX: ${scrub(fix.text, secrets)}${caveat(fix)}`);
+    // A small model takes any tool that a result names for its next step.
+    else if (!small) lines.push('Once you get past it, record how with mistakes_resolve.');
+    const guard = `REPEATED FAILURE: this has failed the same way ${count} times. Do not repeat the call: change the arguments or your approach.`;
+    return { signature, count, hint: lines.join('\n'), ...(count >= GUARD_AT && { guard }) };
+  }
+
+  async function recovered({ key, signature, failedArgs, args }: Recovery): Promise<void> {
+    const changes = changesBetween(fieldsOf(failedArgs), fieldsOf(args), (text) => clean(text, 100));
+    if (changes.length === 0) return;
+    const text = clean(changes.join('; '), LIMITS.fix);
+    await memory.write({ ...stamp(key), type: 'fixed', signature, text, source: 'inferred' });
+  }
+
+  async function finished(run: FinishedRun): Promise<void> {
+    const calls = run.calls
+      .filter(({ tool }) => !tools.some(({ name }) => name === tool))
+      .slice(0, EXEMPLAR_CALLS)
+      .map(({ tool, args }) => ({ tool: clean(tool, LIMITS.name), args: clean(args, LIMITS.args) }));
+    // A clock that was set back gives a negative time, which would void the whole event.
+    const elapsed = (ms: number): number => Math.max(0, Math.round(ms));
+    await memory.write({
+      ...stamp(run.key),
+      type: 'finished',
+      model: {
+        name: clean(run.model, LIMITS.name),
+        ok: +run.success,
+        failed: +!run.success,
+        ms: elapsed(run.ms),
+      },
+      tools: Object.entries(run.tools)
+        .slice(0, TOOLS_PER_RUN)
+        .map(([name, { ok, failed, ms }]) => ({
+          name: clean(name, LIMITS.name),
+          ok,
+          failed,
+          ms: elapsed(ms),
+        })),
+      ...(run.success && calls.length > 0 && { exemplar: { task: clean(run.task, LIMITS.task), calls } }),
+    });
+  }
+
+  return {
+    briefing: (task) => briefing(task).catch(() => ({ text: '', toolScores: {} })),
+    failed: (call) => failed(call).catch(() => undefined),
+    recovered: (recovery) => recovered(recovery).catch(() => {}),
+    finished: (run) => finished(run).catch(() => {}),
+    tools,
+  };
+}
+
+function fieldsOf(args: Json): Map<string, unknown> {
+  const value = typeof args === 'string' ? (parseJson(args) ?? args) : args;
+  return new Map(Object.entries(isRecord(value) ? value : { arguments: value }));
+}
+
+function changesBetween(
+  failed: Map<string, unknown>,
+  worked: Map<string, unknown>,
+  shorten: (text: string) => string,
+): string[] {
+  return [...new Set([...worked.keys(), ...failed.keys()])].flatMap((name) => {
+    const [before, after] = [failed, worked].map(
+      (args) => args.has(name) && `${name}=${canonicalJson(args.get(name))}`,
+    );
+    if (before === after) return [];
+    if (!after) return `leave out ${name}`;
+    return before ? `${shorten(after)} worked where ${shorten(before)} failed` : `add ${shorten(after)}`;
+  });
+}

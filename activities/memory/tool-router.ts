@@ -1,0 +1,33 @@
+import { isRecord } from '../../src/core/json.js';
+import type { ToolSpec } from '../../src/core/tools.js';
+import { relevance } from './relevance.js';
+
+/** The score of a tool that was never called. */
+const UNTRIED = 0.5;
+
+/** Every tool, the best fit for the query first. Past success, from 0 to 1, breaks ties; then the given order. */
+export function rankTools(
+  query: string,
+  tools: readonly ToolSpec[],
+  scores: Record<string, number> = {},
+): ToolSpec[] {
+  const documents = tools.map(({ name, description, input }) => ({
+    name,
+    description,
+    input: wordsOf(input),
+  }));
+  const fits = relevance(query, documents, { name: 2, description: 1, input: 0.5 });
+  const past = new Map(Object.entries(scores));
+  return tools
+    .map((tool, i) => ({ tool, fit: fits[i]!, success: past.get(tool.name) ?? UNTRIED }))
+    .sort((a, b) => b.fit - a.fit || b.success - a.success)
+    .map(({ tool }) => tool);
+}
+
+/** The names, descriptions and allowed values of a tool's arguments. */
+function wordsOf({ properties }: ToolSpec['input']): string {
+  return Object.entries(isRecord(properties) ? properties : {})
+    .flatMap(([name, schema]) => (isRecord(schema) ? [name, schema.description, schema.enum].flat() : [name]))
+    .filter((word) => typeof word === 'string')
+    .join(' ');
+}

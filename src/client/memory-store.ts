@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto';
+import type { Client } from '@temporalio/client';
+import { parseInput, UsageError } from '../core/errors.js';
+import {
+  MEMORY_QUEUE,
+  MEMORY_SIGNAL,
+  MEMORY_WORKFLOW,
+  memoryWorkflowId,
+  type Memory,
+} from '../core/memory/memory.js';
+import { hasSeen, mistakeOf, noteId, reduce } from '../core/memory/reducer.js';
+import { bounded } from '../core/memory/retention.js';
+import {
+  knowledgeSchema,
+  LIMITS,
+  type Knowledge,
+  type MemoryEvent,
+  type MemoryState,
+} from '../core/memory/schema.js';
+import { memorable } from '../core/memory/scrub.js';
+import { oneLine } from '../core/text.js';
+import { foldHistory, NO_HISTORY } from './memory-history.js';
+import { listingOf, portable, type MemoryListing } from './memory-views.js';
+
+/** Signals stay out of history while a workflow task is in flight, so a dead worker must lose its task soon. */
+const WORKFLOW_TASK_TIMEOUT_MS = 4000;
+const DEADLINE_MS = 20_000;
+/** Bounds on the writes that are kept until history shows them. */
+const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
+
+/** One scope's memory in Temporal. Nothing here needs a worker. */
+export class MemoryStore implements Memory {
+  readonly #client: Client;
+  readonly #scope: string;
+  #fold = NO_HISTORY;
+  #unseen: { event: MemoryEvent; until: number }[] = [];
+  #lastRefresh: Promise<unknown> = Promise.resolve();
+  #nextRefresh?: Promise<void>;
+
+  constructor(client: Client, scope: string) {
+    this.#client = client;
+    this.#scope = scope;
+  }
+
+  /** Signals in the current execution at the last read. A worker folds them away at 250. */
+  get backlog(): number {
+    return this.#fold.signals;
+  }
+
+  async write(events: MemoryEvent[]): Promise<void> {
+    await this.#client.withDeadline(Date.now() + DEADLINE_MS, () =>
+      this.#client.workflow.signalWithStart(MEMORY_WORKFLOW, {
+        workflowId: memoryWorkflowId(this.#scope),
+        taskQueue: MEMORY_QUEUE,
+        workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
+        signal: MEMORY_SIGNAL,
+        signalArgs: [events],
+      }),
+    );
+    const until = Date.now() + UNSEEN.ms;
+    this.#unseen = [...this.#unseen, ...events.map((event) => ({ event, until }))].slice(-UNSEEN.events);
+  }
+
+  async read(): Promise<MemoryState> {
+    await this.#refresh();
+    const { state } = this.#fold;
+    this.#unseen = this.#unseen.filter(({ event, until }) => until > Date.now() && !hasSeen(state, event));
+    return this.#unseen.reduce((current, { event }) => reduce(current, event), state);
+  }
+
+  /** Worst mistakes first. */
+  async list(): Promise<MemoryListing> {
+    return listingOf(await this.read(), Date.now());
+  }
+
+  async fix(signature: string, text: string): Promise<void> {
+    const fix = operatorText(text, 'fix');
+    if (!mistakeOf(await this.read(), signature)) throw this.#unknown('mistake', signature);
+    await this.write([{ ...stamp(), type: 'fixed', signature, text: fix, source: 'operator' }]);
+  }
+
+  /** Returns the note's id. */
+  async note(text: string): Promise<string> {
+    const note = operatorText(text, 'note');
+    await this.write([{ ...stamp(), type: 'noted', text: note, source: 'operator' }]);
+    return noteId(note);
+  }
+
+  /** Forgets one mistake or note; with no target, everything. */
+  async forget(target?: string): Promise<void> {
+    if (target !== undefined) {
+      const state = await this.read();
+      const known = mistakeOf(state, target) ?? state.notes.find(({ id }) => id === target);
+      if (!known) throw this.#unknown('mistake or note', target);
+    }
+    await this.write([{ ...stamp(), type: 'forgot', target }]);
+  }
+
+  async export(): Promise<Knowledge> {
+    return portable(await this.read());
+  }
+
+  /** Merges an export into this scope. Returns how many entries it took, and how many did not fit. */
+  async import(value: unknown): Promise<{ imported: number; dropped: number }> {
+    const offered = parseInput(knowledgeSchema, value, 'Not a memory export');
+    const knowledge = parseInput(knowledgeSchema, bounded(portable(offered)), 'Not a memory export');
+    await this.write([{ ...stamp(), type: 'imported', knowledge }]);
+    return { imported: entriesIn(knowledge), dropped: entriesIn(offered) - entriesIn(knowledge) };
+  }
+
+  /** Readers that arrive during one refresh share the next, so none gets a state older than its call. */
+  #refresh(): Promise<void> {
+    if (!this.#nextRefresh) {
+      this.#nextRefresh = this.#lastRefresh.then(async () => {
+        this.#nextRefresh = undefined;
+        this.#fold = await this.#client.withDeadline(Date.now() + DEADLINE_MS, () =>
+          foldHistory(this.#client, memoryWorkflowId(this.#scope), this.#fold),
+        );
+      });
+      this.#lastRefresh = this.#nextRefresh.catch(() => {});
+    }
+    return this.#nextRefresh;
+  }
+
+  #unknown(what: string, name: string): UsageError {
+    const quoted = JSON.stringify(oneLine(name, 40));
+    return new UsageError(`The memory of ${this.#scope} has no ${what} ${quoted}: see perdure memory list`);
+  }
+}
+
+function stamp(): { key: string; at: number } {
+  return { key: randomUUID(), at: Date.now() };
+}
+
+function operatorText(text: string, kind: 'fix' | 'note'): string {
+  const limit = LIMITS[kind];
+  if (text.length > limit) {
+    throw new UsageError(
+      `A ${kind} holds up to ${limit} characters and this one has ${text.length}: shorten it`,
+    );
+  }
+  const line = memorable(text, limit);
+  if (!line) throw new UsageError(`The ${kind} is empty: give it some text`);
+  return line;
+}
+
+function entriesIn({ mistakes, notes, exemplars, tools, models }: Knowledge): number {
+  return mistakes.length + notes.length + exemplars.length + tools.length + models.length;
+}
