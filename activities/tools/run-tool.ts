@@ -1,0 +1,116 @@
+import { z } from 'zod';
+import { milliseconds } from '../../src/core/duration.js';
+import { explain } from '../../src/core/errors.js';
+import { isRecord, type Json, type JsonSchema } from '../../src/core/json.js';
+import { oneLine } from '../../src/core/text.js';
+import {
+  DEFAULT_TOOL_TIMEOUT_MS,
+  OutcomeUnknown,
+  type ToolContext,
+  type ToolDefinition,
+  type ToolResult,
+  type ToolSpec,
+} from '../../src/core/tools.js';
+import { schemaFault } from '../json-schema.js';
+import { describeResult, describeThrown } from './result-text.js';
+import { TimedOut, withTimeLimit } from './time-limit.js';
+
+/** The tool as the model sees it. */
+export function specOf({ name, description, input = {} }: ToolDefinition): ToolSpec {
+  const { $schema: _draft, ...schema } = isZod(input) ? jsonSchemaOf(input) : input;
+  return { name, description, input: { ...schema, type: 'object', properties: schema.properties ?? {} } };
+}
+
+/** What the model must change in its arguments; undefined where they fit. */
+export function argumentsFault(tool: ToolDefinition, args: unknown): string | undefined {
+  const { input } = tool;
+  if (!isRecord(args)) return advice(tool, 'they must be a JSON object');
+  if (!input) return undefined;
+  const fault = isZod(input) ? zodFault(input, args) : schemaFault(input, args);
+  return fault && advice(tool, fault);
+}
+
+/** Every end of a call is a result, except the abort of `context.signal`, whose reason is thrown. */
+export async function runTool(
+  tool: ToolDefinition,
+  args: unknown,
+  context: ToolContext,
+): Promise<ToolResult & { value?: Json }> {
+  const limit = tool.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(tool.timeout);
+  try {
+    const result = await withTimeLimit(limit, context.signal, async (signal) => {
+      const valid = await validArguments(tool, args);
+      signal.throwIfAborted();
+      return tool.run(valid as never, { ...context, signal });
+    });
+    return { status: 'ok', ...describeResult(result) };
+  } catch (error) {
+    context.signal.throwIfAborted();
+    if (error instanceof TimedOut) {
+      const unsafe = (tool.effect ?? 'unsafe') === 'unsafe';
+      return { status: unsafe ? 'unknown' : 'error', content: `${tool.name} ${error.message}` };
+    }
+    // By name, since a user's module may import another copy of this package.
+    const unknown = error instanceof Error && error.name === OutcomeUnknown.name;
+    return { status: unknown ? 'unknown' : 'error', content: describeThrown(error) };
+  }
+}
+
+/** By shape, since a user's zod may be another copy. */
+export function isZod(input: unknown): input is z.ZodType {
+  return isRecord(input) && '_zod' in input;
+}
+
+async function validArguments(tool: ToolDefinition, args: unknown): Promise<unknown> {
+  if (isZod(tool.input) && isRecord(args)) {
+    const parsed = await tool.input.safeParseAsync(args, { error: nameMissing });
+    if (parsed.success) return parsed.data;
+    throw new Error(advice(tool, explain(parsed.error)));
+  }
+  const fault = argumentsFault(tool, args);
+  if (fault) throw new Error(fault);
+  return args;
+}
+
+function zodFault(schema: z.ZodType, args: unknown): string | undefined {
+  try {
+    const { error } = schema.safeParse(args, { error: nameMissing });
+    return error && explain(error);
+  } catch {
+    // An asynchronous or throwing refinement: `runTool` judges those.
+    return undefined;
+  }
+}
+
+function nameMissing(issue: z.core.$ZodRawIssue): string | undefined {
+  return issue.input === undefined ? 'missing' : undefined;
+}
+
+function advice(tool: ToolDefinition, fault: string): string {
+  const { properties, required } = specOf(tool).input;
+  const expected = Object.entries(isRecord(properties) ? properties : {}).map(([name, schema]) => {
+    const optional = Array.isArray(required) && required.includes(name) ? '' : '?';
+    const type = isRecord(schema) && typeof schema.type === 'string' ? `: ${schema.type}` : '';
+    return `${name}${optional}${type}`;
+  });
+  const usage = expected.length > 0 ? ` Call ${tool.name} with {${oneLine(expected.join(', '), 400)}}.` : '';
+  return `Invalid arguments: ${oneLine(fault.replaceAll('Invalid input: ', ''), 600)}.${usage}`;
+}
+
+function jsonSchemaOf(schema: z.ZodType): JsonSchema {
+  const options: z.core.ToJSONSchemaParams = {
+    io: 'input',
+    unrepresentable: 'any',
+    override({ zodSchema, jsonSchema }) {
+      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+      // A named format says in a word what zod's pattern says in hundreds of characters.
+      if (jsonSchema.format) delete jsonSchema.pattern;
+      // An early zod 4 keeps descriptions in a registry that this copy cannot see.
+      const { description } = zodSchema as { description?: string };
+      if (description) jsonSchema.description = description;
+    },
+  };
+  // The schema's own copy of zod knows it best.
+  return (schema as Partial<z.ZodType>).toJSONSchema?.(options) ?? z.toJSONSchema(schema, options);
+}
