@@ -1,0 +1,99 @@
+import { extname } from 'node:path';
+import { fileFault, readTextFile } from '../../activities/context/text-file.js';
+import { UsageError } from '../core/errors.js';
+import { isRecord, parseJson } from '../core/json.js';
+import { oneLine, printable } from '../core/text.js';
+import { FIELDS, findHeader, isPlainlyTable, tableRows, type RawRow, type Refuse } from './task-table.js';
+
+const MAX_FILE_KB = 100 * 1024;
+const MAX_TASK_KB = 512;
+
+export interface TaskRow {
+  /** Where the row starts in the file, from 1. */
+  line: number;
+  task: string;
+  id?: string;
+  expected?: string;
+}
+
+/** Reads JSON Lines, CSV, TSV or plain lines. One bad row refuses the file, so that nothing starts. */
+export async function readTaskFile(path: string): Promise<TaskRow[]> {
+  const text = await readTextFile(path, MAX_FILE_KB).catch((error: unknown) => {
+    throw new UsageError(printable(`${path}: ${fileFault(error)}`));
+  });
+  const refuse: Refuse = (line, message) => {
+    throw new UsageError(printable(`${path}:${line}: ${message}`));
+  };
+  const rows = rawRows(text, extname(path).toLowerCase(), refuse).map((row) => taskOf(row, refuse));
+  if (rows.length === 0) refuse(1, 'the file holds no tasks; write one on each line');
+
+  const lineOfId = new Map<string, number>();
+  for (const { id, line } of rows) {
+    if (id === undefined) continue;
+    const first = lineOfId.get(id);
+    if (first) refuse(line, `the id "${oneLine(id, 60)}" is also on line ${first}; give each task its own`);
+    lineOfId.set(id, line);
+  }
+  return rows;
+}
+
+function rawRows(text: string, extension: string, refuse: Refuse): RawRow[] {
+  const lines = text.split('\n');
+  const filled = lines
+    .map((line, index) => ({ line: index + 1, text: line.trim() }))
+    .filter((row) => row.text);
+  const [first] = filled;
+  if (!first) return [];
+
+  const isTable = ['.csv', '.tsv'].includes(extension);
+  const isJson =
+    ['.jsonl', '.ndjson', '.json'].includes(extension) ||
+    (!isTable &&
+      (/^(\[\s*)?(\{\s*)("|$)|^\[$/.test(first.text) || filled.every((row) => isJsonText(row.text))));
+  if (isJson)
+    return filled.map((row) => ({ line: row.line, fields: jsonFields(row.text, row.line, refuse) }));
+
+  const header = findHeader(lines);
+  if (header && (isTable || (header.index <= first.line && isPlainlyTable(header)))) {
+    return tableRows(lines, header, refuse);
+  }
+  if (isTable)
+    refuse(first.line, 'no column is called task, question or prompt; add a header row that names one');
+  return filled.map((row) => ({ line: row.line, fields: { task: row.text } }));
+}
+
+function isJsonText(text: string): boolean {
+  return text.startsWith('"') && parseJson(text) !== undefined;
+}
+
+function jsonFields(text: string, line: number, refuse: Refuse): RawRow['fields'] {
+  const value = parseJson(text);
+  if (typeof value === 'string') return { task: value };
+  if (!isRecord(value)) {
+    return refuse(line, 'not a JSON object or string; write each task on one line, as {"task": "..."}');
+  }
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key.toLowerCase(), item]));
+}
+
+function taskOf({ line, fields }: RawRow, refuse: Refuse): TaskRow {
+  const field = (name: keyof typeof FIELDS): string | undefined => {
+    const value = FIELDS[name].map((key) => fields[key]).find((item) => item != null) ?? '';
+    if (typeof value === 'string') return value.trim() || undefined;
+    if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+      refuse(line, `${name} is too large a number to keep its digits; put it in quotes`);
+    }
+    const fits = name === 'expected' || (name === 'id' && typeof value === 'number');
+    return fits ? JSON.stringify(value) : refuse(line, `${name} is not text; give a JSON string`);
+  };
+  const task =
+    field('task') ?? refuse(line, 'the task is empty; fill in task, question or prompt, or remove the row');
+  if (Buffer.byteLength(task) > MAX_TASK_KB * 1024) {
+    refuse(
+      line,
+      `the task is over the limit of ${MAX_TASK_KB} KB; put its data in a file that the agent can read`,
+    );
+  }
+  const id = field('id');
+  const expected = field('expected');
+  return { line, task, ...(id && { id }), ...(expected && { expected }) };
+}
