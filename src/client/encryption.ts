@@ -1,0 +1,121 @@
+import { createCipheriv, createDecipheriv, createHmac, randomBytes, scrypt } from 'node:crypto';
+import type { Payload, PayloadCodec } from '@temporalio/common';
+import proto from '@temporalio/proto';
+import type { Env } from '../core/agent-file.js';
+import { UsageError } from '../core/errors.js';
+import { oneLine, printable } from '../core/text.js';
+
+// Stored histories depend on every constant here.
+const ENCODING = 'binary/encrypted';
+const KEY_ID = 'encryption-key-id';
+const CIPHER = 'aes-256-gcm';
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+const KEY_ID_LABEL = 'perdure key id';
+// The salt is fixed because each process must reach the same key from the passphrase alone.
+const SALT = 'perdure payload key';
+const SCRYPT = { N: 2 ** 15, r: 8, p: 1, maxmem: 64 * 1024 * 1024 };
+
+const VARIABLE = 'PERDURE_ENCRYPTION_KEY';
+const MIN_PASSPHRASE = 16;
+const { Payload: PayloadMessage } = proto.temporal.api.common.v1;
+
+interface Key {
+  id: string;
+  bytes: Buffer;
+}
+
+/** Seals each payload whole, metadata included, as nonce, ciphertext and tag. */
+export class EncryptionCodec implements PayloadCodec {
+  // Private at run time too, so that logging a client's options cannot show them.
+  readonly #secrets: readonly string[];
+  #keys?: Promise<Key[]>;
+
+  /** The first secret encrypts and all decrypt. Each is 32 bytes as hex or base64, or a passphrase. */
+  constructor(secrets: readonly string[]) {
+    const short = secrets.length === 0 ? 0 : secrets.findIndex((secret) => secret.length < MIN_PASSPHRASE);
+    if (short >= 0) {
+      throw new UsageError(
+        `${VARIABLE}: key ${short + 1} is under ${MIN_PASSPHRASE} characters; make one with: openssl rand -hex 32`,
+      );
+    }
+    this.#secrets = [...secrets];
+  }
+
+  async encode(payloads: Payload[]): Promise<Payload[]> {
+    const [key] = (await this.keys()) as [Key];
+    return payloads.map((payload) => seal(payload, key));
+  }
+
+  async decode(payloads: Payload[]): Promise<Payload[]> {
+    const keys = await this.keys();
+    return payloads.map((payload) =>
+      metadata(payload, 'encoding') === ENCODING ? open(payload, keys) : payload,
+    );
+  }
+
+  private keys(): Promise<Key[]> {
+    return (this.#keys ??= Promise.all(this.#secrets.map(deriveKey)));
+  }
+}
+
+export function codecFromEnv(env: Env): EncryptionCodec | undefined {
+  const list = env[VARIABLE]?.trim();
+  return list ? new EncryptionCodec(list.split(',').flatMap((secret) => secret.trim() || [])) : undefined;
+}
+
+async function deriveKey(secret: string): Promise<Key> {
+  const bytes = rawKey(secret) ?? (await stretch(secret));
+  return { bytes, id: createHmac('sha256', bytes).update(KEY_ID_LABEL).digest('hex').slice(0, 16) };
+}
+
+function rawKey(secret: string): Buffer | undefined {
+  if (/^[0-9a-f]{64}$/i.test(secret)) return Buffer.from(secret, 'hex');
+  return /^[\w+/-]{43}=?$/.test(secret) ? Buffer.from(secret, 'base64') : undefined;
+}
+
+function stretch(passphrase: string): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    scrypt(passphrase.normalize('NFC'), SALT, 32, SCRYPT, (error, key) =>
+      error ? reject(error) : resolve(key),
+    );
+  });
+}
+
+function seal(payload: Payload, key: Key): Payload {
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv(CIPHER, key.bytes, nonce);
+  const sealed = [cipher.update(PayloadMessage.encode(payload).finish()), cipher.final()];
+  return {
+    metadata: { encoding: Buffer.from(ENCODING), [KEY_ID]: Buffer.from(key.id) },
+    data: Buffer.concat([nonce, ...sealed, cipher.getAuthTag()]),
+  };
+}
+
+function open(payload: Payload, keys: Key[]): Payload {
+  const id = metadata(payload, KEY_ID);
+  const key = keys.find((candidate) => candidate.id === id);
+  if (!key) {
+    throw new UsageError(
+      `this data is encrypted with the key whose id is "${printable(oneLine(id, 40))}", and ${VARIABLE} holds ` +
+        `${keys.map((held) => held.id).join(', ')}; add that key to it, after a comma`,
+    );
+  }
+  const data = payload.data ?? new Uint8Array();
+  try {
+    const decipher = createDecipheriv(CIPHER, key.bytes, data.subarray(0, NONCE_BYTES), {
+      authTagLength: TAG_BYTES,
+    });
+    decipher.setAuthTag(data.subarray(-TAG_BYTES));
+    const plain = [decipher.update(data.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()];
+    return PayloadMessage.decode(Buffer.concat(plain));
+  } catch {
+    throw new UsageError(
+      `data encrypted with the key whose id is "${id}" was changed or damaged; restore it from a backup`,
+    );
+  }
+}
+
+function metadata(payload: Payload, name: string): string {
+  return Buffer.from(payload.metadata?.[name] ?? []).toString();
+}
