@@ -26,7 +26,7 @@ export async function loadAgentsMd(
   config: NonNullable<AgentConfig['agentsMd']>,
   context: Places,
 ): Promise<{ text: string; errors: string[]; warnings: string[] }> {
-  const { sources = ['auto'], sections = [] } = config;
+  const { sources = ['auto'], sections = [] }: Partial<typeof config> = config;
   const errors: string[] = [];
   const warnings: string[] = [];
   const parts: Part[] = [];

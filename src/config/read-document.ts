@@ -19,6 +19,16 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   RESOURCE_EXHAUSTION: 'nested too deeply; flatten it',
 };
 
+// Text pasted from elsewhere, which the parser reports as something else.
+const PASTED: [RegExp, string][] = [
+  [/^```/m, 'a Markdown code fence is no part of the settings; remove the ``` lines'],
+  [
+    /^[ \t]*\/[/*]|(?<=[,{[][ \t]+)\/\//m,
+    'comments with / are not supported; remove them, or use YAML and #',
+  ],
+  [/^ *\u00a0|:\u00a0/m, 'a no-break space stands for a space; type a plain one'],
+];
+
 /** Reads YAML, or JSON as the YAML that it is. `name` is the path as errors show it. */
 export async function readDocument(path: string, name: string): Promise<Document> {
   const text = await readTextFile(path, MAX_KB).catch((error: unknown) => {
@@ -35,6 +45,10 @@ export async function readDocument(path: string, name: string): Promise<Document
 
   const [fault] = [...yaml.errors, ...yaml.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
   if (fault) {
+    for (const [pattern, message] of PASTED) {
+      const offset = text.search(pattern);
+      if (offset >= 0) refuse(offset, message);
+    }
     refuse(
       fault.pos[0],
       SYNTAX_FAULTS[fault.code] ?? `not valid YAML or JSON; check the indentation, and ${QUOTE}`,

@@ -35,7 +35,12 @@ export function findHeader(lines: string[]): Header | undefined {
       .map((delimiter) => ({ index: first + offset, delimiter, columns: columnsOf(line, delimiter) }))
       .filter(({ columns }) => columns.some((column) => FIELDS.task.includes(column)));
     const [header] = readings.sort((a, b) => b.columns.length - a.columns.length);
-    if (header && header.columns.length > 1) return header;
+    const filled = (row: string): number => columnsOf(row, header?.delimiter ?? ',').filter(Boolean).length;
+    // A row as full as this one is data, and no title to skip.
+    const belowTitle = lines
+      .slice(first, first + offset)
+      .every((above) => filled(above) < Math.max(2, filled(line)));
+    if (header && header.columns.length > 1 && belowTitle) return header;
     // One word further down could as well be a task, so a lone column needs its name on top.
     if (header && offset === 0) return { ...header, delimiter: NO_DELIMITER };
   }

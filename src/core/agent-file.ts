@@ -95,12 +95,12 @@ export const nameSchema = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,
 export const agentFileSchema = z
   .strictObject({
     $schema: text,
-    name: nameSchema,
-    strategy: text,
-    options: jsonObjectSchema,
-    instructions: z.string(),
+    name: nameSchema.describe("The agent's name; the file's by default"),
+    strategy: text.describe('A built-in strategy, or one from the workflows file'),
+    options: jsonObjectSchema.describe('The options of the strategy'),
+    instructions: z.string().describe('Added to the system prompt'),
     model: modelSchema,
-    aids: aidsSchema.partial(),
+    aids: aidsSchema.partial().describe('Small-model aids; each overrides model.small'),
     roles: z
       .strictObject({
         planner: modelSchema,
@@ -121,16 +121,18 @@ export const agentFileSchema = z
         activities: z.array(activityToolSchema),
       })
       .partial(),
-    approval: texts,
-    onUnknownOutcome: z.enum(['report', 'wait']),
-    skills: texts,
+    approval: texts.describe('Names or globs of tools that wait for approval'),
+    onUnknownOutcome: z
+      .enum(['report', 'wait'])
+      .describe('After a crash in an unsafe tool: tell the model, or wait for a person'),
+    skills: texts.describe('SKILL.md files, folders that hold them, or auto'),
     agentsMd: z.strictObject({ sources: texts, sections: texts }).partial(),
     memory: z.union([z.boolean(), z.strictObject({ scope: nameSchema.optional() })]),
     checks: z.array(checkSchema),
-    output: z.union([text, jsonObjectSchema]),
+    output: z.union([text, jsonObjectSchema]).describe('A JSON Schema for the answer, or the path of one'),
     budget: budgetSchema,
-    workflows: text,
-    record: text,
+    workflows: text.describe('A module with your own strategies'),
+    record: text.describe('A folder that each run is exported to'),
     corpus: z.strictObject({ dir: text, names: texts.optional() }),
   })
   .partial();
