@@ -23,10 +23,10 @@ interface Part {
 
 /** The project's instructions, ready for a system prompt. */
 export async function loadAgentsMd(
-  config: NonNullable<AgentConfig['agentsMd']>,
+  config: Partial<NonNullable<AgentConfig['agentsMd']>>,
   context: Places,
 ): Promise<{ text: string; errors: string[]; warnings: string[] }> {
-  const { sources = ['auto'], sections = [] }: Partial<typeof config> = config;
+  const { sources = ['auto'], sections = [] } = config;
   const errors: string[] = [];
   const warnings: string[] = [];
   const parts: Part[] = [];

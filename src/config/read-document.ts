@@ -19,13 +19,11 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   RESOURCE_EXHAUSTION: 'nested too deeply; flatten it',
 };
 
+const SLASH_COMMENT = 'comments with / are not supported; remove them, or use YAML and #';
 // Text pasted from elsewhere, which the parser reports as something else.
 const PASTED: [RegExp, string][] = [
   [/^```/m, 'a Markdown code fence is no part of the settings; remove the ``` lines'],
-  [
-    /^[ \t]*\/[/*]|(?<=[,{[][ \t]+)\/\//m,
-    'comments with / are not supported; remove them, or use YAML and #',
-  ],
+  [/^[ \t]*\/[/*]|(?<=[,{[][ \t]+)\/\//m, SLASH_COMMENT],
   [/^ *\u00a0|:\u00a0/m, 'a no-break space stands for a space; type a plain one'],
 ];
 
@@ -72,6 +70,7 @@ function plainValue(yaml: Yaml, refuse: (offset: number, message: string) => nev
       for (const { key } of node.items) {
         if (!isScalar(key)) refuse(startOf(key), `a key must be plain text; ${QUOTE}`);
         const word = String(key);
+        if (/^\/[/*]\s/.test(word)) refuse(startOf(key), SLASH_COMMENT);
         if (seen.has(word)) refuse(startOf(key), `"${oneLine(word, 40)}" is given twice; keep one`);
         seen.add(word);
       }

@@ -59,10 +59,13 @@ export function tableRows(lines: string[], { index, delimiter, columns }: Header
   const width = columns.findLastIndex(Boolean) + 1;
   const rows: RawRow[] = [];
   let line = index + 2;
-  const onRecord = (cells: string[]): null => {
-    const height = cells.join('').split('\n').length;
+  const onRecord = (loose: string[]): null => {
+    const height = loose.join('').split('\n').length;
+    const source = lines.slice(line - 1, line - 1 + height).join('\n');
+    const doubtful = height > 1 || loose.some((cell) => cell.startsWith('"'));
+    const strict = doubtful ? strictCells(source, delimiter) : loose;
     // Leniency about quotes must not let an open one swallow the rows below it.
-    if (height > 1) parse(lines.slice(line - 1, line - 1 + height).join('\n'), { delimiter, trim: true });
+    const cells = strict ?? (height > 1 ? refuse(line, BAD_QUOTE) : loose);
     if (cells.slice(width).some((cell) => cell.trim())) {
       refuse(
         line,
@@ -93,4 +96,12 @@ function columnsOf(line: string, delimiter: string): string[] {
     skip_records_with_error: true,
   });
   return cells.map((cell) => cell.trim().toLowerCase());
+}
+
+function strictCells(row: string, delimiter: string): string[] | undefined {
+  try {
+    return parse(row, { delimiter, trim: true })[0];
+  } catch {
+    return undefined;
+  }
 }
