@@ -45,7 +45,8 @@ export async function loadAgentsMd(
       if (!(await stat(real)).isFile()) throw new Error('it is not a file; give the path of a Markdown file');
       let text = await readTextFile(real, MAX_FILE_KB);
       if (sections.length > 0) {
-        const kept = (await import('./agents-md-sections.js')).keepSections(text, sections);
+        const { keepSections } = await import('./agents-md-sections.js');
+        const kept = await keepSections(text, sections);
         for (const word of kept.matched) unmatched.delete(word);
         text = kept.text;
       }

@@ -55,7 +55,7 @@ test('a missing key is named by its id', async () => {
   const sealed = await seal(OLD, 1);
   const error = await open(NEW, sealed).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(UsageError);
-  expect(error.message).toContain(`"${sealed[0].metadata['encryption-key-id']}"`);
+  expect(error.message).toContain(Buffer.from(sealed[0].metadata['encryption-key-id']).toString());
   expect(error.message).not.toContain(NEW.slice(0, 8));
 });
 

@@ -51,10 +51,12 @@ test.each([
 });
 
 test('any quoted text comes back as it went in', async () => {
-  const task = fc.string({ unit: fc.constantFrom(...'a,;\t"\n é') }).map((text) => `<${text}>`);
+  const task = fc
+    .string({ unit: fc.constantFrom('a', ',', ';', '\t', '"', '\n', ' ', 'é') })
+    .map((text) => `<${text}>`);
   const property = fc.asyncProperty(
     fc.array(task, { minLength: 1 }),
-    fc.constantFrom(...',;\t'),
+    fc.constantFrom(',', ';', '\t'),
     async (tasks, d) => {
       const rows = tasks.map((text, n) => `${n}${d}"${text.replaceAll('"', '""')}"`);
       expect(await tasksOf('t.csv', [`id${d}task`, ...rows].join('\n'))).toEqual(tasks);

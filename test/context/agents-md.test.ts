@@ -84,3 +84,10 @@ test('a long file is cut between characters, reported, and leaves room for the n
   );
   expect(warnings).toEqual([expect.stringMatching(/AGENTS.md: cut to \d+ of \d+ bytes/)]);
 });
+
+test('sections are found all through a long file, and never inside a long fence or list', async () => {
+  const noise = `# Other\n~~~\n${'# Rules\n'.repeat(2500)}~~~\n${'- item\n  # Rules\n'.repeat(600)}`;
+  const kept = [1, 2].map((n) => `# Rules ${n}\nkept\n`);
+  const { text } = await load({ 'AGENTS.md': noise + kept.join(noise) + noise }, { sections: ['rules'] });
+  expect(text).toBe(part('AGENTS.md', kept.join('').trim()));
+});
