@@ -1,7 +1,8 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import type { Env } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 
@@ -10,13 +11,14 @@ const TAIL_BYTES = 6000;
 /** How long a process has between SIGTERM and SIGKILL. */
 const GRACE_MS = 1000;
 
+/** Kills the group when descriptor 3 closes, as it does when the worker is killed. */
+const WATCHDOG = `( (trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )`;
+
 /**
  * Runs "$1" and writes its exit status to descriptor 3.
- * The watchdog kills the group when that descriptor closes, as it does when the worker is killed.
  * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
  */
 const SUPERVISOR = `
-(trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 &
 relay() { trap '' TERM; command -p cat 2>/dev/null; }
 { { relay | /bin/sh -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
 `;
@@ -58,19 +60,8 @@ export function childEnv(env: Env, pass: string[] = []): Record<string, string> 
 export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
   const { cwd, env, timeoutMs, signal, input } = options;
   if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
-  const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'sh', command], {
-    cwd,
-    env,
-    detached: true,
-    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
-  });
-  await once(child, 'spawn').catch((error: unknown) => {
-    throw new Error(
-      `cannot run a command in ${cwd}: ${existsSync(cwd) ? messageOf(error) : 'no such folder'}`,
-    );
-  });
+  const child = await startGroup(SUPERVISOR, [command], { cwd, env });
   const status = child.stdio[3] as Readable;
-  for (const stream of child.stdio) stream?.on('error', () => {}); // A command may leave its input unread.
   child.stdin.end(input);
   const stdout = capture(child.stdout);
   const stderr = capture(child.stderr);
@@ -82,18 +73,44 @@ export async function runProcess(command: string, options: ProcessOptions): Prom
   });
   const outcome = await within(exited, timeoutMs, signal);
 
-  const drained = Promise.all([stdout.closed, stderr.closed]);
-  signalGroup(child.pid!, 'SIGTERM');
-  await within(drained, GRACE_MS);
-  signalGroup(child.pid!, 'SIGKILL');
-  await within(drained, GRACE_MS);
-  for (const stream of child.stdio) stream?.destroy();
+  await endGroup(child);
   return {
-    stdout: stdout.text(),
-    stderr: stderr.text(),
+    stdout: stdout(),
+    stderr: stderr(),
     returncode: outcome ?? null,
     timedOut: outcome === undefined && !signal.aborted,
   };
+}
+
+/** Starts a shell script as the leader of a process group that cannot outlive the worker. */
+export async function startGroup(
+  script: string,
+  args: string[],
+  { cwd, env }: Pick<ProcessOptions, 'cwd' | 'env'>,
+): Promise<ChildProcessWithoutNullStreams> {
+  const child = spawn('/bin/sh', ['-c', `${WATCHDOG}\n${script}`, 'sh', ...args], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+  });
+  await once(child, 'spawn').catch((error: unknown) => {
+    throw new Error(
+      `cannot run a command in ${cwd}: ${existsSync(cwd) ? messageOf(error) : 'no such folder'}`,
+    );
+  });
+  for (const stream of child.stdio) stream?.on('error', () => {}); // A command may leave its input unread.
+  return child;
+}
+
+/** Asks the group to end, then kills it. Waits for its last output, but not for a process that left it. */
+export async function endGroup(child: ChildProcessWithoutNullStreams): Promise<void> {
+  const drained = Promise.allSettled([finished(child.stdout), finished(child.stderr)]);
+  for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+    signalGroup(child.pid!, signal);
+    await within(drained, GRACE_MS);
+  }
+  for (const stream of child.stdio) stream?.destroy();
 }
 
 function signalGroup(leader: number, signal: NodeJS.Signals): void {
@@ -105,7 +122,11 @@ function signalGroup(leader: number, signal: NodeJS.Signals): void {
 }
 
 /** The promise's value, or undefined once the time is up or the signal aborts. */
-async function within<T>(promise: Promise<T>, ms: number, signal?: AbortSignal): Promise<T | undefined> {
+export async function within<T>(
+  promise: Promise<T>,
+  ms: number,
+  signal?: AbortSignal,
+): Promise<T | undefined> {
   let giveUp!: () => void;
   const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
   const timer = setTimeout(giveUp, Math.min(ms, 2 ** 31 - 1));
@@ -119,7 +140,7 @@ async function within<T>(promise: Promise<T>, ms: number, signal?: AbortSignal):
   }
 }
 
-function capture(stream: Readable): { closed: Promise<void>; text(): string } {
+function capture(stream: Readable): () => string {
   let head = Buffer.alloc(0);
   let tail = Buffer.alloc(0);
   let total = 0;
@@ -129,15 +150,12 @@ function capture(stream: Readable): { closed: Promise<void>; text(): string } {
     if (room > 0) head = Buffer.concat([head, chunk.subarray(0, room)]);
     tail = Buffer.concat([tail, chunk.subarray(room).subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
   });
-  return {
-    closed: new Promise((resolve) => stream.once('close', resolve)),
-    text() {
-      const missing = total - head.length - tail.length;
-      if (missing === 0) return Buffer.concat([head, tail]).toString();
-      // Either cut may fall inside a character.
-      const start = head.toString().replace(/\ufffd$/, '');
-      const end = tail.toString().replace(/^\ufffd{1,3}/, '');
-      return `${start}\n[${missing} of ${total} bytes left out]\n${end}`;
-    },
+  return () => {
+    const missing = total - head.length - tail.length;
+    if (missing === 0) return Buffer.concat([head, tail]).toString();
+    // Either cut may fall inside a character.
+    const start = head.toString().replace(/\ufffd$/, '');
+    const end = tail.toString().replace(/^\ufffd{1,3}/, '');
+    return `${start}\n[${missing} of ${total} bytes left out]\n${end}`;
   };
 }
