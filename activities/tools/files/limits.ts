@@ -1,0 +1,58 @@
+import { setImmediate } from 'node:timers/promises';
+import { RESULT_LIMIT } from '../../../src/core/tools.js';
+
+/** Characters of JSON for the body of a result; the rest is for its path and note. */
+export const ROOM = RESULT_LIMIT - 6000;
+const SCAN_SECONDS = 20;
+const TURN_MS = 10;
+
+/** Shares the event loop during a long scan, and ends the scan when its time is up. */
+export class Pace {
+  static readonly OVERDUE = `stopped after ${SCAN_SECONDS} s`;
+  overdue = false;
+  private readonly started = performance.now();
+  private rested = this.started;
+
+  constructor(readonly signal: AbortSignal) {}
+
+  async mayGoOn(): Promise<boolean> {
+    if (performance.now() - this.rested > TURN_MS) {
+      await setImmediate();
+      this.rested = performance.now();
+    }
+    this.signal.throwIfAborted();
+    this.overdue = performance.now() - this.started > SCAN_SECONDS * 1000;
+    return !this.overdue;
+  }
+}
+
+/** Counts every item and keeps the first ones, as many as fit in a result. */
+export class Findings<Item> {
+  readonly items: Item[] = [];
+  total = 0;
+  private room = ROOM;
+
+  constructor(private readonly most: number) {}
+
+  get full(): boolean {
+    return this.room < 0 || this.items.length === this.most;
+  }
+
+  add(make: () => Item): void {
+    this.total++;
+    if (this.full) return;
+    const item = make();
+    this.room -= JSON.stringify(item).length + 1;
+    if (this.room >= 0) this.items.push(item);
+  }
+
+  /** Says what is missing from the items, where anything is. */
+  note(pace: Pace, remedy: string, others: string[] = []): { note?: string } {
+    const notes = [
+      ...(pace.overdue ? [`Incomplete: ${Pace.OVERDUE}; give a narrower path.`] : []),
+      ...(this.total > this.items.length ? [`The first ${this.items.length} are shown; ${remedy}.`] : []),
+      ...others,
+    ];
+    return notes.length > 0 ? { note: notes.join(' ') } : {};
+  }
+}

@@ -1,0 +1,65 @@
+import { lstat, realpath } from 'node:fs/promises';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+
+/** A path known to be inside the root. It need not exist. */
+export interface Place {
+  /** The root, with symlinks resolved. */
+  root: string;
+  /** Absolute, with symlinks resolved. */
+  real: string;
+  /** As the model should write it: relative to the root. */
+  name: string;
+}
+
+const REASONS: Record<string, string> = {
+  ENOENT: 'does not exist; list its folder to see what does',
+  ENOTDIR: 'uses a file as a folder',
+  EACCES: 'is not permitted by its file mode',
+  EPERM: 'is not permitted by the system',
+  ELOOP: 'is a loop of symlinks',
+  ENAMETOOLONG: 'is too long a name',
+  ENOSPC: 'cannot be written: the disk is full',
+  EROFS: 'is on a read-only file system',
+};
+
+/** Throws where the path, or any symlink on it, leads out of the root. */
+export async function locate(givenRoot: string, path: string): Promise<Place> {
+  if (path.includes('\0')) throw new Error('a path cannot hold a NUL character');
+  const root = await realpath(givenRoot).catch(() => {
+    throw new Error(`the workspace ${givenRoot} is gone; it must be made again`);
+  });
+  const wanted = resolve(givenRoot, path);
+  const base = [givenRoot, root].find((folder) => contains(folder, wanted));
+  if (base !== undefined) {
+    const name = relative(base, wanted) || '.';
+    const real = await resolveLinks(join(root, name), name);
+    if (contains(root, real)) return { root, real, name };
+  }
+  throw new Error(`${path} is outside the workspace; give a path inside it, such as "."`);
+}
+
+/** Rewords a system error, which would name the real path and no remedy. */
+export async function explained<T>(path: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''];
+    throw reason ? new Error(`${path} ${reason}`) : error;
+  }
+}
+
+function contains(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way.split(sep)[0] !== '..' && !isAbsolute(way);
+}
+
+async function resolveLinks(path: string, name: string): Promise<string> {
+  try {
+    return await realpath(path);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+    const entry = await lstat(path).catch(() => undefined);
+    if (entry?.isSymbolicLink()) throw new Error(`${name} leads through a broken symlink; use another path`);
+    return join(await resolveLinks(dirname(path), name), basename(path));
+  }
+}

@@ -1,0 +1,108 @@
+import { constants, type Stats } from 'node:fs';
+import { open, stat, type FileHandle } from 'node:fs/promises';
+import { sliceText } from '../../../src/core/text.js';
+import { encodingOf } from './encoding.js';
+import { Pace, ROOM } from './limits.js';
+import type { Place } from './paths.js';
+
+const READ_BYTES = 256 * 1024;
+/** Small, so that the costliest pattern is soon done with one piece. */
+const PIECE_BYTES = 4096;
+
+export class NotText extends Error {}
+
+interface Window {
+  offset?: number;
+  limit?: number;
+  column?: number;
+}
+
+export function requireFile(stats: Stats, name: string): void {
+  if (stats.isDirectory()) throw new Error(`${name} is a folder; use list_directory, or name a file`);
+  if (!stats.isFile()) throw new Error(`${name} is a pipe, socket or device, not a regular file`);
+}
+
+export async function openFile({ real, name }: Place): Promise<FileHandle> {
+  requireFile(await stat(real), name);
+  // The flags matter only if the file was swapped for a symlink or a pipe since the check.
+  return open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+}
+
+/** A file's text in small pieces, with no BOM and with CRLF as LF. Ends early when the pace says so. */
+export async function* textOf(place: Place, pace: Pace): AsyncGenerator<string> {
+  const file = await openFile(place);
+  try {
+    const buffer = Buffer.allocUnsafe(READ_BYTES);
+    const read = async () => buffer.subarray(0, (await file.read(buffer, 0, READ_BYTES)).bytesRead);
+    let bytes = await read();
+    const encoding = encodingOf(bytes, bytes.length === READ_BYTES);
+    if (!encoding) throw new NotText(`${place.name} is a binary file; only text can be read`);
+    const decoder = new TextDecoder(encoding);
+    let held = '';
+    for (; bytes.length > 0; bytes = await read()) {
+      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+        if (!(await pace.mayGoOn())) return;
+        const text = held + decoder.decode(bytes.subarray(at, at + PIECE_BYTES), { stream: true });
+        held = text.endsWith('\r') ? '\r' : '';
+        yield text.slice(0, text.length - held.length).replaceAll('\r\n', '\n');
+      }
+    }
+    yield held + decoder.decode();
+  } finally {
+    await file.close();
+  }
+}
+
+export async function readText(
+  place: Place,
+  window: Window,
+  pace: Pace,
+): Promise<{ content: string; note?: string }> {
+  const line = window.offset || 1;
+  const column = window.column || 1;
+  const text = await textFrom(place, line, column, pace);
+  const content = firstLines(text, window.limit ?? Infinity);
+  if (content.length === text.length) return { content };
+  const next = content.endsWith('\n')
+    ? `offset ${line + content.split('\n').length - 1}`
+    : `offset ${line} and column ${column + content.length}`;
+  return { content, note: `The file goes on: read it with ${next}.` };
+}
+
+/** The text from a position on: all of it, or more than a result holds. */
+async function textFrom(place: Place, line: number, column: number, pace: Pace): Promise<string> {
+  let reached = 1;
+  let toSkip = column - 1;
+  let midLine = false;
+  let text = '';
+  for await (const piece of textOf(place, pace)) {
+    if (piece) midLine = !piece.endsWith('\n');
+    let at = 0;
+    while (reached < line && (at = piece.indexOf('\n', at) + 1) > 0) reached++;
+    if (reached < line) continue;
+    const skipped = piece.slice(at, at + toSkip);
+    if (skipped.includes('\n'))
+      throw new Error(`line ${line} ends before column ${column}; leave column out`);
+    toSkip -= skipped.length;
+    text += piece.slice(at + skipped.length);
+    if (text.length > ROOM) break;
+  }
+  if (pace.overdue)
+    throw new Error(`${Pace.OVERDUE}, at line ${reached} of ${place.name}; read an earlier part`);
+  const lines = midLine ? reached : reached - 1;
+  if (!text && line > Math.max(lines, 1)) {
+    throw new Error(`${place.name} has ${lines} lines; give a lower offset`);
+  }
+  return text;
+}
+
+/** Whole lines while they fit; part of a line only where the first one is too long. */
+function firstLines(text: string, limit: number): string {
+  let content = text.slice(0, ROOM);
+  for (let size; (size = JSON.stringify(content).length) > ROOM;) {
+    content = sliceText(content, 0, Math.floor((content.length * ROOM) / size));
+  }
+  const lines = content.split(/(?<=\n)/);
+  if (content.length < text.length && lines.length > 1 && !content.endsWith('\n')) lines.pop();
+  return lines.slice(0, limit).join('');
+}

@@ -1,0 +1,28 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { expect, onTestFinished } from 'vitest';
+import { z } from 'zod';
+import { RESULT_LIMIT, type ToolDefinition } from '../../src/core/tools.js';
+
+/** Calls tools by name, and holds each result to the size that reaches the model whole. */
+export function caller(tools: ToolDefinition[]) {
+  return async (name: string, args: object = {}, signal = new AbortController().signal): Promise<any> => {
+    const tool = tools.find((each) => each.name === name)!;
+    const input = tool.input instanceof z.ZodType ? tool.input.parse(args) : args;
+    const result = await tool.run(input as never, { signal, idempotencyKey: 'key' });
+    expect(JSON.stringify(result).length).toBeLessThanOrEqual(RESULT_LIMIT);
+    return result;
+  };
+}
+
+/** A folder with these files, removed after the test. */
+export function folderWith(files: Record<string, string | Buffer> = {}) {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'perdure-tools-')));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}
