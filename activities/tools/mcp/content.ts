@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { explain } from '../../../src/core/errors.js';
+
+const maybe = z.string().optional().catch(undefined);
+const fields = { text: maybe, uri: maybe, name: maybe, mimeType: maybe, data: maybe, blob: maybe };
+const blockSchema = z.object({ type: z.string(), ...fields, resource: z.object(fields).optional() });
+const resultSchema = z.object({
+  content: z.array(blockSchema).nullish(),
+  structuredContent: z.unknown().optional(),
+  isError: z.boolean().nullish(),
+});
+
+/** A call's result as text for the model. */
+export function readResult(result: unknown): { text: string; failed: boolean } {
+  const parsed = resultSchema.safeParse(result);
+  if (!parsed.success) {
+    return { text: `the tool ran, but its result is malformed (${explain(parsed.error)})`, failed: true };
+  }
+  const { structuredContent, isError } = parsed.data;
+  const blocks = parsed.data.content ?? [];
+  const parts = blocks.map(describe);
+  // Servers are asked to repeat structured content as text, so it counts only where there is none.
+  if (structuredContent != null && !blocks.some(({ text }) => text))
+    parts.push(JSON.stringify(structuredContent));
+  return { text: parts.join('\n') || '(no content)', failed: isError ?? false };
+}
+
+function describe(block: z.output<typeof blockSchema>): string {
+  if (block.type === 'text') return block.text ?? '';
+  const { text, uri, name, mimeType, data, blob } = block.resource ?? block;
+  const encoded = data ?? blob;
+  const size = encoded && `${Buffer.byteLength(encoded, 'base64')} bytes, not shown`;
+  const label = `[${[block.type, name, uri, mimeType, size].filter(Boolean).join(', ')}]`;
+  return text === undefined ? label : `${label}\n${text}`;
+}

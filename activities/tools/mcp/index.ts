@@ -1,0 +1,115 @@
+import picomatch from 'picomatch';
+import { z } from 'zod';
+import type { Env, McpServerConfig } from '../../../src/core/agent-file.js';
+import { messageOf, parseInput } from '../../../src/core/errors.js';
+import { isRecord, type JsonSchema } from '../../../src/core/json.js';
+import { clip, oneLine } from '../../../src/core/text.js';
+import { TOOL_NAME, type Effect, type Toolbox, type ToolDefinition } from '../../../src/core/tools.js';
+import { compileSchema, schemaFault } from '../../json-schema.js';
+import { distinctToolName } from '../tool-names.js';
+import { readResult } from './content.js';
+import { offeredSchema } from './schema.js';
+import { Server } from './server.js';
+import { settingsOf, type Settings } from './settings.js';
+
+const DESCRIPTION_LIMIT = 4000;
+
+const listedSchema = z.object({
+  name: z.string().min(1),
+  title: z.string().nullish(),
+  description: z.string().nullish(),
+  inputSchema: z.record(z.string(), z.unknown()).default({}),
+  annotations: z.record(z.string(), z.unknown()).nullish(),
+  execution: z.object({ taskSupport: z.string().nullish() }).nullish(),
+});
+type Listed = z.output<typeof listedSchema> & { offered: JsonSchema };
+
+/** Throws a UsageError where the server cannot be used. Adds the names of its tools to `taken`. */
+export async function connectMcp(
+  name: string,
+  config: McpServerConfig,
+  { dir, env, taken }: { dir: string; env: Env; taken: Set<string> },
+): Promise<Toolbox> {
+  const settings = settingsOf(name, config, dir, env);
+  const server = new Server(settings);
+  const entries = await server.listTools().catch(async (error: unknown) => {
+    await server.close();
+    throw error;
+  });
+  const faults = entries.length === 0 ? ['it offers no tools'] : [];
+  const listed = usableTools(entries, faults);
+  const names = namesFor(listed, name, taken);
+  const rules = Object.entries(config.effects ?? {});
+  const fits = (rule: string, tool: Listed) =>
+    [tool.name, names.get(tool)!].some(
+      (each) => each === rule || (rule && picomatch.isMatch(each, rule, { bash: true })),
+    );
+  for (const [rule] of rules) {
+    if (!listed.some((tool) => fits(rule, tool)))
+      faults.push(`effects names "${rule}", which matches no tool`);
+  }
+  const tools = listed.map((tool) => {
+    const rule =
+      rules.find(([each]) => each === tool.name || each === names.get(tool)) ??
+      rules.find(([each]) => fits(each, tool));
+    return define(tool, names.get(tool)!, rule?.[1] ?? annotatedEffect(tool), server, settings);
+  });
+  const warnings = faults.map((fault) => `MCP server "${name}": ${oneLine(fault, 400)}`);
+  return { tools, warnings, close: () => server.close() };
+}
+
+function usableTools(entries: unknown[], faults: string[]): Listed[] {
+  const usable = new Map<string, Listed>();
+  for (const entry of entries) {
+    try {
+      const tool = parseInput(listedSchema, entry, 'it is malformed');
+      if (usable.has(tool.name)) throw new Error('it is listed twice, and the first one counts');
+      if (tool.execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
+      const offered = offeredSchema(tool.inputSchema);
+      for (const schema of [tool.inputSchema, offered]) compileSchema(schema);
+      usable.set(tool.name, { ...tool, offered });
+    } catch (error) {
+      const which = isRecord(entry) && typeof entry.name === 'string' ? `tool "${entry.name}"` : 'a tool';
+      faults.push(`${which} is left out: ${messageOf(error)}`);
+    }
+  }
+  return [...usable.values()];
+}
+
+/** Names that can stay are claimed first, so that a mended name never displaces one. */
+function namesFor(tools: Listed[], server: string, taken: Set<string>): Map<Listed, string> {
+  const kept = tools.filter(({ name }) => TOOL_NAME.test(name) && !taken.has(name));
+  const names = new Map(kept.map((tool) => [tool, distinctToolName(tool.name, taken)]));
+  for (const tool of tools.filter((each) => !names.has(each))) {
+    names.set(tool, distinctToolName(taken.has(tool.name) ? `${server}_${tool.name}` : tool.name, taken));
+  }
+  return names;
+}
+
+function annotatedEffect({ annotations }: Listed): Effect {
+  if (annotations?.readOnlyHint === true) return 'read';
+  return annotations?.idempotentHint === true ? 'idempotent' : 'unsafe';
+}
+
+function define(
+  tool: Listed,
+  name: string,
+  effect: Effect,
+  server: Server,
+  settings: Settings,
+): ToolDefinition {
+  return {
+    name,
+    description: clip(tool.description || tool.title || tool.name, DESCRIPTION_LIMIT),
+    input: tool.offered,
+    effect,
+    timeout: settings.timeoutMs / 1000,
+    async run(args, { signal }) {
+      const fault = schemaFault(tool.inputSchema, args);
+      if (fault) throw new Error(`invalid arguments: ${fault}`);
+      const { text, failed } = readResult(await server.call(tool.name, args, effect, signal));
+      if (failed) throw new Error(settings.hideKeys(text));
+      return settings.hideKeys(text);
+    },
+  };
+}

@@ -1,0 +1,81 @@
+import { McpError } from '@modelcontextprotocol/sdk/types.js';
+import { z } from 'zod';
+import { explain } from '../../../src/core/errors.js';
+import { OutcomeUnknown, type Effect } from '../../../src/core/tools.js';
+import { Session, statusOf } from './session.js';
+import type { Settings } from './settings.js';
+
+const MOST_PAGES = 100;
+const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+
+/** A server across its sessions: one that was lost is replaced by the next call. */
+export class Server {
+  private session?: Session;
+  private opening?: Promise<Session>;
+  private closed = false;
+
+  constructor(private readonly settings: Settings) {}
+
+  async listTools(): Promise<unknown[]> {
+    const session = await this.live();
+    if (!session.hasTools) return [];
+    const tools: unknown[] = [];
+    let cursor: string | null | undefined;
+    try {
+      for (let pages = 0; pages < MOST_PAGES; pages++) {
+        const page = pageSchema.safeParse(await session.request('tools/list', cursor ? { cursor } : {}));
+        if (!page.success) throw new Error(`its tool list is malformed (${explain(page.error)})`);
+        tools.push(...page.data.tools);
+        cursor = page.data.nextCursor;
+        if (!cursor) return tools;
+      }
+      throw new Error(`its tool list goes on past ${MOST_PAGES} pages`);
+    } catch (error) {
+      throw session.unusable(error);
+    }
+  }
+
+  async call(name: string, args: unknown, effect: Effect, signal: AbortSignal): Promise<unknown> {
+    // A death between calls must not make the next outcome unknown.
+    if (effect === 'unsafe') await (await this.live()).probe();
+    for (let attempt = 1; ; attempt++) {
+      const session = await this.live();
+      try {
+        return await session.request('tools/call', { name, arguments: args }, signal);
+      } catch (error) {
+        if (signal.aborted) {
+          void session.probe(); // A server that hangs for good is replaced.
+          throw signal.reason;
+        }
+        if (error instanceof McpError && !session.lost)
+          throw new Error(this.settings.hideKeys(error.message));
+        const failure = `MCP server "${this.settings.name}" failed during the call: ${session.describe(error)}`;
+        const turnedAway = Math.floor((statusOf(error) ?? 0) / 100) === 4;
+        if (effect === 'unsafe') throw turnedAway ? new Error(failure) : new OutcomeUnknown(failure);
+        if (attempt === 2) throw new Error(failure);
+        await session.probe();
+      }
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.allSettled([this.session?.close(), this.opening]);
+    await this.session?.close();
+  }
+
+  private async live(): Promise<Session> {
+    if (this.opening) return this.opening;
+    if (this.session && !this.session.lost) return this.session;
+    return (this.opening = this.open().finally(() => (this.opening = undefined)));
+  }
+
+  private async open(): Promise<Session> {
+    // The old process may hold a port or a lock that the new one needs.
+    await this.session?.close();
+    if (this.closed) throw new Error(`MCP server "${this.settings.name}" was closed`);
+    const session = (this.session = new Session(this.settings));
+    await session.open();
+    return session;
+  }
+}
