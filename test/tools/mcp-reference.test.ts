@@ -36,7 +36,10 @@ async function serve(wanted = 0) {
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   });
   const exited = once(child, 'exit');
-  const kill = async () => void (child.kill('SIGKILL'), await exited);
+  const kill = async () => {
+    child.kill('SIGKILL');
+    await exited;
+  };
   onTestFinished(kill);
   const [port] = await once(child, 'message');
   return { child, port, kill };
