@@ -1,8 +1,9 @@
 import { get } from 'node:http';
 import { type AddressInfo, createServer } from 'node:net';
+import { text } from 'node:stream/consumers';
 
 export const LOOPBACK = '127.0.0.1';
-const ANSWER_TIMEOUT_MS = 5000;
+const PROBE_TIMEOUT_MS = 5000;
 
 /** The first of the preferred ports that is free, or else any free port. */
 export async function freePort(...preferred: (number | undefined)[]): Promise<number> {
@@ -12,13 +13,23 @@ export async function freePort(...preferred: (number | undefined)[]): Promise<nu
   return bind(0);
 }
 
-/** Whether a loopback server answers with success. A process that is being killed still accepts connections. */
-export function answers(port: number, path: string, headers: Record<string, string> = {}): Promise<boolean> {
+/**
+ * What a loopback server answers with success, if anything. An open port proves less: a process
+ * that is being killed still accepts connections.
+ */
+export function probe(
+  port: number,
+  path: string,
+  headers: Record<string, string> = {},
+): Promise<string | undefined> {
   return new Promise((resolve) => {
-    const request = get({ host: LOOPBACK, port, path, headers, agent: false, timeout: ANSWER_TIMEOUT_MS });
-    request.on('response', (response) => resolve(response.resume().statusCode === 200));
+    const fail = (): void => resolve(undefined);
+    const request = get({ host: LOOPBACK, port, path, headers, agent: false, timeout: PROBE_TIMEOUT_MS });
+    request.on('response', (response) => {
+      text(response).then((body) => resolve(response.statusCode === 200 ? body : undefined), fail);
+    });
     request.on('timeout', () => request.destroy());
-    request.on('error', () => resolve(false));
+    request.on('error', fail);
   });
 }
 

@@ -9,7 +9,7 @@ import { UsageError, messageOf } from '../core/errors.js';
 import { Daemon, type Instance, type Launch } from './daemon.js';
 import { fileSize } from './files.js';
 import { homeDir } from './paths.js';
-import { LOOPBACK, answers, freePort } from './ports.js';
+import { LOOPBACK, freePort, probe } from './ports.js';
 import type { LocalOptions } from './progress.js';
 import { findTemporalBinary } from './temporal-binary.js';
 import { NAMESPACE_REFRESH_MS, prepareNamespace } from './temporal-namespace.js';
@@ -43,7 +43,7 @@ export interface TemporalServer {
 export async function ensureTemporal(options: LocalOptions): Promise<TemporalServer> {
   const daemon = daemonOf(options.env);
   const last = await daemon.last();
-  if (last?.ready && (await daemon.isAlive(last)) && (await answers(last.info.uiPort, HEALTH_PATH)))
+  if (last?.ready && (await daemon.isAlive(last)) && (await probe(last.info.uiPort, HEALTH_PATH)))
     return describe(last);
 
   const binary = await findTemporalBinary(options);
