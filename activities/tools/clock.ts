@@ -44,7 +44,9 @@ function zoneNamed(asked: string): string {
   const byCity = Intl.supportedValuesOf('timeZone').find((zone) => `/${zone.toLowerCase()}`.endsWith(city));
   if (byCity) return byCity;
   // Abbreviations are refused: Intl reads BST as Bangladesh, and EST as Panama.
-  if (name.includes('/') && isZone(name)) return name;
+  // The list above also lacks some modern names, such as Asia/Kolkata and Europe/Kyiv.
+  const zone = (name.includes('/') ? [name] : [`Asia/${name}`, `Europe/${name}`]).find(isZone);
+  if (zone) return zone;
   throw new Error(`Unknown timezone "${oneLine(asked, 40)}". Use a name like Europe/London, or UTC+2.`);
 }
 

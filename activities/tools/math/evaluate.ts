@@ -6,13 +6,15 @@ import { fromDecimal, log10, MAX_DIGITS, TOO_LARGE, toNumber, type Ratio } from 
 /** Exact for as long as it can be; a double from the first irrational step. */
 export type Value = Ratio | number;
 
+/** With no unknown in play, `3 x 4` is a product. */
+const TIMES = /(?<=[\d)%] ?)(?<!\b0)x(?= ?[\d($])/gi;
 const CANCELLING = new Set(['+', '-', 'sin', 'cos', 'tan']);
 /** These jump, so they read a double as the 15 digits that it shows. */
 const STEPPED = new Set(['floor', 'ceil', 'round', 'factorial', 'gcd', 'lcm']);
 
 /** The expression's value. An integer that a double cannot hold is given as its digits. */
 export async function evaluateExpression(text: string): Promise<number | string> {
-  const [expression, ...others] = await parseSides(text);
+  const [expression, ...others] = await parseSides(text.replace(TIMES, '*'));
   if (!expression || others.length > 0) throw new Error('Leave out the "=", or use solve_equation.');
   const value = valueOf(expression);
   if (typeof value === 'number') return significant(value);

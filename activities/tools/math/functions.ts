@@ -38,7 +38,7 @@ export const FUNCTIONS: ReadonlyMap<string, MathFunction> = new Map<string, Math
   ['min', { arity: MANY, approximate: Math.min, exact: fold((a, b) => (exact.isLess(b, a) ? b : a)) }],
   ['max', { arity: MANY, approximate: Math.max, exact: fold((a, b) => (exact.isLess(a, b) ? b : a)) }],
   ['factorial', { arity: ONE, approximate: () => NaN, exact: factorial }],
-  ['gcd', { arity: MANY, approximate: () => NaN, exact: foldWhole('gcd', exact.gcd) }],
+  ['gcd', { arity: MANY, approximate: () => NaN, exact: foldWhole('gcd', (a, b) => exact.gcd(a, b)) }],
   ['lcm', { arity: MANY, approximate: () => NaN, exact: foldWhole('lcm', lcm) }],
   ['sqrt', { arity: ONE, approximate: Math.sqrt, exact: squareRoot }],
   ['log', { arity: ONE_OR_TWO, approximate: (x, base = Math.E) => Math.log(x) / Math.log(base || NaN) }],

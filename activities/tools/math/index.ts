@@ -19,7 +19,11 @@ const number = z.preprocess((value) => {
 
 /** A refinement, not a bound, so that the limit costs the prompt nothing. */
 const numbers = z.preprocess(
-  (value) => (typeof value === 'string' ? splitList(value) : value),
+  (value) => {
+    const list = typeof value === 'string' ? splitList(value) : value;
+    // One too many is enough to be refused.
+    return Array.isArray(list) ? list.slice(0, MAX_NUMBERS + 1) : list;
+  },
   z
     .array(number)
     .refine(({ length }) => length > 0 && length <= MAX_NUMBERS, `give 1 to ${MAX_NUMBERS} numbers`),

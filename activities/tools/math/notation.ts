@@ -1,7 +1,7 @@
 import { oneLine } from '../../../src/core/text.js';
 import { FUNCTIONS } from './functions.js';
 
-const MAX_LENGTH = 2000;
+const MAX_LENGTH = 1000;
 const NUMBER = /^\.?\d/;
 const NAME = /^\p{L}/u;
 const TOKEN = /(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?|\p{L}[\p{L}\d_]*|\*\*|\/\/|==|\S/giu;
@@ -48,8 +48,9 @@ function plainCharacters(text: string): string {
     .replace(/⁻?[⁰¹²³⁴-⁹]+/g, (power) => `^(${power})`)
     .replace(/(\d*)([¼-¾⅐-⅞])/g, '(0$1+$2)')
     .normalize('NFKC')
+    .replace(/[$€£¥][1-9]\d{0,2}(?:,\d{3})+(?!\d)/g, (amount) => amount.replaceAll(',', ''))
     .replace(/[$€£¥`]|\b(?:math|np|numpy)\./gi, '')
-    .replace(/[×·⋅∗]|(?<=[\d)]\s)x(?=\s[\d(])|(?<=\d)(?<!\b0)x(?=\d)/g, '*')
+    .replace(/[×·⋅∗]/g, '*')
     .replace(/[÷⁄]/g, '/')
     .replace(/[−–]/g, '-')
     .replaceAll('π', ' pi ')
@@ -66,11 +67,14 @@ function withoutThousands(text: string): string {
   const inCall: boolean[] = [];
   return text.replace(
     /(\p{L}[\p{L}\d]*\s*)?\(|\)|(?<![\d.])[1-9]\d{0,2}(?:,\d{3})+(?!\d)/gu,
-    (match, name) => {
+    (match, name, at: number) => {
       if (match.endsWith('('))
         inCall.push(typeof name === 'string' && takesSeveral(name.trim().toLowerCase()));
       else if (match === ')') inCall.pop();
       else if (!inCall.at(-1) || match.includes(',0')) return match.replaceAll(',', '');
+      else if (text.endsWith(', ', at) || /^[\d.]*, /.test(text.slice(at + match.length))) {
+        throw new Error(`${match} could be one number or several. Leave out thousands commas.`);
+      }
       return match;
     },
   );

@@ -51,8 +51,9 @@ export function unknownsOf(expression: Expression): string[] {
 function syntaxTree(math: Mathjs, text: string): MathNode {
   try {
     return math.parse(text);
-  } catch (cause) {
-    throw new Error(UNREADABLE, { cause });
+  } catch {
+    // mathjs's message points into the rewritten text, which the model never saw.
+    throw new Error(UNREADABLE);
   }
 }
 

@@ -1,4 +1,4 @@
-/** An exact fraction in lowest terms, with `d` above zero. */
+/** An exact fraction with `d` above zero, and 1 for a whole number. */
 export interface Ratio {
   readonly n: bigint;
   readonly d: bigint;
@@ -9,7 +9,8 @@ export const TOO_LARGE = `Too large: numbers are limited to ${MAX_DIGITS} digits
 
 export function ratio(n: bigint, d: bigint = 1n): Ratio {
   if (d === 0n) throw new Error('Division by zero.');
-  const divisor = d < 0n ? -gcd(n, d) : gcd(n, d);
+  // Reducing two huge, unrelated numbers is slow and gains little, so that is given up.
+  const divisor = (d < 0n ? -1n : 1n) * (gcd(n, d, 200) || 1n);
   return { n: n / divisor, d: d / divisor };
 }
 
@@ -22,9 +23,10 @@ export const divide = (a: Ratio, b: Ratio): Ratio => ratio(a.n * b.d, a.d * b.n)
 export const floor = ({ n, d }: Ratio): Ratio => ratio(n / d - (n % d < 0n ? 1n : 0n));
 export const isLess = (a: Ratio, b: Ratio): boolean => a.n * b.d < b.n * a.d;
 
-export function gcd(a: bigint, b: bigint): bigint {
-  while (b !== 0n) [a, b] = [b, a % b];
-  return abs(a);
+/** Zero where Euclid's algorithm needs more than `steps`. */
+export function gcd(a: bigint, b: bigint, steps: number = Infinity): bigint {
+  while (b !== 0n && steps-- > 0) [a, b] = [b, a % b];
+  return b === 0n ? abs(a) : 0n;
 }
 
 export function bitLength(n: bigint): number {

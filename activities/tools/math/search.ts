@@ -36,12 +36,11 @@ export async function searchZeros(
   const terms = termsOf(expression).map(curveOf);
   const settled: Curve = (x) => {
     const [y, size] = [f(x), terms.reduce((sum, term) => sum + Math.abs(term(x)), 0)];
-    if (!Number.isFinite(y)) return NaN;
     return Math.abs(y) <= 2 * Number.EPSILON * size ? 0 : y;
   };
   const samples: Sample[] = [];
   for (const x of GRID) {
-    if (samples.push({ x, y: settled(x) }) % 500 === 0) await setImmediate(undefined, { signal });
+    if (samples.push({ x, y: settled(x) }) % 200 === 0) await setImmediate(undefined, { signal });
   }
   const defined = samples.filter(({ y }) => !Number.isNaN(y));
   if (defined.length > 100 && defined.every(({ y }) => y === 0)) return 'everywhere';
@@ -49,12 +48,18 @@ export async function searchZeros(
   const zeros: number[] = [];
   for (const lead of leadsOf(samples, f, settled).sort((a, b) => Math.abs(a.x) - Math.abs(b.x))) {
     for (const x of lead.follow()) {
-      if (!zeros.some((known) => Math.abs(known - x) <= 1e-9 * Math.abs(x))) zeros.push(x);
+      if (!zeros.some((known) => sameRoot(settled, known, x))) zeros.push(x);
     }
     if (zeros.length >= most) break;
     await setImmediate(undefined, { signal });
   }
   return zeros.slice(0, most);
+}
+
+/** Around a flat root, rounding makes the curve flicker between zero and not. */
+function sameRoot(settled: Curve, a: number, b: number): boolean {
+  const apart = Math.abs(a - b);
+  return apart <= 1e-9 * Math.abs(a) || (apart <= WIDEST_ROOT && settled(0.6 * a + 0.4 * b) === 0);
 }
 
 function curveOf(expression: Expression): Curve {
@@ -68,8 +73,9 @@ function curveOf(expression: Expression): Curve {
   if (['factorial', 'gcd', 'lcm'].includes(name)) throw new Error(`Cannot solve for an unknown in ${name}.`);
   const args = expression.args.map(curveOf);
   return (x) => {
-    const values = args.map((arg) => arg(x));
-    return name === '/' && values[1] === 0 ? NaN : fn.approximate(...values);
+    const y = fn.approximate(...args.map((arg) => arg(x)));
+    // An infinity must not turn back into a number, as in 1/log(0).
+    return Number.isFinite(y) ? y : NaN;
   };
 }
 
@@ -81,10 +87,9 @@ function termsOf(expression: Expression): Expression[] {
 function leadsOf(samples: Sample[], f: Curve, settled: Curve): Lead[] {
   return samples.flatMap((here, i): Lead[] => {
     const [before, after] = [samples[i - 1], samples[i + 1]];
-    if (!before || !after) return [];
+    if (here.y === 0 && before?.y !== 0) return stretch(samples, i).map((x) => ({ x, follow: () => [x] }));
+    if (!before || !after || !here.y) return [];
     const lead = (follow: () => number[]): Lead[] => [{ x: here.x, follow }];
-    if (here.y === 0) return before.y === 0 ? [] : lead(() => stretch(samples, i));
-    if (Number.isNaN(here.y)) return [];
     const edges = [before, after].filter(({ y }) => Number.isNaN(y));
     const turns = [before, after].every(({ y }) => y / here.y >= 1) && before.y !== here.y;
     return [
@@ -97,13 +102,24 @@ function leadsOf(samples: Sample[], f: Curve, settled: Curve): Lead[] {
 
 /** The one root in a short run of samples that are all zero. */
 function stretch(samples: Sample[], start: number): number[] {
-  const end = samples.findIndex(({ y }, i) => i > start && y !== 0);
+  let end = start;
+  while (samples[end]?.y === 0) end++;
   const run = samples.slice(start, end).map(({ x }) => x);
-  if (end < 0 || Math.max(...run) - Math.min(...run) > WIDEST_ROOT) return [];
-  // Underflow or rounding beside a gap in the domain, as for sin(x)/x = 1.
-  const besideGap = [samples[start - 1], samples[end]].some((sample) => Number.isNaN(sample?.y));
+  const [first = 0, last = 0] = [run[0], run.at(-1)];
+  const [before, after] = [samples[start - 1], samples[end]];
+  if (last - first > WIDEST_ROOT && run.length > 1) {
+    // A curve slides into an asymptote, but drops onto a plateau.
+    const drops = (from: Sample | undefined, x: number): boolean =>
+      from !== undefined && Math.abs(from.y / (from.x - x)) > 1e-3;
+    if (!drops(before, first) && !drops(after, last)) return [];
+    throw new Error(
+      `A whole range solves it, from about ${before ? first : '-infinity'} to ${after ? last : 'infinity'}.`,
+    );
+  }
   if (run.includes(0)) return [0];
-  return run.length > 1 && besideGap ? [] : run.slice(run.length >> 1).slice(0, 1);
+  // Rounding beside a gap in the domain, as for sin(x)/x = 1.
+  const besideGap = !before || !after || Number.isNaN(before.y + after.y);
+  return run.length > 1 && besideGap ? [] : [run[run.length >> 1] ?? first];
 }
 
 /** The sign also changes at a pole or a jump, but there the curve does not shrink on the way in. */

@@ -20,7 +20,7 @@ export async function solveEquation(
 
   const exact = polynomialZeros(expression);
   const zeros = exact ?? (await searchZeros(expression, MAX_SOLUTIONS + 1, signal));
-  if (zeros === 'everywhere') throw new Error('The two sides are always equal, so any value solves it.');
+  if (zeros === 'everywhere') throw new Error('The two sides are equal wherever both are defined.');
   if (exact) return { solutions: zeros, method: 'polynomial' };
   return {
     solutions: zeros.slice(0, MAX_SOLUTIONS).sort((a, b) => a - b),

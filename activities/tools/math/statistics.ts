@@ -18,7 +18,11 @@ interface Summary {
 export function summarise(numbers: number[]): Summary {
   const count = numbers.length;
   const sorted = numbers.toSorted((a, b) => a - b).map((number) => fromDecimal(number));
-  const total = sorted.reduce(add);
+  const scale = sorted.reduce(
+    (common, { d }) => (common % d === 0n ? common : common * ratio(common, d).d),
+    1n,
+  );
+  const total = { n: sorted.reduce((sum, { n, d }) => sum + n * (scale / d), 0n), d: scale };
   const mean = divide(total, ratio(BigInt(count)));
   const middle = sorted.slice((count - 1) >> 1, (count >> 1) + 1);
   const deviations = sorted.map(({ n, d }) => toNumber({ n: n * mean.d - mean.n * d, d: d * mean.d }));
