@@ -1,0 +1,55 @@
+import { labelsOf, spokenText, textAfter } from './labels.js';
+
+const NUMBER = /^([+-]?)(\d{1,3}(?:,\d{3})+|\d*)(?:\.(\d+))?$/;
+const LATEX = /\\(?:boxed|text|textbf|mathbf|mathrm)\{([^{}]*)\}/g;
+const WRAPPERS = new Set(' *_`"\'“”‘’');
+
+/** What follows the last final-answer marker; undefined where there is none, or nothing follows it. */
+export function finalAnswerOf(reply: string): string | undefined {
+  const text = spokenText(reply);
+  const markers = labelsOf(text).filter(({ name }) => name === 'answer');
+  const marker = markers.at(-1);
+  return (marker && textAfter(text, marker)) || undefined;
+}
+
+/** The same for answers that differ only in case, emphasis, punctuation or the way a number is written. */
+export function voteKey(answer: string): string {
+  const plain = answer
+    .normalize('NFKC')
+    .toLowerCase()
+    .replaceAll('{,}', ',')
+    .replace(LATEX, '$1')
+    .replace(LATEX, '$1')
+    .replace(/\\[()[\]]|\\?[$€£¥]/g, '')
+    .replaceAll('\\%', '%')
+    .replaceAll('−', '-')
+    .replace(/\s+/g, ' ');
+  const bare = unwrap(unwrap(plain).replace(/^(?:the )?(?:final )?answer(?: is:?|:) /, ''));
+  return (
+    bare
+      .split(' ')
+      .map((word) => unwrap(word) || word)
+      .map(canonicalNumber)
+      .filter(Boolean)
+      .join(' ') || plain.trim()
+  );
+}
+
+/** By hand, since a pattern anchored at the end takes quadratic time. */
+function unwrap(text: string): string {
+  let [start, end] = [0, text.length];
+  while (start < end && WRAPPERS.has(text.charAt(start))) start++;
+  while (end > start && (WRAPPERS.has(text.charAt(end - 1)) || '.,!'.includes(text.charAt(end - 1)))) end--;
+  return text.slice(start, end);
+}
+
+/** Works on the digits, so that long numbers that differ stay apart. */
+function canonicalNumber(word: string): string {
+  const [, sign, whole = '', fraction = ''] = NUMBER.exec(word) ?? [];
+  if (!whole && !fraction) return word;
+  let places = fraction.length;
+  while (fraction[places - 1] === '0') places--;
+  const digits = whole.replaceAll(',', '').replace(/^0+/, '') || '0';
+  const number = places > 0 ? `${digits}.${fraction.slice(0, places)}` : digits;
+  return sign === '-' && number !== '0' ? `-${number}` : number;
+}
