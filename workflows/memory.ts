@@ -1,6 +1,6 @@
 import { condition, continueAsNew, defineSignal, setHandler, workflowInfo } from '@temporalio/workflow';
 import { MEMORY_SIGNAL } from '../src/core/memory/memory.js';
-import { applySignal, startState } from '../src/core/memory/reducer.js';
+import { eventsIn, reduce, startState } from '../src/core/memory/reducer.js';
 import type { MemoryState } from '../src/core/memory/schema.js';
 
 /** Far below Temporal's limits, because every new reader and worker goes through the whole execution. */
@@ -11,12 +11,9 @@ const SIGNALS_PER_EXECUTION = 250;
  * short. No signal is lost: the server refuses to close an execution that has one unhandled.
  */
 export async function perdureMemory(carried?: MemoryState): Promise<never> {
-  let state = startState(carried);
-  let signals = 0;
-  setHandler(defineSignal<[unknown]>(MEMORY_SIGNAL), (events) => {
-    state = applySignal(state, events);
-    signals++;
-  });
-  await condition(() => signals >= SIGNALS_PER_EXECUTION || workflowInfo().continueAsNewSuggested);
-  return continueAsNew<typeof perdureMemory>(state);
+  const state = startState(carried);
+  const signals: unknown[] = [];
+  setHandler(defineSignal<[unknown]>(MEMORY_SIGNAL), (signal) => void signals.push(signal));
+  await condition(() => signals.length >= SIGNALS_PER_EXECUTION || workflowInfo().continueAsNewSuggested);
+  return continueAsNew<typeof perdureMemory>(reduce(state, signals.flatMap(eventsIn)));
 }

@@ -4,6 +4,8 @@ import { relevance } from './relevance.js';
 
 /** The score of a tool that was never called. */
 const UNTRIED = 0.5;
+/** A sum or a conversion seldom names its operation, so a number in a task stands for these words. */
+const NUMBER_WORDS = 'calculate convert number';
 
 /** Every tool, the best fit for the query first. Past success, from 0 to 1, breaks ties; then the given order. */
 export function rankTools(
@@ -16,7 +18,11 @@ export function rankTools(
     description,
     input: wordsOf(input),
   }));
-  const fits = relevance(query, documents, { name: 2, description: 1, input: 0.5 });
+  const fits = relevance(/\d/.test(query) ? `${NUMBER_WORDS} ${query}` : query, documents, {
+    name: 2,
+    description: 1,
+    input: 0.5,
+  });
   const past = new Map(Object.entries(scores));
   return tools
     .map((tool, i) => ({ tool, fit: fits[i]!, success: past.get(tool.name) ?? UNTRIED }))

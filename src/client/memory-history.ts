@@ -1,9 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { decodeFromPayloadsAtIndex } from '@temporalio/common/internal/internal-non-workflow';
 import type { temporal } from '@temporalio/proto';
 import { MEMORY_SIGNAL } from '../core/memory/memory.js';
-import { applySignal, emptyState, startState } from '../core/memory/reducer.js';
-import type { MemoryState } from '../core/memory/schema.js';
+import { emptyState, eventsIn, reduce, startState } from '../core/memory/reducer.js';
+import type { MemoryEvent, MemoryState } from '../core/memory/schema.js';
 
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
@@ -41,6 +42,7 @@ export async function foldHistory(client: Client, workflowId: string, known: Fol
     });
 
   let { state, signals } = from;
+  const events: MemoryEvent[] = [];
   for (const event of await eventsBetween(client, { workflowId, runId }, from.length, length)) {
     const {
       workflowExecutionStartedEventAttributes: start,
@@ -48,11 +50,12 @@ export async function foldHistory(client: Client, workflowId: string, known: Fol
     } = event;
     if (start) state = startState(await argument(start.input));
     if (signal?.signalName === MEMORY_SIGNAL) {
-      state = applySignal(state, await argument(signal.input));
-      signals++;
+      for (const one of eventsIn(await argument(signal.input))) events.push(one);
+      // Activities share this event loop, and must heartbeat through a long backlog.
+      if (++signals % 100 === 0) await setImmediate();
     }
   }
-  return { runId, length, signals, state };
+  return { runId, length, signals, state: reduce(state, events) };
 }
 
 async function eventsBetween(

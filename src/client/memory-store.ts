@@ -9,7 +9,7 @@ import {
   type Memory,
 } from '../core/memory/memory.js';
 import { hasSeen, mistakeOf, noteId, reduce } from '../core/memory/reducer.js';
-import { bounded } from '../core/memory/retention.js';
+import { shelve, unshelve } from '../core/memory/retention.js';
 import {
   knowledgeSchema,
   LIMITS,
@@ -24,6 +24,12 @@ import { listingOf, portable, type MemoryListing } from './memory-views.js';
 
 /** Signals stay out of history while a workflow task is in flight, so a dead worker must lose its task soon. */
 const WORKFLOW_TASK_TIMEOUT_MS = 4000;
+/**
+ * A worker takes the whole backlog in one workflow task, and the SDK spends over half a millisecond on each
+ * signal. Far below Temporal's own limit, that task could never finish, and the scope would be stuck.
+ */
+const MAX_BACKLOG = 2000;
+const WRITES_PER_CHECK = 50;
 const DEADLINE_MS = 20_000;
 /** Bounds on the writes that are kept until history shows them. */
 const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
@@ -33,6 +39,7 @@ export class MemoryStore implements Memory {
   readonly #client: Client;
   readonly #scope: string;
   #fold = NO_HISTORY;
+  #writes = 0;
   #unseen: { event: MemoryEvent; until: number }[] = [];
   #lastRefresh: Promise<unknown> = Promise.resolve();
   #nextRefresh?: Promise<void>;
@@ -48,6 +55,7 @@ export class MemoryStore implements Memory {
   }
 
   async write(events: MemoryEvent[]): Promise<void> {
+    await this.#checkRoom();
     await this.#client.withDeadline(Date.now() + DEADLINE_MS, () =>
       this.#client.workflow.signalWithStart(MEMORY_WORKFLOW, {
         workflowId: memoryWorkflowId(this.#scope),
@@ -65,7 +73,10 @@ export class MemoryStore implements Memory {
     await this.#refresh();
     const { state } = this.#fold;
     this.#unseen = this.#unseen.filter(({ event, until }) => until > Date.now() && !hasSeen(state, event));
-    return this.#unseen.reduce((current, { event }) => reduce(current, event), state);
+    return reduce(
+      state,
+      this.#unseen.map(({ event }) => event),
+    );
   }
 
   /** Worst mistakes first. */
@@ -103,9 +114,21 @@ export class MemoryStore implements Memory {
   /** Merges an export into this scope. Returns how many entries it took, and how many did not fit. */
   async import(value: unknown): Promise<{ imported: number; dropped: number }> {
     const offered = parseInput(knowledgeSchema, value, 'Not a memory export');
-    const knowledge = parseInput(knowledgeSchema, bounded(portable(offered)), 'Not a memory export');
+    const knowledge = parseInput(knowledgeSchema, unshelve(shelve(portable(offered))), 'Not a memory export');
     await this.write([{ ...stamp(), type: 'imported', knowledge }]);
     return { imported: entriesIn(knowledge), dropped: entriesIn(offered) - entriesIn(knowledge) };
+  }
+
+  async #checkRoom(): Promise<void> {
+    if (this.#writes++ % WRITES_PER_CHECK === 0 || this.backlog >= MAX_BACKLOG) {
+      // A failed read is no reason to lose a write.
+      await this.#refresh().catch(() => {});
+    }
+    if (this.backlog >= MAX_BACKLOG) {
+      throw new UsageError(
+        `The memory of ${this.#scope} has ${this.backlog} writes waiting for a worker: start one with perdure worker`,
+      );
+    }
   }
 
   /** Readers that arrive during one refresh share the next, so none gets a state older than its call. */

@@ -1,6 +1,6 @@
 import { parseInput } from '../errors.js';
 import { digest } from '../text.js';
-import { bounded, fading, weightAt } from './retention.js';
+import { fading, shelve, unshelve, weightAt, type Shelves } from './retention.js';
 import {
   eventSchema,
   MAX_AMOUNT,
@@ -30,19 +30,31 @@ export function startState(input: unknown): MemoryState {
   return input == null ? emptyState() : parseInput(stateSchema, input, 'The stored memory');
 }
 
-/** Anyone can send a signal, so whatever is not an event is ignored. */
-export function applySignal(state: MemoryState, events: unknown): MemoryState {
-  if (!Array.isArray(events)) return state;
-  return events.reduce<MemoryState>((current, candidate) => {
-    const event = eventSchema.safeParse(candidate);
-    return event.success ? reduce(current, event.data) : current;
-  }, state);
+/** The events in a signal's argument. Anyone can send a signal, so whatever else it holds is ignored. */
+export function eventsIn(signal: unknown): MemoryEvent[] {
+  return Array.isArray(signal)
+    ? signal.flatMap((candidate) => eventSchema.safeParse(candidate).data ?? [])
+    : [];
 }
 
-export function reduce(state: MemoryState, event: MemoryEvent): MemoryState {
-  if (hasSeen(state, event)) return state;
-  const keys = [...state.keys.slice(1 - RECENT_KEYS), keyOf(event)];
-  return bounded({ ...state, ...changes(state, event), keys });
+/**
+ * The state after the events: the same however they are split into batches. A batch costs one copy
+ * of the state and little more, since the longest backlog must fold within one workflow task.
+ */
+export function reduce(state: MemoryState, events: readonly MemoryEvent[]): MemoryState {
+  if (events.length === 0) return state;
+  let shelves = shelve(state);
+  const keys = [...state.keys];
+  const recent = new Set(keys);
+  for (const event of events) {
+    const key = keyOf(event);
+    if (recent.has(key)) continue;
+    recent.add(key);
+    if (keys.push(key) > RECENT_KEYS) recent.delete(keys[keys.length - RECENT_KEYS - 1]!);
+    if (event.type === 'forgot' && event.target === undefined) shelves = shelve(emptyState());
+    else apply(shelves, event);
+  }
+  return { ...unshelve(shelves), keys: keys.slice(-RECENT_KEYS) };
 }
 
 export function hasSeen(state: MemoryState, event: MemoryEvent): boolean {
@@ -61,52 +73,33 @@ function keyOf({ type, key }: MemoryEvent): string {
   return digest(`${type} ${key}`);
 }
 
-function changes(state: Knowledge, event: MemoryEvent): Partial<Knowledge> {
+function apply(shelves: Shelves, event: MemoryEvent): void {
+  const { mistakes, notes, exemplars, tools, models } = shelves;
   const { at } = event;
   switch (event.type) {
     case 'failed':
-      return { mistakes: merge(state.mistakes, [failed(state, event)], 'signature') };
+      return mistakes.put(failed(mistakes.get(event.signature), event));
     case 'fixed': {
-      const mistake = mistakeOf(state, event.signature);
-      if (!mistake) return {};
-      const fix = betterFix(mistake.fix, {
-        text: event.text,
-        source: event.source,
-        at,
-        regressed: false,
-        shown: [],
-      });
-      return { mistakes: merge(state.mistakes, [{ ...mistake, fix }], 'signature') };
+      const mistake = mistakes.get(event.signature);
+      const fix = { text: event.text, source: event.source, at, regressed: false, shown: [] };
+      return mistake && mistakes.put({ ...mistake, fix: betterFix(mistake.fix, fix) });
     }
-    case 'noted': {
-      const note = { id: noteId(event.text), text: event.text, source: event.source, at };
-      return { notes: merge(state.notes, [note], 'id', sameNote) };
-    }
+    case 'noted':
+      return notes.put({ id: noteId(event.text), text: event.text, source: event.source, at }, sameNote);
     case 'finished':
-      return {
-        models: merge(state.models, [{ ...event.model, at }], 'name', summed),
-        tools: merge(
-          state.tools,
-          event.tools.map((tool) => ({ ...tool, at })),
-          'name',
-          summed,
-        ),
-        exemplars: merge(state.exemplars, event.exemplar ? [{ ...event.exemplar, at }] : [], 'task'),
-      };
+      models.put({ ...event.model, at }, summed);
+      for (const tool of event.tools) tools.put({ ...tool, at }, summed);
+      return event.exemplar && exemplars.put({ ...event.exemplar, at });
     case 'forgot':
-      if (event.target === undefined) return emptyState();
-      return {
-        mistakes: state.mistakes.filter(({ signature }) => signature !== event.target),
-        notes: state.notes.filter(({ id }) => id !== event.target),
-      };
+      for (const shelf of [mistakes, notes]) shelf.delete(event.target!);
+      return;
     case 'imported':
-      return imported(state, event);
+      return imported(shelves, event);
   }
 }
 
-function failed(state: Knowledge, event: EventOf<'failed'>): Mistake {
+function failed(known: Mistake | undefined, event: EventOf<'failed'>): Mistake {
   const { signature, tool, error, args, at } = event;
-  const known = mistakeOf(state, signature);
   if (!known) return { signature, tool, error, args, count: 1, weight: 1, at };
   return {
     ...known,
@@ -136,18 +129,17 @@ function betterFix(held: Fix | undefined, offered: Fix): Fix {
 }
 
 /** Takes the larger of two counts, not their sum, so that importing twice is importing once. */
-function imported(state: Knowledge, { knowledge, at }: EventOf<'imported'>): Partial<Knowledge> {
+function imported(shelves: Shelves, { knowledge, at }: EventOf<'imported'>): void {
   // An entry dated in the future would never fade.
   const dated = <Entry extends { at: number }>(entries: Entry[]): Entry[] =>
     entries.map((entry) => ({ ...entry, at: Math.min(entry.at, at) }));
   const larger = (a: Tally, b: Tally): Tally => (b.ok + b.failed > a.ok + a.failed ? b : a);
-  return {
-    mistakes: merge(state.mistakes, dated(knowledge.mistakes), 'signature', sameMistake),
-    notes: merge(state.notes, dated(knowledge.notes), 'id', sameNote),
-    exemplars: merge(state.exemplars, dated(knowledge.exemplars), 'task', (a, b) => (b.at > a.at ? b : a)),
-    tools: merge(state.tools, dated(knowledge.tools), 'name', larger),
-    models: merge(state.models, dated(knowledge.models), 'name', larger),
-  };
+  for (const mistake of dated(knowledge.mistakes)) shelves.mistakes.put(mistake, sameMistake);
+  for (const note of dated(knowledge.notes)) shelves.notes.put(note, sameNote);
+  for (const exemplar of dated(knowledge.exemplars))
+    shelves.exemplars.put(exemplar, (a, b) => (b.at > a.at ? b : a));
+  for (const tool of dated(knowledge.tools)) shelves.tools.put(tool, larger);
+  for (const model of dated(knowledge.models)) shelves.models.put(model, larger);
 }
 
 function sameMistake(a: Mistake, b: Mistake): Mistake {
@@ -171,21 +163,4 @@ function summed(a: Tally, b: Tally): Tally {
 
 function add(a: number, b: number): number {
   return Math.min(a + b, MAX_AMOUNT);
-}
-
-/** Puts each incoming entry last, combined with the one of the same identity. */
-function merge<Entry>(
-  held: Entry[],
-  incoming: Entry[],
-  identity: keyof Entry,
-  combine: (held: Entry, incoming: Entry) => Entry = (_held, entry) => entry,
-): Entry[] {
-  const entries = new Map<unknown, Entry>();
-  for (const entry of held) entries.set(entry[identity], entry);
-  for (const entry of incoming) {
-    const same = entries.get(entry[identity]);
-    entries.delete(entry[identity]);
-    entries.set(entry[identity], same ? combine(same, entry) : entry);
-  }
-  return [...entries.values()];
 }

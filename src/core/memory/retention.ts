@@ -1,9 +1,14 @@
-import { utf8Length } from '../text.js';
-import type { Knowledge, Mistake, Note } from './schema.js';
+import {
+  MEMORY_FORMAT,
+  type Exemplar,
+  type Knowledge,
+  type Mistake,
+  type Note,
+  type Tally,
+} from './schema.js';
+import { Shelf, type ShelfRules } from './shelf.js';
 
 const HALF_LIFE_MS = 30 * 86_400_000;
-/** Bytes of JSON. With the event keys they come to under 500 KB. */
-const BUDGET = { mistakes: 240_000, notes: 90_000, exemplars: 60_000, tallies: 15_000 } as const;
 /** More half-lives than any date holds, so an operator's entry outlasts all others. */
 const OPERATOR_BONUS = 1e6;
 
@@ -16,15 +21,42 @@ export function weightAt(mistake: Mistake, now: number): number {
   return mistake.weight * fading(mistake.at, now);
 }
 
-/** Drops the least useful entries of each list that is over its budget. */
-export function bounded<State extends Knowledge>(state: State): State {
+export interface Shelves {
+  mistakes: Shelf<Mistake>;
+  notes: Shelf<Note>;
+  exemplars: Shelf<Exemplar>;
+  tools: Shelf<Tally>;
+  models: Shelf<Tally>;
+}
+
+/** With the event keys, the budgets come to under 500 KB. */
+export function shelve({ mistakes, notes, exemplars, tools, models }: Knowledge): Shelves {
+  const tallies: ShelfRules<Tally> = { budget: 15_000, identity: (tally) => tally.name, worth: recency };
   return {
-    ...state,
-    mistakes: fit(state.mistakes, BUDGET.mistakes, mistakeWorth),
-    notes: fit(state.notes, BUDGET.notes, noteWorth),
-    exemplars: fit(state.exemplars, BUDGET.exemplars, recency),
-    tools: fit(state.tools, BUDGET.tallies, recency),
-    models: fit(state.models, BUDGET.tallies, recency),
+    mistakes: new Shelf(mistakes, {
+      budget: 240_000,
+      identity: (mistake) => mistake.signature,
+      worth: mistakeWorth,
+    }),
+    notes: new Shelf(notes, { budget: 90_000, identity: (note) => note.id, worth: noteWorth }),
+    exemplars: new Shelf<Exemplar>(exemplars, {
+      budget: 60_000,
+      identity: (exemplar) => exemplar.task,
+      worth: recency,
+    }),
+    tools: new Shelf(tools, tallies),
+    models: new Shelf(models, tallies),
+  };
+}
+
+export function unshelve({ mistakes, notes, exemplars, tools, models }: Shelves): Knowledge {
+  return {
+    format: MEMORY_FORMAT,
+    mistakes: mistakes.entries(),
+    notes: notes.entries(),
+    exemplars: exemplars.entries(),
+    tools: tools.entries(),
+    models: models.entries(),
   };
 }
 
@@ -40,40 +72,4 @@ function mistakeWorth(mistake: Mistake): number {
 
 function noteWorth(note: Note): number {
   return recency(note) + (note.source === 'operator' ? OPERATOR_BONUS : 0);
-}
-
-/** The latest entries are spared, or a full store would drop each new mistake before it could recur. */
-const SPARED_SHARE = 0.1;
-
-function fit<Entry extends object>(
-  entries: Entry[],
-  budget: number,
-  worth: (entry: Entry) => number,
-): Entry[] {
-  let excess = entries.reduce((sum, entry) => sum + sizeOf(entry), 0) - budget;
-  if (excess <= 0) return entries;
-
-  let older = entries.length;
-  for (let spared = 0; spared < budget * SPARED_SHARE;) spared += sizeOf(entries[--older]!);
-  const weakestFirst = entries
-    .slice(0, older)
-    .map((entry) => ({ entry, worth: worth(entry) }))
-    .sort((a, b) => a.worth - b.worth);
-
-  const dropped = new Set<Entry>();
-  for (const { entry } of weakestFirst) {
-    if (excess <= 0) break;
-    dropped.add(entry);
-    excess -= sizeOf(entry);
-  }
-  return entries.filter((entry) => !dropped.has(entry));
-}
-
-// Entries are never changed in place, so each is measured once.
-const sizes = new WeakMap<object, number>();
-
-function sizeOf(entry: object): number {
-  let size = sizes.get(entry);
-  if (size === undefined) sizes.set(entry, (size = utf8Length(JSON.stringify(entry)) + 1));
-  return size;
 }

@@ -26,23 +26,41 @@ const RULES: Rule[] = [
   [/\[\d+ of \d+ (?:characters|bytes) left out/g, '[left out'],
 
   [/(?<![\w+.-])[a-z][\w+.-]{0,20}:\/\/[^\s"'<>)]*[^\s"'<>).,;:]/gi, '<url>'],
+  // Paths go early, because they can hold dates and ids; only a date with slashes goes before them.
+  [/(?<![\w/])(?:\d{4}\/\d\d\/\d\d|\d\d?\/\d\d?\/\d{4})(?![\w/])/g, '<time>'],
+  [/(["'`])(?:[a-z]:\\|~?\/|\.\.?\/)[\w.@~-][^"'`]{0,400}\1/gi, '$1<path>$1'],
+  [/(?<=\b(?:open|scandir|l?stat|mkdir|rmdir|unlink|access|realpath|directory:) )'[^']{1,400}'/g, "'<path>'"],
+  [pattern(String.raw`(?<=: )[^\s:']{1,400}(?=: ${FILE_FAULT})`), '<path>'],
+  [
+    /(?<=\b(?:no such (?:file or directory|file|directory|folder)|(?:file|directory|path) not found): )[^\s,;']+/gi,
+    '<path>',
+  ],
+  [
+    /<\/\w+>|(?:\b[A-Za-z]:(?=\\))?[\p{L}\p{N}_.@~+/\\-]+(?:\(\)| is not (?:a function|defined))?/gu,
+    pathOrWord,
+  ],
+  [/<path>(?:(?::\d+){1,2}|\(\d+, ?\d+\))/g, '<path>'],
+
   [/(?<![\w.+-])[\w.+-]+@[a-z][\w-]*(?:\.[\w-]+)+/gi, '<address>'],
   [/\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/gi, '<id>'],
   [/\b(?:[0-9a-f]{2}:){5}[0-9a-f]{2}\b|\b0x[0-9a-f]{6,}\b(?<!\b0x[8c]0[0-9a-f]{6})/gi, '<address>'],
-  [/\b\d{1,3}(?:\.\d{1,3}){3}(?::\d{1,5})?\b|\[[0-9a-f]{0,4}:[0-9a-f:]{1,40}\](?::\d{1,5})?/gi, '<address>'],
+  [
+    /\b\d{1,3}(?:\.\d{1,3}){3}(?::\d{1,5})?\b|\[(?!\d\d?:\d\d(?::\d\d)?\])[0-9a-f]{0,4}:[0-9a-f:]{1,40}\](?::\d{1,5})?/gi,
+    '<address>',
+  ],
   [
     /(?<![\w:])(?:(?:[0-9a-f]{1,4}:){7}|(?:[0-9a-f]{1,4}:){1,6}:|::)[0-9a-f:]{0,30}\d[0-9a-f]{0,3}\b/gi,
     '<address>',
   ],
   [/\blocalhost(?::\d{1,5})?\b|(?<=\b(?:ENOTFOUND|EAI_AGAIN|resolve host:) )[\w.-]+/g, '<address>'],
 
-  [/\b(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?\/\d\d?\/\d{4})(?:T|\b)/g, '<time> '],
+  [/\b\d{4}-\d\d-\d\d(?:T(?=\d\d:\d\d)[\d:.]{5,20}(?:Z|[+-]\d\d:?\d\d)?|\b)/g, '<time>'],
   [pattern(String.raw`\b${WEEKDAY}(?:\d\d? ${MONTH}|${MONTH} \d\d?)\b(?:,? \d{4})?`, 'g'), '<time>'],
   [
     /(?<![\w:])\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[AP]M)?(?: ?(?:Z|UTC|GMT))?(?: ?[+-]\d\d:?\d\d)?/g,
     '<time>',
   ],
-  [/<time>(?:,? {1,2}<time>)+/g, '<time>'],
+  [/<time>(?:,? <time>){0,3}(?: (?:[A-Z]{1,3}T )?20\d\d\b)?/g, '<time>'],
   // A bare "m" is as likely metres, so it counts only beside another unit or after a word of time.
   [
     pattern(String.raw`(?<![\w.])(?:\d{1,9}[dhm] ?){0,3}${NUMBER} ?${TIME_UNIT}(?![\w/^])`, 'g'),
@@ -54,17 +72,9 @@ const RULES: Rule[] = [
     '<duration>',
   ],
 
-  [/(["'`])(?:[a-z]:\\|~?\/|\.\.?\/)[\w.@~-][^"'`]{0,400}\1/gi, '$1<path>$1'],
-  [/(?<=\b(?:open|scandir|l?stat|mkdir|rmdir|unlink|access|realpath|directory:) )'[^']{1,400}'/g, "'<path>'"],
-  [pattern(String.raw`(?<=: )[^\s:']{1,400}(?=: ${FILE_FAULT})`), '<path>'],
-  [
-    /(?<=\b(?:no such (?:file or directory|file|directory|folder)|(?:file|directory|path) not found): )[^\s,;']+/gi,
-    '<path>',
-  ],
-  [/(?:\b[A-Za-z]:(?=\\))?[\p{L}\p{N}_.@~+/\\-]+(?:\(\)| is not (?:a function|defined))?/gu, pathOrWord],
-  [/<path>(?:(?::\d+){1,2}|\(\d+, ?\d+\))/g, '<path>'],
   [/(?<![\w.-])[a-z][\w-]*(?:\.[\w-]+)+:\d{2,5}\b(?!:\d)/gi, '<address>'],
   [/(?<=[a-z>\]]):\d+:\d+\b|(?<=[\s:]):\d{2,5}\b/gi, ':<n>'],
+  [/(?<=\b(?:to|on|at|reach|tcp|dial) )[a-z][\w-]*:\d{2,5}\b/gi, '<address>'],
   [/\b(port|line|column|col|row|position|offset|char)(["']?[:=]? ?)\d+/gi, '$1$2<n>'],
 
   [
@@ -72,7 +82,10 @@ const RULES: Rule[] = [
     '$1$2<id>',
   ],
   [/((?:request|req|trace|correlation|session)[ _-]?id["']?[:=] ?["']?)[\w-]+/gi, '$1<id>'],
-  [pattern(String.raw`\b((?:${NAMED_BY_ID})[ _=-]["']?)(?:[a-z]{1,8}[_-]?)?\d[\w-]*`), '$1<id>'],
+  [
+    pattern(String.raw`\b((?:${NAMED_BY_ID})[ _=-]["']?)(?:(?:[a-z]{1,8}[_-]?)?\d[\w-]*|[a-f]{7,}\b[\w-]*)`),
+    '$1<id>',
+  ],
   [/#\d+\b/g, '#<id>'],
   [/\b\w{7,}/g, idOrWord],
   // Short numbers are statuses and limits, and carry meaning. Long ones are ids, unless they are called codes.
