@@ -1,0 +1,128 @@
+import type { AgentConfig, Env, ModelConfig } from '../../src/core/agent-file.js';
+import { ModelError, type Role } from '../../src/core/model.js';
+import { providerOf, type Provider } from './provider.js';
+
+const VENDORS = {
+  openai: {
+    url: 'https://api.openai.com/v1',
+    urlEnv: 'OPENAI_BASE_URL',
+    keyEnv: 'OPENAI_API_KEY',
+    model: 'gpt-5.4-mini',
+  },
+  anthropic: {
+    url: 'https://api.anthropic.com',
+    urlEnv: 'ANTHROPIC_BASE_URL',
+    keyEnv: 'ANTHROPIC_API_KEY',
+    model: 'claude-haiku-5-5',
+  },
+};
+const OLLAMA_URL = 'http://127.0.0.1:11434';
+
+/** A role's model, with what it inherits filled in. */
+export type Settings = ModelConfig & { provider: Provider };
+
+/** Where a role's requests go. */
+export interface Endpoint {
+  settings: Settings;
+  protocol: 'openai' | 'anthropic';
+  /** Without credentials or a query, so it is safe to show. */
+  url: string;
+  query: Record<string, string>;
+  /** Set at OpenAI's and Anthropic's own addresses. */
+  vendor?: { model: string };
+  apiKey?: string;
+  /** The variable that the key is read from. */
+  keyEnv?: string;
+}
+
+/** `name` replaces the main model's name, also for the roles that inherit it. */
+export function settingsFor({ model, roles, env }: AgentConfig, role: Role, name?: string): Settings {
+  const own = {
+    ...model,
+    provider: providerOf(model, env),
+    name: model.name ?? (env.PERDURE_MODEL || undefined),
+  };
+  const main = name ? { ...(model.name && model.name !== name ? unnamed(own) : own), name } : own;
+  const override = role === 'main' ? undefined : roles[role];
+  if (!override) return main;
+
+  const takesUrl = model.provider !== undefined && model.provider !== 'local';
+  const provider = override.provider ?? (override.baseUrl && !takesUrl ? 'openai' : main.provider);
+  const mainUrl = addressOf(main, env).replace(/\/+$/, '');
+  if (provider !== main.provider || (override.baseUrl && override.baseUrl.replace(/\/+$/, '') !== mainUrl)) {
+    const elsewhere = { baseUrl: undefined, apiKey: undefined, apiKeyEnv: undefined, headers: undefined };
+    return { ...unnamed(main), ...elsewhere, ...override, provider };
+  }
+  const inherited = override.name && override.name !== main.name ? unnamed(main) : main;
+  return { ...inherited, ...(override.apiKeyEnv && { apiKey: undefined }), ...override, provider };
+}
+
+/** Without the keys that describe one particular model. */
+function unnamed(settings: Settings): Settings {
+  return { ...settings, name: undefined, price: undefined, contextTokens: undefined };
+}
+
+function vendorOf({ provider }: Settings): (typeof VENDORS)['openai'] | undefined {
+  return provider === 'openai' || provider === 'anthropic' ? VENDORS[provider] : undefined;
+}
+
+function addressOf(settings: Settings, env: Env): string {
+  const vendor = vendorOf(settings);
+  return settings.baseUrl ?? (vendor ? env[vendor.urlEnv]?.trim() || vendor.url : OLLAMA_URL);
+}
+
+/** `runKey` is a key for one run, and wins over the agent's own. */
+export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpoint {
+  const vendor = vendorOf(settings);
+  const address = URL.parse(addressOf(settings, env));
+  if (!address || !/^https?:$/.test(address.protocol)) {
+    const source = settings.baseUrl ? 'model.baseUrl' : vendor?.urlEnv;
+    throw new ModelError('blocked', `${source} is not an address. Start it with http:// or https://.`);
+  }
+  if (address.username || address.password) {
+    throw new ModelError(
+      'blocked',
+      `The address of ${address.host} holds credentials. Move them to an Authorization header in model.headers.`,
+    );
+  }
+  const protocol = settings.provider === 'anthropic' ? 'anthropic' : 'openai';
+  // Users paste whole routes, and Anthropic's SDK adds /v1 by itself.
+  const route = protocol === 'anthropic' ? /(\/v1(\/messages)?)?\/*$/ : /(\/chat\/completions)?\/*$/;
+  const path = address.pathname.replace(route, '') || (settings.provider === 'ollama' ? '/v1' : '');
+  const keyEnv = settings.apiKeyEnv ?? vendor?.keyEnv;
+  return {
+    settings,
+    protocol,
+    url: address.origin + path,
+    query: Object.fromEntries(address.searchParams),
+    vendor: vendor && new URL(vendor.url).origin === address.origin ? vendor : undefined,
+    apiKey: (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined,
+    keyEnv,
+  };
+}
+
+/** Other endpoints may need no key, unless the agent file names a variable for one. */
+export function requireKey({ settings, url, vendor, apiKey, keyEnv }: Endpoint): void {
+  const inHeader = Object.keys(settings.headers ?? {}).some((name) => /^authorization$|api-key$/i.test(name));
+  if (!apiKey && (settings.apiKeyEnv || (vendor && !inHeader))) {
+    throw new ModelError(
+      'blocked',
+      `There is no key for ${url}. Set ${keyEnv} in the environment or in .env.`,
+    );
+  }
+}
+
+/** Servers quote keys in their errors, whole or half masked. */
+export function scrub(text: string, { apiKey, query, settings }: Endpoint): string {
+  const headers = Object.values(settings.headers ?? {}).map((value) =>
+    value.replace(/^(Bearer|Basic) /i, ''),
+  );
+  const others = [...headers, ...Object.values(query)].filter((value) => value.length >= 8);
+  let clean = text;
+  for (const secret of apiKey ? [apiKey, ...others] : others) {
+    // A placeholder such as "x" must not eat the letters of other words.
+    const short = new RegExp(`(?<![\\w-])${secret.replace(/\W/g, '\\$&')}(?![\\w-])`, 'g');
+    clean = clean.replaceAll(secret.length < 8 ? short : secret, '[redacted]');
+  }
+  return clean.replace(/\bsk-[\w*-]{8,}/g, '[redacted]');
+}

@@ -1,0 +1,45 @@
+import type { CallUsage } from '../../src/core/model.js';
+import { promptTokens, textTokens } from '../../src/core/tokens.js';
+import type { Draft } from './draft.js';
+import { tariffFor } from './price.js';
+import type { Call } from './protocol.js';
+
+const MIN_TOKENS_TO_JUDGE = 1000;
+
+export const TOOLS_IGNORED =
+  'The server counted too few prompt tokens to have shown the model its tools. Use the react strategy, which needs no tool support, or another model.';
+const INPUT_DROPPED =
+  "The server counted under half of the prompt's tokens, so it may have dropped input. Set model.contextTokens to its real window, or raise that window.";
+
+/** The server's counts, with an estimate for any that it left out or gave as zero. */
+export async function usageOf({ tokens, text, reasoning, calls }: Draft, call: Call): Promise<CallUsage> {
+  const written = (): string => text + reasoning + calls.map((made) => made.name + made.arguments).join('');
+  const input = tokens.input || promptTokens(call.messages, call.tools);
+  const output = tokens.output || textTokens(written());
+  const estimated = !tokens.input || (!tokens.output && output > 0);
+  const cached = Math.min(tokens.cached ?? 0, input);
+  const cacheWrites = Math.min(tokens.cacheWrites ?? 0, input - cached);
+  const tariff = await tariffFor(call.endpoint, call.model);
+  return {
+    inputTokens: input,
+    outputTokens: estimated ? Math.max(output, 1) : output,
+    ...(cached > 0 && { cachedTokens: cached }),
+    ...(estimated && { estimated }),
+    usd: tariff.cost({ input, output, cached, cacheWrites }),
+  };
+}
+
+/** Some servers drop input or tools with no sign but a low count. */
+export function lowCountWarning(
+  counted: number | undefined,
+  madeCalls: boolean,
+  { endpoint, messages, tools }: Call,
+): string | undefined {
+  if (!counted || endpoint.vendor) return undefined;
+  // Lengths, so that no turn reads the whole prompt for this.
+  const prompt = messages.reduce((sum, { content }) => sum + content.length, 0) / 4;
+  if (prompt >= MIN_TOKENS_TO_JUDGE && counted < prompt / 2) return INPUT_DROPPED;
+  if (!tools?.length || madeCalls || messages.some(({ role }) => role === 'tool')) return undefined;
+  const specs = promptTokens([], tools);
+  return specs >= prompt && counted < prompt + specs / 3 ? TOOLS_IGNORED : undefined;
+}
