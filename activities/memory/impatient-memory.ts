@@ -55,7 +55,12 @@ export class ImpatientMemory {
       timer = setTimeout(() => reject(new Error('it did not answer in time')), WAIT_MS);
     });
     try {
-      return await Promise.race([work(), late]);
+      const answer = work().then((value) => {
+        // Even a late answer ends the rest: writes stall briefly whenever a busy workflow continues as new.
+        this.#outage = undefined;
+        return value;
+      });
+      return await Promise.race([answer, late]);
     } catch (cause) {
       const error = new Error(`Memory is unavailable (${messageOf(cause)}). Go on without it.`, { cause });
       this.#outage = { error, until: Date.now() + REST_MS };

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { parseInput, UsageError } from '../core/errors.js';
 import {
@@ -30,7 +31,7 @@ const WORKFLOW_TASK_TIMEOUT_MS = 4000;
  */
 const MAX_BACKLOG = 2000;
 const WRITES_PER_CHECK = 50;
-const DEADLINE_MS = 20_000;
+const DEADLINE_MS = 15_000;
 /** Bounds on the writes that are kept until history shows them. */
 const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
 
@@ -40,6 +41,7 @@ export class MemoryStore implements Memory {
   readonly #scope: string;
   #fold = NO_HISTORY;
   #writes = 0;
+  readonly #inFlight = new Set<Promise<unknown>>();
   #unseen: { event: MemoryEvent; until: number }[] = [];
   #lastRefresh: Promise<unknown> = Promise.resolve();
   #nextRefresh?: Promise<void>;
@@ -56,7 +58,7 @@ export class MemoryStore implements Memory {
 
   async write(events: MemoryEvent[]): Promise<void> {
     await this.#checkRoom();
-    await this.#client.withDeadline(Date.now() + DEADLINE_MS, () =>
+    await this.#request(() =>
       this.#client.workflow.signalWithStart(MEMORY_WORKFLOW, {
         workflowId: memoryWorkflowId(this.#scope),
         taskQueue: MEMORY_QUEUE,
@@ -119,6 +121,24 @@ export class MemoryStore implements Memory {
     return { imported: entriesIn(knowledge), dropped: entriesIn(offered) - entriesIn(knowledge) };
   }
 
+  /**
+   * Waits for requests that their callers gave up on. Call it before closing the connection: the SDK
+   * throws an uncaught error when it retries a request on a closed one.
+   */
+  async settled(): Promise<void> {
+    do {
+      await Promise.allSettled(this.#inFlight);
+      // A write follows its check for room, and a read its write.
+      await setImmediate();
+    } while (this.#inFlight.size > 0);
+  }
+
+  #request<T>(send: () => Promise<T>): Promise<T> {
+    const request = this.#client.withDeadline(Date.now() + DEADLINE_MS, send);
+    this.#inFlight.add(request);
+    return request.finally(() => this.#inFlight.delete(request));
+  }
+
   async #checkRoom(): Promise<void> {
     if (this.#writes++ % WRITES_PER_CHECK === 0 || this.backlog >= MAX_BACKLOG) {
       // A failed read is no reason to lose a write.
@@ -136,7 +156,7 @@ export class MemoryStore implements Memory {
     if (!this.#nextRefresh) {
       this.#nextRefresh = this.#lastRefresh.then(async () => {
         this.#nextRefresh = undefined;
-        this.#fold = await this.#client.withDeadline(Date.now() + DEADLINE_MS, () =>
+        this.#fold = await this.#request(() =>
           foldHistory(this.#client, memoryWorkflowId(this.#scope), this.#fold),
         );
       });

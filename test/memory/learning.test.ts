@@ -216,6 +216,18 @@ describe('an outage', () => {
     await expect(call('memory_recall', { query: 'x' })).rejects.toThrow(/Memory is unavailable \(down\)/);
   });
 
+  test('ends as soon as a late answer comes', async () => {
+    vi.useFakeTimers();
+    const { fail, memory } = setUp();
+    vi.spyOn(memory, 'read').mockImplementationOnce(
+      () => new Promise((resolve) => setTimeout(resolve, 2500, memory.state)),
+    );
+    const waiting = fail();
+    await vi.advanceTimersByTimeAsync(2500);
+    expect(await waiting).toBeUndefined();
+    expect((await fail()).count).toBe(2);
+  });
+
   test('is waited for once, still counts what it can, and ends', async () => {
     vi.useFakeTimers();
     const { fail, memory } = setUp();

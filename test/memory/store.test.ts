@@ -142,6 +142,14 @@ describe('with no worker', () => {
     expect(await counts(store)).toEqual([1]);
   });
 
+  test('settled waits for a write that nobody awaits', async () => {
+    const store = open('settling');
+    let written = false;
+    void store.write([failure(1)]).then(() => (written = true));
+    await store.settled();
+    expect(written).toBe(true);
+  });
+
   test('a terminated memory starts again, empty', async () => {
     const reader = open('ended');
     await open('ended').write([failure(1), failure(1)]);
