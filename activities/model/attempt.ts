@@ -26,9 +26,15 @@ export interface Watcher {
  * One attempt at a call. A request refused for a parameter is sent again at once without it, and
  * `learnt` gains the change only when that worked.
  */
-export async function attempt(call: Call, learnt: Set<Quirk>, watcher: Watcher): Promise<Completion> {
+export async function attempt(
+  call: Call,
+  learnt: Set<Quirk>,
+  watcher: Watcher,
+  startOver: boolean = false,
+): Promise<Completion> {
   const protocol = await loadProtocol(call.endpoint);
-  const quirks = [...learnt];
+  const quirks = startOver ? [] : [...learnt];
+  const mayBeStale = quirks.length > 0;
   const lasting: Quirk[] = [];
   for (;;) {
     const body = protocol.body(call, quirks);
@@ -41,7 +47,13 @@ export async function attempt(call: Call, learnt: Set<Quirk>, watcher: Watcher):
       draft.cut = error.status === 400 && /output limit was reached/.test(error.message);
       if (!draft.cut) {
         const quirk = draft.started ? undefined : quirkFor(error, body, quirks);
-        if (!quirk) throw classify(error, call.endpoint, draft.started);
+        if (!quirk) {
+          const fault = classify(error, call.endpoint, draft.started);
+          if (!mayBeStale || error.status !== 400 || fault.kind !== 'blocked') throw fault;
+          // The server behind the address may have changed, and now refuse what it once asked for.
+          learnt.clear();
+          return attempt(call, learnt, watcher, true);
+        }
         quirks.push(quirk);
         if (!isOneOff(error)) lasting.push(quirk);
         continue;

@@ -28,9 +28,9 @@ function candidates(text: string, schema: JsonSchema): string[] {
   const whole = unfence(text);
   if (parseJson(whole) !== undefined) return [whole];
   if (Array.isArray(schema.enum) && schema.enum.includes(whole)) return [JSON.stringify(whole)];
-  const fenced = [...text.matchAll(/^```[\w-]*[^\S\n]*\n([^]*?)(?:^```|$(?![^]))/gm)].flatMap(
-    ([, inside = '']) => (parseJson(inside) === undefined ? spans(inside) : [inside]),
-  );
+  const fenced = [...text.matchAll(/^```[\w-]*[^\S\n]*\n([^]*?)(?:^```|$(?![^]))/gm)]
+    .slice(-MAX_CANDIDATES)
+    .flatMap(([, inside = '']) => (parseJson(inside) === undefined ? spans(inside) : [inside]));
   return [...new Set([...fenced.reverse(), ...spans(text).reverse()])].slice(0, MAX_CANDIDATES);
 }
 

@@ -5,6 +5,7 @@ import { oneLine } from '../../src/core/text.js';
 import { promptTokens } from '../../src/core/tokens.js';
 import { cleanCalls, CUT_CALL, noSuchTool } from './calls.js';
 import type { Draft } from './draft.js';
+import { unfence } from './loose-json.js';
 import { bareCalls, taggedCalls } from './text-calls.js';
 import { visibleText } from './visible-text.js';
 
@@ -77,7 +78,7 @@ async function interpret(
 
   if (!answer) return atCap ? CUT : { kind: 'empty', detail: emptyDetail(request, reasoned) };
   if (!schema) return { message: assistant(answer) };
-  if (atCap && parseJson(answer) === undefined) return CUT;
+  if (atCap && parseJson(unfence(answer)) === undefined) return CUT;
   const { readJson } = await import('./json-reply.js');
   const read = readJson(answer, schema);
   if ('fault' in read) return { kind: 'invalid_json', detail: oneLine(read.fault, 1000) };

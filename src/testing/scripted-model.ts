@@ -38,7 +38,7 @@ export async function startScriptedModel(
     if (keepRequests) requests.push(request);
     const reply = typeof script === 'function' ? await script(request, index) : script[index];
     if (reply === undefined) {
-      const last = oneLine(JSON.stringify(request.messages.at(-1) ?? null), 200);
+      const last = oneLine(JSON.stringify(request.messages.at(-1)?.content ?? null), 200);
       throw new Error(`no reply for request ${index + 1}, whose last message is ${last}`);
     }
     play(reply, request, response);

@@ -173,6 +173,18 @@ describe.each([true, false])('stream: %s', (stream) => {
   });
 });
 
+test('forgets what it learnt when the server changes its mind', async () => {
+  let refused = 'max_tokens';
+  const answer = (request) =>
+    refused in request.body ? refusal(`extra_forbidden: ${refused}`) : ok(request);
+  const { ask, requests } = await connect(answer, { maxTokens: 50 });
+  await ask();
+  refused = 'max_completion_tokens';
+  await ask();
+  await ask();
+  expect(requests.map(({ body }) => body.max_tokens)).toEqual([50, undefined, undefined, 50, 50]);
+});
+
 test('sends nothing that was not asked for', async () => {
   const { ask, requests } = await connect(ok, { stream: false });
   await ask({ messages: [{ ...QUESTION, pinned: true }], tools: [], stop: [] });
