@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { oneLine } from '../core/text.js';
-import { readState, withLock, writeState } from './files.js';
+import { keepPrivate, readState, withLock, writeState } from './files.js';
 import { processIdentity } from './process-identity.js';
 
 const STOP_GRACE_MS = 5000;
@@ -53,6 +53,7 @@ export class Daemon<Info> {
     return withLock(this.path, async () => {
       const last = await this.last();
       if (last && (await this.isAlive(last))) return last;
+      await keepPrivate(dirname(this.path));
       const launch = await plan(last);
       const pid = await this.spawn(launch);
       const identity = (await processIdentity(pid)) ?? 'exited at once';

@@ -1,5 +1,5 @@
 import { constants } from 'node:fs';
-import { access, mkdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
+import { access, chmod, mkdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
@@ -9,6 +9,7 @@ import { isRecord, parseJson } from '../core/json.js';
 
 /** How long the lock of a killed process lasts. A live one renews its lock every second. */
 const LOCK_STALE_MS = 5000;
+const STICKY_BIT = 0o1000;
 
 /** The size of a regular file, or undefined where there is none. */
 export async function fileSize(path: string): Promise<number | undefined> {
@@ -36,7 +37,12 @@ export async function findOnPath(name: string, env: Env): Promise<string | undef
   return undefined;
 }
 
-export async function makePrivateDir(path: string): Promise<void> {
+/** Closes a folder to other users, unless it is meant to be shared (as /tmp is) or is not ours to change. */
+export async function keepPrivate(folder: string): Promise<void> {
+  if (((await stat(folder)).mode & STICKY_BIT) === 0) await chmod(folder, 0o700).catch(() => {});
+}
+
+async function makePrivateDir(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: 0o700 }).catch((error: unknown) => {
     throw new UsageError(
       `Cannot create ${path} (${messageOf(error)}). Point PERDURE_HOME and XDG_CACHE_HOME at folders that you can write to.`,

@@ -13,7 +13,7 @@ export const SMOLLM_TEMPLATE: string = String.raw`
   {%- endfor -%}
   {{- ']</tools>\n\nTo use a tool, reply in exactly this format:\n' -}}
   {{- '<tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>\n' -}}
-  {{- 'If no tool fits, answer in plain words.' -}}
+  {{- 'If the request needs no tool, just do it yourself, as a helpful assistant would.' -}}
 {%- endif -%}
 {{- '<|im_end|>\n' -}}
 {%- for message in messages -%}

@@ -24,7 +24,7 @@ function restate(schema: JsonSchema): JsonSchema {
   if (typeof $ref === 'string') return { $ref: $ref.replace('#/definitions/', '#/$defs/') };
   if ('const' in schema) return { const: schema.const };
   if (Array.isArray(schema.enum)) return { enum: schema.enum };
-  if (isRecord(schema.properties) && !Array.isArray(type))
+  if (isRecord(schema.properties) && (type ?? 'object') === 'object')
     return { type: 'object', properties: restateEach(schema.properties) };
   if (Array.isArray(choices)) return { oneOf: choices.map(grammarSchema) };
   if (Array.isArray(type)) return { oneOf: type.map((one: unknown) => restate({ ...schema, type: one })) };

@@ -1,0 +1,78 @@
+import { readFile, readdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { gguf } from '@huggingface/gguf';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { convertToGguf } from '../../src/local/convert/convert.js';
+import { quantizeQ8 } from '../../src/local/convert/q8.js';
+import { scratch, tinyCheckpoint } from './support.js';
+
+function dequantize(bytes, count) {
+  return Array.from({ length: count }, (_, i) => {
+    const block = Math.floor(i / 32) * 34;
+    const half = bytes.readUInt16LE(block);
+    const [exponent, fraction] = [half >> 10, (half & 1023) / 1024];
+    const scale = exponent === 0 ? fraction * 2 ** -14 : (1 + fraction) * 2 ** (exponent - 15);
+    return scale * bytes.readInt8(block + 2 + (i % 32));
+  });
+}
+
+async function convert(folder, files) {
+  for (const [name, bytes] of Object.entries(files)) await writeFile(join(folder, name), bytes);
+  const target = join(folder, 'tiny.gguf');
+  await convertToGguf({ folder, target, name: 'tiny', template: '{{ messages }}' }, { env: {} });
+  return target;
+}
+
+test('Q8_0 keeps each value to within a step, at every magnitude', () => {
+  const block = fc.array(fc.double({ min: -1, max: 1, noNaN: true }), { minLength: 32, maxLength: 32 });
+  const property = fc.property(block, fc.integer({ min: -30, max: 15 }), (numbers, power) => {
+    const values = Float32Array.from(numbers, (value) => value * 2 ** power);
+    const restored = dequantize(Buffer.from(quantizeQ8(values).buffer), 32);
+    const tolerance = (Math.max(...values.map(Math.abs)) / 127) * 0.6 + 127 * 2 ** -25;
+    return restored.every((value, i) => Math.abs(value - values[i]) <= tolerance);
+  });
+  expect(fc.check(property, { seed: 1, numRuns: 300 }).counterexample).toBeNull();
+});
+
+test('a checkpoint becomes a GGUF file with its sizes, vocabulary, template and weights', async () => {
+  const target = await convert(await scratch(), tinyCheckpoint());
+  const { metadata, tensorInfos, tensorDataOffset } = await gguf(target, { allowLocalFile: true });
+  expect(metadata).toMatchObject({
+    'general.architecture': 'llama',
+    'llama.context_length': 128,
+    'llama.rope.dimension_count': 4,
+    'tokenizer.ggml.tokens': ['<|im_end|>', 'a', 'b', 'ab', '7'],
+    'tokenizer.ggml.token_type': [3, 1, 1, 1, 1],
+    'tokenizer.chat_template': '{{ messages }}',
+  });
+  expect(tensorInfos.map(({ name, shape, dtype }) => [name, shape.map(Number), dtype])).toEqual([
+    ['token_embd.weight', [32, 5], 8],
+    ['blk.0.attn_q.weight', [32, 32], 8],
+    ['blk.0.attn_k.weight', [32, 32], 8],
+    ['blk.0.ffn_down.weight', [64, 32], 8],
+    ['output_norm.weight', [32], 0],
+  ]);
+
+  const file = await readFile(target);
+  const [embedding, query, key, down, norm] = tensorInfos.map(({ offset }) =>
+    file.subarray(Number(tensorDataOffset + offset)),
+  );
+  const firstColumn = (bytes, rows, columns) =>
+    dequantize(bytes, rows * columns)
+      .filter((_, i) => i % columns === 0)
+      .map(Math.round);
+  expect(firstColumn(embedding, 5, 32)).toEqual([0, 1, 2, 3, 4]);
+  expect(firstColumn(query, 8, 32)).toEqual([0, 2, 1, 3, 4, 6, 5, 7]);
+  expect(firstColumn(key, 8, 32)).toEqual([0, 2, 1, 3, 4, 6, 5, 7]);
+  expect(firstColumn(down, 8, 64)).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
+  expect(norm.readFloatLE(31 * 4)).toBe(-31);
+});
+
+test('weights that are cut short leave no model', async () => {
+  const folder = await scratch();
+  const files = tinyCheckpoint();
+  const cut = { ...files, 'model.safetensors': files['model.safetensors'].subarray(0, -10) };
+  await expect(convert(folder, cut)).rejects.toThrow('cut short');
+  expect(await readdir(folder)).not.toContain('tiny.gguf');
+});
