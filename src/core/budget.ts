@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { durationSchema } from './duration.js';
+import { durationSchema, milliseconds } from './duration.js';
+import { UsageError } from './errors.js';
 
 export const budgetSchema = z.strictObject({
   modelCalls: z.int().positive().optional(),
@@ -9,3 +10,17 @@ export const budgetSchema = z.strictObject({
   onLimit: z.enum(['pause', 'stop']).optional(),
 });
 export type Budget = z.infer<typeof budgetSchema>;
+
+/** The agent's budget under a starter's own, which may only lower it. */
+export function lowerBudget(allowed: Budget, asked: Budget = {}): Budget {
+  for (const key of ['modelCalls', 'tokens', 'usd', 'time'] as const) {
+    const [most, wanted] = [allowed[key], asked[key]];
+    const size = key === 'time' ? milliseconds : Number;
+    if (most !== undefined && wanted !== undefined && size(wanted) > size(most)) {
+      throw new UsageError(
+        `budget.${key} of ${wanted} is above the agent's ${most}; a start can only lower a budget, and resume raises it`,
+      );
+    }
+  }
+  return { ...allowed, ...asked };
+}

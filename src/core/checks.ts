@@ -25,3 +25,8 @@ export interface Verdict {
 export function verdictOf(failures: Failure[]): Verdict {
   return { pass: failures.every(({ severity }) => severity === 'warn'), failures };
 }
+
+/** Orders verdicts: the fewer failures the better, and any number of warnings is better than one more. */
+export function badness({ failures }: Verdict): number {
+  return failures.reduce((sum, { severity }) => sum + (severity === 'fail' ? 1 : 0.001), 0);
+}

@@ -18,8 +18,8 @@ export interface SystemMessage {
 export interface UserMessage {
   role: 'user';
   content: string;
-  /** Survives compaction. Never sent to the model. */
-  pinned?: true;
+  /** Survives compaction; only a `request` may be clipped to fit. Never sent to the model. */
+  pinned?: 'task' | 'steering' | 'request';
 }
 
 export interface AssistantMessage {
@@ -44,4 +44,17 @@ export function user(content: string): UserMessage {
 
 export function assistant(content: string): AssistantMessage {
   return { role: 'assistant', content };
+}
+
+/** A conversation as plain text, for a model that is to read it rather than continue it. */
+export function transcript(messages: readonly Message[]): string {
+  return messages
+    .flatMap((message) => {
+      const calls = message.role === 'assistant' ? (message.tool_calls ?? []) : [];
+      return [
+        ...(message.content ? [`${message.role}: ${message.content}`] : []),
+        ...calls.map((call) => `call: ${call.function.name} ${call.function.arguments}`),
+      ];
+    })
+    .join('\n');
 }

@@ -50,3 +50,11 @@ export function digest(text: string): string {
   }
   return [a, b].map((lane) => (lane >>> 0).toString(16).padStart(8, '0')).join('');
 }
+
+/** A label for the Temporal UI. The server takes 400 bytes of it, and encryption needs some of those. */
+export function summaryOf(text: string): string {
+  for (let limit = 120; ; limit -= 10) {
+    const line = oneLine(text, limit);
+    if (utf8Length(JSON.stringify(line)) <= 200) return line;
+  }
+}

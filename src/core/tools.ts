@@ -26,7 +26,7 @@ export interface ToolContext {
 }
 
 /** A tool as its author writes it. */
-export interface ToolDefinition<Args = never> {
+export interface ToolDefinition<Args = unknown> {
   name: string;
   description: string;
   /** A JSON Schema or a zod object. Without one the tool takes no arguments. */

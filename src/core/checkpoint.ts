@@ -1,0 +1,139 @@
+import { z } from 'zod';
+import type { Budget } from './budget.js';
+import { UsageError } from './errors.js';
+import { isRecord, type Json, type JsonObject } from './json.js';
+import type { Role } from './model.js';
+import type { RunInput } from './run-input.js';
+import type { Pending } from './run.js';
+import type { Decision } from './signals.js';
+import type { Ending, ForkPoint, Reference, Setup, ToolCounts } from './steps.js';
+import { NO_USAGE, type Usage } from './usage.js';
+
+/** One scope of the journal. A finished one keeps only its result; an open one, what has happened inside. */
+export interface JournalEntry {
+  label: string;
+  end?: { value?: unknown; error?: { name: string; message: string } };
+  children?: JournalEntry[];
+  loop?: { round: number; state?: unknown };
+}
+
+/** All that a run carries from one execution to the next. */
+export interface RunState {
+  input: RunInput;
+  /** The first execution's run id: with a step's number, its idempotency key. */
+  key: string;
+  setup?: Setup;
+  journal: JournalEntry;
+  /** Steps numbered so far, and the numbers of those still open, by path. */
+  steps: number;
+  unfinished: Record<string, number>;
+  usage: Usage;
+  elapsedMs: number;
+  /** What `resume` has put in place of the budget's limits. */
+  raised: Budget;
+  paused?: string;
+  steering: string[];
+  pending: Pending[];
+  decisions: Record<number, Decision>;
+  /** Recent prompts and tool sets that a new prompt can refer to. */
+  sent: Reference[];
+  /** What replies have taught about each role's model: its real window, and real tokens for an estimated one. */
+  learned: Partial<Record<Role, { window?: number; density?: number }>>;
+  fallbackUntil?: number;
+  /** The answer to give if the budget stops the run: the strategy's choice, else the last thing said. */
+  kept?: string;
+  latest?: string;
+  headline?: string;
+  /** Tools that the router has found. */
+  found: string[];
+  experience: {
+    errors: string[];
+    escalatedAt?: string;
+    lastFailures: { tool: string; step: number; signature: string; arguments: JsonObject }[];
+    calls: Ending['calls'];
+    tools: ToolCounts;
+  };
+  /** Only in a fork's first execution. Each guidance reaches the steps numbered `from` and later. */
+  fork?: ForkPoint & { steering: { text: string; from: number }[] };
+}
+
+export function initialState(input: RunInput, key: string): RunState {
+  return {
+    input,
+    key,
+    journal: { label: '' },
+    steps: 0,
+    unfinished: {},
+    usage: NO_USAGE,
+    elapsedMs: 0,
+    raised: {},
+    steering: [],
+    pending: [],
+    decisions: {},
+    sent: [],
+    learned: {},
+    found: [],
+    experience: { errors: [], lastFailures: [], calls: [], tools: {} },
+  };
+}
+
+const FORMAT = 1;
+const LONG_TEXT = 64;
+
+/**
+ * A state in which whatever is held twice, such as the messages of a conversation, is stored once.
+ * `{ $: 3 }` stands for `shared[3]`, and `{ $: {…} }` for an object that has a key `$` of its own.
+ */
+const checkpointSchema = z.object({ format: z.int(), state: z.unknown(), shared: z.array(z.unknown()) });
+export type Checkpoint = z.infer<typeof checkpointSchema>;
+
+export function pack(state: RunState): Checkpoint {
+  const uses = new Map<unknown, number>();
+  const count = (value: unknown): void => {
+    if (typeof value === 'string' ? value.length < LONG_TEXT : typeof value !== 'object' || !value) return;
+    uses.set(value, (uses.get(value) ?? 0) + 1);
+    if (uses.get(value) === 1 && typeof value === 'object') Object.values(value!).forEach(count);
+  };
+  count(state);
+
+  const shared: unknown[] = [];
+  const indexes = new Map<unknown, number>();
+  const spell = (value: unknown): unknown => {
+    const copy = mapChildren(value, write);
+    return isRecord(copy) && Object.hasOwn(copy, '$') ? { $: copy } : copy;
+  };
+  const write = (value: unknown): unknown => {
+    if ((uses.get(value) ?? 0) < 2) return spell(value);
+    if (!indexes.has(value)) indexes.set(value, shared.push(spell(value)) - 1);
+    return { $: indexes.get(value) };
+  };
+  return { format: FORMAT, state: write(state), shared };
+}
+
+export function unpack(stored: unknown): RunState {
+  const checkpoint = checkpointSchema.parse(stored);
+  if (checkpoint.format !== FORMAT) {
+    throw new UsageError(`This run's checkpoint has format ${checkpoint.format}; upgrade perdure to read it`);
+  }
+  const shared: unknown[] = [];
+  const read = (value: unknown): unknown => {
+    if (!isRecord(value) || !Object.hasOwn(value, '$')) return mapChildren(value, read);
+    return typeof value.$ === 'number' ? shared[value.$] : mapChildren(value.$, read);
+  };
+  // A shared value refers only to earlier ones.
+  for (const value of checkpoint.shared) shared.push(read(value));
+  return read(checkpoint.state) as RunState;
+}
+
+function mapChildren(value: unknown, map: (child: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map(map);
+  if (!isRecord(value)) return value as Json;
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([key, child]) => (child === undefined ? [] : [[key, map(child)]])),
+  );
+}
+
+/** The checkpoint in a workflow's argument, where it continues or forks a run. */
+export function checkpointIn(argument: unknown): unknown {
+  return isRecord(argument) ? argument.checkpoint : undefined;
+}

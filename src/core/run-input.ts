@@ -1,0 +1,62 @@
+import { z } from 'zod';
+import { budgetSchema } from './budget.js';
+import { parseInput, UsageError } from './errors.js';
+import { jsonObjectSchema } from './json.js';
+import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from './strategies.js';
+import { utf8Length } from './text.js';
+
+/** The most bytes of JSON in a run's input. Temporal takes 2 MB, and the input rides in every checkpoint. */
+export const INPUT_LIMIT = 512 * 1024;
+
+const notBlank = z.string().regex(/\S/, 'is empty; say what the agent should do');
+
+export const runInputSchema = z.strictObject({
+  task: notBlank.optional(),
+  messages: z
+    .array(z.strictObject({ role: z.enum(['system', 'user', 'assistant']), content: z.string() }))
+    .refine((messages) => messages.at(-1)?.role === 'user' && /\S/.test(messages.at(-1)!.content), {
+      error: 'must end with a user message that is not empty',
+    })
+    .optional(),
+  options: jsonObjectSchema.optional(),
+  lang: z
+    .string()
+    .regex(/^[a-zA-Z]{2,3}(-[a-zA-Z0-9]{1,8}){0,6}$/, 'expected a BCP 47 tag such as de or pt-BR')
+    .optional(),
+  units: z.enum(['metric', 'imperial']).optional(),
+  budget: budgetSchema.optional(),
+  /** Another model at the agent's endpoint. */
+  model: z.string().min(1).max(500).optional(),
+  /** Handed to the worker's `apiKeyFor`. */
+  tenant: z.string().min(1).max(200).optional(),
+});
+export type RunInput = z.infer<typeof runInputSchema>;
+
+export function parseRunInput(value: unknown): RunInput {
+  const input = parseInput(runInputSchema, value, 'Bad input');
+  if ((input.task === undefined) === (input.messages === undefined)) {
+    throw new UsageError('Bad input: give either task or messages');
+  }
+  const bytes = utf8Length(JSON.stringify(input));
+  if (bytes > INPUT_LIMIT) throw tooLarge(`${Math.ceil(bytes / 1024)} KB`);
+  return input;
+}
+
+export function tooLarge(size: string): UsageError {
+  return new UsageError(
+    `The task is ${size} and the limit is ${INPUT_LIMIT / 1024} KB; put long material in a file for the files toolbox`,
+  );
+}
+
+export function taskOf(input: RunInput): string {
+  return input.task ?? input.messages?.at(-1)?.content ?? '';
+}
+
+/** Refuses an unknown strategy or bad options before anything starts. A user's own is checked when it runs. */
+export function checkStrategy(strategy: string, options: unknown, hasOwnStrategies: boolean): void {
+  if (isBuiltIn(strategy))
+    parseInput(STRATEGY_OPTIONS[strategy], options ?? {}, `Bad options for ${strategy}`);
+  else if (!hasOwnStrategies) {
+    throw new UsageError(`Unknown strategy "${strategy}"; use one of ${STRATEGY_NAMES.join(', ')}`);
+  }
+}

@@ -1,0 +1,81 @@
+import type { Verdict } from './checks.js';
+import type { Json, JsonObject } from './json.js';
+import type { Question } from './signals.js';
+import type { Usage } from './usage.js';
+
+export const STATUSES = [
+  'running',
+  'paused',
+  'waiting',
+  'blocked',
+  'completed',
+  'failed',
+  'cancelled',
+] as const;
+export type Status = (typeof STATUSES)[number];
+
+export const STOP_REASONS = [
+  'answered',
+  'unchecked',
+  'max_iterations',
+  'no_progress',
+  'budget',
+  'unusable_replies',
+] as const;
+export type StopReason = (typeof STOP_REASONS)[number];
+
+export function isSuccess(stopReason: StopReason | null): boolean {
+  return stopReason === 'answered' || stopReason === 'unchecked';
+}
+
+export function isFinished(status: Status): boolean {
+  return status === 'completed' || status === 'failed' || status === 'cancelled';
+}
+
+/** What a strategy returns. */
+export interface Outcome {
+  answer: string;
+  stopReason: StopReason;
+  output?: Json;
+  verdicts?: Verdict[];
+}
+
+/** What a run's workflow returns. */
+export interface RunResult extends Outcome {
+  output: Json;
+  usage: Usage;
+}
+
+export interface Pending extends Question {
+  tool: string;
+  arguments: JsonObject;
+}
+
+/** The memo `state`, by which an open run tells its status to readers with no worker. */
+export interface Standing {
+  status: Status;
+  reason?: string;
+  /** Blocked by an outage: the run tries again by itself. */
+  retrying?: true;
+  pending?: Question[];
+}
+
+/** The memo `origin`, by which `resume` finds the agent again. */
+export interface Origin {
+  agent: string;
+  host: string;
+  cwd: string;
+  workspace?: string;
+  file?: string;
+  provider?: string;
+  at: string;
+  forkedFrom?: { id: string; at: number };
+}
+
+export const PAUSED_BY_OPERATOR = 'paused by an operator';
+export const WORKFLOW_TASK_TIMEOUT_MS = 4000;
+
+/** The queue of `worker`, `serve` and `--detach`. */
+export function agentQueue(agent: string): string {
+  return `perdure-${agent}`;
+}

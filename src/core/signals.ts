@@ -1,0 +1,71 @@
+import { z } from 'zod';
+import { budgetSchema } from './budget.js';
+import { jsonObjectSchema } from './json.js';
+import { RESULT_LIMIT } from './tools.js';
+
+const step = z.int().positive().optional();
+const words = z.string().regex(/\S/, 'is empty').max(RESULT_LIMIT);
+
+/** In the Temporal UI a person can leave the argument out, or type only its main field. */
+function typed<Shape extends z.ZodType>(shape: Shape, shorthand?: string): z.ZodType<z.output<Shape>> {
+  return z.preprocess((value) => {
+    if (value == null || value === '') return {};
+    return shorthand && typeof value !== 'object' ? { [shorthand]: value } : value;
+  }, shape);
+}
+
+export const SIGNAL_BODIES = {
+  pause: z.strictObject({}),
+  resume: z.strictObject({ budget: budgetSchema.optional() }),
+  steer: z.strictObject({ text: words }),
+  approve: z.strictObject({ step, arguments: jsonObjectSchema.optional() }),
+  deny: z.strictObject({ step, reason: words.optional() }),
+  resolve: z
+    .strictObject({
+      step,
+      happened: z.string().max(RESULT_LIMIT).optional(),
+      retry: z.literal(true).optional(),
+    })
+    .refine(
+      ({ happened, retry }) => (happened === undefined) === Boolean(retry),
+      'give either happened or retry',
+    ),
+} as const;
+
+export type SignalName = keyof typeof SIGNAL_BODIES;
+export type SignalBody<Name extends SignalName> = z.output<(typeof SIGNAL_BODIES)[Name]>;
+export type Signal = { [Name in SignalName]: { name: Name } & SignalBody<Name> }[SignalName];
+export type Decision = Extract<Signal, { name: 'approve' | 'deny' | 'resolve' }>;
+export const SIGNAL_NAMES = Object.keys(SIGNAL_BODIES) as SignalName[];
+
+const SIGNALS: Record<SignalName, z.ZodType<object>> = {
+  // Whatever comes with a pause, the sender wants the run to stop.
+  pause: z.unknown().transform(() => ({})),
+  resume: typed(SIGNAL_BODIES.resume),
+  steer: typed(SIGNAL_BODIES.steer, 'text'),
+  approve: typed(SIGNAL_BODIES.approve, 'step'),
+  deny: typed(SIGNAL_BODIES.deny, 'step'),
+  resolve: typed(SIGNAL_BODIES.resolve),
+};
+
+/** Undefined for a signal that cannot be understood: a signal has no way to answer. */
+export function parseSignal(name: string, argument: unknown): Signal | undefined {
+  if (!Object.hasOwn(SIGNALS, name)) return undefined;
+  const parsed = SIGNALS[name as SignalName].safeParse(argument);
+  return parsed.success ? ({ name, ...parsed.data } as Signal) : undefined;
+}
+
+export interface Question {
+  step: number;
+  kind: 'approval' | 'unknown_outcome';
+}
+
+/** The question that a decision answers. Without a step it answers only a lone question of its kind. */
+export function answeredBy<Open extends Question>(
+  decision: Decision,
+  open: readonly Open[],
+): Open | undefined {
+  const kind = decision.name === 'resolve' ? 'unknown_outcome' : 'approval';
+  const fitting = open.filter((one) => one.kind === kind && one.step === (decision.step ?? one.step));
+  return fitting.length === 1 ? fitting[0] : undefined;
+}

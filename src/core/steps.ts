@@ -1,0 +1,191 @@
+/**
+ * The inputs and results of the activities. They are the audit trail and are kept in histories,
+ * so they only ever gain optional fields.
+ */
+import type { Aids } from './agent-file.js';
+import type { Budget } from './budget.js';
+import type { Failure, Severity } from './checks.js';
+import { isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
+import type { Message } from './messages.js';
+import type { Completion, ModelInfo, ModelRequest, Role } from './model.js';
+import type { RunInput } from './run-input.js';
+import type { RunResult } from './run.js';
+import type { Effect, ToolResult, ToolSpec } from './tools.js';
+
+export interface ToolInfo extends ToolSpec {
+  effect: Effect;
+  timeoutMs: number;
+  approval?: true;
+  /** The tool is this skill. */
+  skill?: string;
+  /** The tool is an activity on this task queue. */
+  taskQueue?: string;
+  /** Offered only inside a skill, or once the tool router has found it. */
+  hidden?: 'skill' | 'router';
+}
+
+export type Models = { main: ModelInfo } & Partial<Record<Role, ModelInfo>>;
+
+/** What a run's first activity fixes for its whole life. */
+export interface Setup {
+  agent: string;
+  /** Strategies branch on this when their steps change. */
+  version: number;
+  options: JsonObject;
+  system: string;
+  /** What memory knew at the start. It is part of `system` too. */
+  remembered?: { mistakes?: string; exemplar?: string };
+  wording: Record<string, string>;
+  models: Models;
+  tools: ToolInfo[];
+  checks: { id: string; severity: Severity; rule?: string }[];
+  output?: JsonSchema;
+  budget: Budget;
+  aids: Aids;
+  onUnknownOutcome: 'report' | 'wait';
+  /** Memory or a record wants to hear of the run's end. */
+  finish: boolean;
+  searchAttributes: boolean;
+  /** The length of history at which the run continues as new. */
+  rollOverAt: number;
+  warnings?: string[];
+}
+
+export interface StepRef {
+  step: number;
+  path: string;
+}
+
+/** Points into the prompt of an earlier step. */
+export interface Reference {
+  step: number;
+  digest: string;
+}
+
+export interface ModelStep extends StepRef, Omit<ModelRequest, 'messages' | 'tools'>, ModelChoice {
+  role: Role;
+  /** The first `count` messages are those of this earlier prompt. */
+  earlier?: Reference & { count: number };
+  messages: Message[];
+  /** Of the whole prompt. */
+  digest: string;
+  tools?: ToolSpec[] | Reference;
+  estimatedTokens: number;
+  /** A budget is set, so the workflow must admit the attempt after a lost one. */
+  metered?: true;
+}
+
+export type ModelChoice = Pick<RunInput, 'model' | 'tenant'>;
+
+export interface Attempt {
+  error: string;
+  /** The server may have done, and charged for, the work. */
+  lost?: true;
+}
+
+export type ModelResult = (Completion | { overflow: { message: string; limit?: number } }) & {
+  failedAttempts?: Attempt[];
+};
+
+/** Heartbeat details of a model activity, and the details of its failure. */
+export interface ModelProgress {
+  failedAttempts: Attempt[];
+  /** The end of the reply so far, and the whole reply's length. */
+  text?: string;
+  length?: number;
+  retryAfterMs?: number;
+}
+
+export const MAX_ATTEMPTS = 5;
+export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this attempt', lost: true };
+
+/** Failure types: `blocked` needs a person, `outage` needs time, `lost` needs the budget's leave. */
+export type FaultType = 'blocked' | 'outage' | 'lost' | 'invalid';
+
+/** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */
+export function progressOf(cause: unknown): ModelProgress {
+  const { details, lastHeartbeatDetails: last } = isRecord(cause) ? cause : ({} as Record<string, unknown>);
+  if (Array.isArray(details)) return isProgress(details[0]) ? details[0] : { failedAttempts: [] };
+  return { failedAttempts: [...(isProgress(last) ? last.failedAttempts : []), SILENT_ATTEMPT] };
+}
+
+export function isProgress(value: unknown): value is ModelProgress {
+  return isRecord(value) && Array.isArray(value.failedAttempts);
+}
+
+export interface ToolStep extends StepRef {
+  tool: string;
+  arguments: JsonObject;
+  /** Absent where the run has no such tool. */
+  effect?: Effect;
+  idempotencyKey: string;
+  approved?: true;
+  /** The skill that is making this call. */
+  within?: string;
+  /** This tool's recent failure, which a success with other arguments explains. */
+  after?: { signature: string; arguments: JsonObject };
+}
+
+export interface ToolOutcome extends ToolResult {
+  ms?: number;
+  attempts?: number;
+  /** What memory added to the content. */
+  mistake?: { signature: string; count: number; hint: string; guard?: string };
+  /** Tools that the router found. */
+  found?: string[];
+}
+
+/** A call that may go ahead, or the result that ends it. */
+export type Admission = { refused: ToolOutcome } | { instructions?: string };
+
+export interface CheckStep extends StepRef {
+  /** Absent for the check of the answer against the output schema. */
+  check?: string;
+  schema?: JsonSchema;
+  task?: string;
+  draft: Json;
+}
+
+export interface ForkPoint {
+  /** The run that was forked, and its execution that began with the checkpoint. */
+  id: string;
+  runId: string;
+  at: number;
+}
+
+export interface RecordedStep extends StepRef {
+  /** Absent for a step that never finished. */
+  result?: ModelResult | ToolOutcome | Failure[];
+}
+
+export type ToolCounts = Record<string, { ok: number; failed: number; ms: number }>;
+
+export interface Ending {
+  key: string;
+  task: string;
+  model: string;
+  /** Absent for a run that failed or was cancelled. */
+  result?: RunResult;
+  failure?: { status: 'failed' | 'cancelled'; reason: string };
+  calls: { tool: string; args: string }[];
+  tools: ToolCounts;
+  ms: number;
+}
+
+export interface Activities {
+  prepare(start: { strategy: string; input: RunInput }): Promise<Setup>;
+  describeModels(choice: ModelChoice): Promise<Models>;
+  callModel(step: ModelStep): Promise<ModelResult>;
+  admitCall(step: ToolStep): Promise<Admission>;
+  callTool(step: ToolStep): Promise<ToolOutcome>;
+  /** Records a result that `callTool` did not give: a skill's, another worker's or an operator's. */
+  concludeCall(step: ToolStep & { result: ToolOutcome }): Promise<ToolOutcome>;
+  runCheck(step: CheckStep): Promise<Failure[]>;
+  note(note: { path: string; kind: string; data: Json }): Promise<void>;
+  loadRecorded(page: ForkPoint & { from: number }): Promise<{ steps: RecordedStep[]; next?: number }>;
+  finish(ending: Ending): Promise<void>;
+}
+
+/** The query by which a worker gets a prompt that its cache lacks, as pages of JSON text. */
+export const PROMPT_QUERY = 'prompt';
+export const PROMPT_PAGE = 256 * 1024;

@@ -1,0 +1,96 @@
+/**
+ * Everything that perdure says to a model. A run's first activity copies this table into its history,
+ * so a change here never reaches a run in flight. Small models read slowly: keep it short.
+ */
+export const WORDING = {
+  assistant: 'You are a careful assistant.',
+  lang: 'Answer in the language with the BCP 47 tag {lang}.',
+  units: 'Give measurements in {units} units.',
+  output: 'Your final answer must be JSON that fits this schema: {schema}',
+  overallTask: 'The overall task:\n{task}',
+  conversation: 'The conversation before it:\n{conversation}',
+  steering: 'Guidance from the operator, which holds from now on: {text}',
+  json: 'Reply with JSON only, fitting this schema: {schema}',
+  repair: 'That reply cannot be used: {problem}\nReply again.',
+  noReply: '(no usable reply)',
+  noTools: 'no tool is available now. Answer in plain words.',
+  toOutput: 'Put this answer into the required JSON. Add no facts.\n\n{answer}',
+
+  compact:
+    'Summarise the work below for the one who will continue it. Keep every result, name, number, decision and error that may still matter, and say what is left to do.',
+  summary: 'Summary of the earlier work:\n{summary}',
+  noSummary: 'Earlier messages were dropped to fit the context.',
+
+  denied: 'The operator denied this call, so it did not run. {reason}',
+  edited: 'The operator changed the arguments to {arguments}.',
+  unknownOutcome:
+    'The outcome of this call is unknown: {cause}. It may or may not have taken effect. Look at the current state before you repeat it.',
+  repeated: 'You already made this call and got this same result. Use it, or do something else.',
+  skillFiles: 'Read files that this skill mentions with read_skill_file.',
+  planFirst: 'List the few steps you would take, one short line each. Do not carry them out.\nTools: {tools}',
+  advice: 'A first plan, as advice only:\n{plan}',
+  escalate:
+    'A smaller model keeps failing at this task with the errors below. In at most three lines, tell it what to change. Do not answer the task.\n\nTools:\n{tools}\n\nErrors:\n{errors}',
+  escalationHint: 'HINT from a stronger model: {hint}',
+
+  checkRules:
+    'Check the draft against each rule. List every breach with its rule id, the subject that breaks it, and what is wrong. If the draft keeps every rule, the list is empty.\n\nRules:\n{rules}\n\nDraft:\n{draft}',
+  defaultRule: 'The draft does all that the task asks, and is correct.',
+
+  nudge: 'it only says what you will do. Do it now with a tool, or give the final answer.',
+  lastCall: 'No more tools can be used. Give your best final answer from what you have.',
+
+  react:
+    'Solve the task in turns, with these tools:\n{tools}\n\nTo use a tool, write this and stop:\nThought: what to do next\nAction: the tool name\nAction Input: its arguments as JSON\n\nYou will get an Observation. When you know the answer, write:\nThought: why\nFinal Answer: the answer',
+  reactFormat: '{reason}. Write either "Action:" and "Action Input:", or "Final Answer:".',
+  observation: 'Observation: {result}',
+
+  chainOfThought: 'Think step by step. Then end with a line that starts "Final Answer:".',
+
+  plan: 'Break the task into as few steps as it needs, at most {maxSteps}. Each step is one instruction that needs at most one tool. Do not carry them out.\nTools:\n{tools}',
+  replan:
+    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan the rest of the task another way, in at most {maxSteps} steps. Leave out what is done.\nTools:\n{tools}',
+  planContext: 'The plan:\n{plan}',
+  planStep: 'Results so far:\n{results}\n\nDo only this step now: {step}',
+  firstPlanStep: 'Do only this step now: {step}',
+  stepReport: 'Was this step done, or did it fail? The step: {step}',
+  synthesise: 'Results:\n{results}\n\nFrom these results, give the final answer to the task: {task}',
+  unfinishedPlan: 'This step failed, so say what is missing: {step}',
+
+  lessons: 'Earlier attempts at this task failed. What you learned:\n{lessons}',
+  judge:
+    'An attempt at the task:\n{trajectory}\n\nGive your reason, then say whether its final answer solves the task.',
+  reflect:
+    'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
+
+  selfAsk:
+    'Question: {task}\n{known}\nIf a fact is still missing, set next to "follow_up" and ask one simple question for it in text. Otherwise set next to "answer" and give the final answer in text.',
+  followUp: 'Follow-up: {question}\nIntermediate answer: {answer}',
+  lookUp: 'Answer only the question that the user asks now. Use a tool if one fits.',
+  selfAskLast: 'Question: {task}\n{known}\nGive your best final answer from this.',
+
+  claims:
+    'Draft answer:\n{draft}\n\nList the claims in the draft that these tools can check, each as a full sentence.\nTools:\n{tools}',
+  verify: 'Use a tool to check this claim: {claim}',
+  weigh:
+    'Claim: {claim}\n\nEvidence from tools:\n{evidence}\n\nFrom this evidence alone, is the claim supported, refuted or unclear?',
+  correct:
+    'Draft answer:\n{draft}\n\nTools refuted these claims:\n{refuted}\n\nWrite the answer again. Correct those claims from the evidence, and keep the rest.',
+
+  propose:
+    'Steps so far:\n{steps}\n\nPropose one next step as the thought (idea {n} of {of}; make it your own). If the steps lead to the answer, give the whole answer as the thought and set final to true.',
+  score:
+    'Steps so far:\n{steps}\n\nScore from 0 (wrong, or a dead end) to 10 (surely right) how well these steps lead to a right answer.',
+  concludeTree: 'Steps so far:\n{steps}\n\nGive your best final answer from these steps.',
+
+  revise:
+    'Your draft:\n{draft}\n\nIt failed these checks:\n{failures}\n\nMend those failures and keep the rest. Reply with the whole new draft only.',
+} as const;
+
+export type Phrase = keyof typeof WORDING;
+export type Blanks = Record<string, string | number>;
+
+/** Fills blanks in one pass, so that braces in a value stay text. */
+export function fill(template: string, blanks: Blanks = {}): string {
+  return template.replace(/\{(\w+)\}/g, (whole, name: string) => String(blanks[name] ?? whole)).trim();
+}
