@@ -1,0 +1,99 @@
+import type { z } from 'zod';
+import type { Verdict } from '../src/core/checks.js';
+import type { Json, JsonObject, JsonSchema } from '../src/core/json.js';
+import type { Message, ToolCall } from '../src/core/messages.js';
+import type { Role } from '../src/core/model.js';
+import type { ToolResult, ToolSpec } from '../src/core/tools.js';
+import type { Blanks, Phrase } from '../src/core/wording.js';
+
+export interface Reply {
+  text: string;
+  calls: ToolCall[];
+  json?: Json;
+  /** The prompt as it stood, with steering, compaction and repairs, and then the reply. Continue from this. */
+  history: Message[];
+}
+
+export interface AskOptions {
+  role?: Exclude<Role, 'fallback'>;
+  tools?: readonly ToolSpec[];
+  schema?: JsonSchema;
+  stop?: readonly string[];
+  temperature?: number;
+  /** Returns what is wrong with a reply, which earns it a repair turn. */
+  objection?(reply: Reply): string | undefined;
+  /** Repair turns before `UnusableReplies` is thrown: 2 unless said. */
+  repairs?: number;
+}
+
+export type Round<State, Result> = { next: State } | { done: Result };
+
+/**
+ * All that a strategy sees. After a rollover the strategy runs again from the top and whatever has
+ * finished returns at once, so: pass data between scopes only as JSON results, use the agent that a
+ * scope is given, and run things side by side only through `map`.
+ */
+export interface Agent {
+  readonly task: string;
+  readonly tools: readonly ToolSpec[];
+  /** Whether the agent file has checks. */
+  readonly hasChecks: boolean;
+  /** The version of the strategies that this run began with. */
+  readonly version: number;
+
+  /** A phrase in the wording that this run began with. */
+  say(phrase: Phrase, blanks?: Blanks): string;
+  /**
+   * The instructions with `guide` added, and then the user's conversation. With a `request`, that
+   * takes the conversation's place, and the task is given as background.
+   */
+  prompt(parts?: { guide?: string; request?: string }): Message[];
+
+  /** One model call, and its repair turns. */
+  ask(label: string, messages: readonly Message[], options?: AskOptions): Promise<Reply>;
+  /** The same, for a value that fits a schema. */
+  extract<T>(
+    label: string,
+    messages: readonly Message[],
+    schema: z.ZodType<T>,
+    options?: Pick<AskOptions, 'role' | 'temperature'>,
+  ): Promise<T>;
+  /** Runs tools. A failure is a result, never a throw. */
+  call(calls: readonly (ToolCall | { name: string; arguments: JsonObject })[]): Promise<ToolResult[]>;
+  /** Runs the agent file's checks; where it has none, the critic judges the draft against the task. */
+  check(draft: Json): Promise<Verdict>;
+
+  /** Puts data in the record. A headline shows in the run's details until the next one. */
+  note(kind: string, data: unknown, headline?: string): Promise<void>;
+  /** Names the answer to give if the run is stopped. */
+  keep(answer: string): Promise<void>;
+
+  phase<T>(label: string, body: (agent: Agent) => Promise<T>): Promise<T>;
+  /** Runs up to eight bodies side by side. */
+  map<Item, T>(
+    label: string,
+    items: readonly Item[],
+    body: (agent: Agent, item: Item, index: number) => Promise<T>,
+  ): Promise<T[]>;
+  /** Runs rounds, counted from 1, until one is done. Only the current state is remembered. */
+  loop<State, Result>(
+    label: string,
+    first: State,
+    body: (agent: Agent, state: State, round: number) => Promise<Round<State, Result>>,
+  ): Promise<Result>;
+}
+
+/** The model's replies stayed unusable through their repair turns. */
+export class UnusableReplies extends Error {
+  override name = 'UnusableReplies';
+}
+
+/** The result, or undefined where the model's replies were unusable. */
+export async function ifUsable<T>(work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof UnusableReplies) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,71 @@
+import { ActivityFailure } from '@temporalio/workflow';
+import { z } from 'zod';
+import { type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
+import { asText, type Json } from '../../src/core/json.js';
+import type { CheckStep, Setup } from '../../src/core/steps.js';
+import { type Agent, ifUsable } from '../agent.js';
+import type { Scope } from './journal.js';
+import type { Run } from './run.js';
+
+/** Code checks first, one at a time since they share a workspace; then the rules, in one model call. */
+export async function checkDraft(run: Run, scope: Scope, agent: Agent, draft: Json): Promise<Verdict> {
+  const { checks } = run.setup;
+  const failures: Failure[] = [];
+  for (const { id } of checks.filter((check) => !check.rule)) {
+    failures.push(
+      ...(await scope.run(id, ({ path }) => runCheck(run, path, { check: id, task: agent.task, draft }))),
+    );
+  }
+  const rules: Setup['checks'] =
+    checks.length > 0
+      ? checks.filter((check) => check.rule)
+      : [{ id: 'task', severity: 'fail', rule: run.say('defaultRule') }];
+  if (rules.length > 0) failures.push(...(await judgeRules(agent, rules, draft)));
+  const verdict = verdictOf(failures);
+  await agent.note('verdict', { draft, ...verdict });
+  return verdict;
+}
+
+export async function runCheck(
+  run: Run,
+  path: string,
+  check: Omit<CheckStep, 'step' | 'path'>,
+): Promise<Failure[]> {
+  const recorded = run.recorded.take<Failure[]>(path);
+  if (recorded) return recorded;
+  await run.meter.admit();
+  try {
+    return await run.gate.activity('runCheck', { step: run.numberStep(path), path, ...check }, path);
+  } catch (error) {
+    if (!(error instanceof ActivityFailure)) throw error;
+    return [crashed(check.check ?? 'output', `The check did not finish: ${error.cause?.message}`)];
+  } finally {
+    run.endStep(path);
+  }
+}
+
+async function judgeRules(agent: Agent, rules: Setup['checks'], draft: Json): Promise<Failure[]> {
+  const breach = z.object({
+    rule: z.enum(rules.map(({ id }) => id)),
+    subject: z.string(),
+    detail: z.string(),
+  });
+  const request = agent.say('checkRules', {
+    rules: rules.map(({ id, rule }) => `${id}: ${rule}`).join('\n'),
+    draft: asText(draft),
+  });
+  const judged = await ifUsable(
+    agent.extract('rules', agent.prompt({ request }), z.object({ failures: z.array(breach) }), {
+      role: 'critic',
+    }),
+  );
+  if (!judged) return rules.map(({ id }) => crashed(id, "The critic's replies could not be read"));
+  return judged.failures.map((found) => ({
+    ...found,
+    severity: rules.find(({ id }) => id === found.rule)!.severity,
+  }));
+}
+
+function crashed(rule: string, detail: string): Failure {
+  return { rule, detail, severity: 'fail', crashed: true };
+}

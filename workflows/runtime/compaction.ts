@@ -1,0 +1,68 @@
+import type { Message } from '../../src/core/messages.js';
+import type { ModelInfo } from '../../src/core/model.js';
+import { clip } from '../../src/core/text.js';
+import { type Prompt, type Size, sizeOf } from './prompts.js';
+
+/** The most bytes of live context. It has to fit in a checkpoint, beside the rest of the journal. */
+const CONTEXT_BYTES = 1_200_000;
+const RECENT_SHARE = 0.25;
+const SHORTEST_CLIP = 200;
+const CLIPPED = 'They did not fit the context';
+
+/** The room for a prompt, in estimated tokens: the window less the reply, and a margin for the estimate. */
+export function roomIn(model: ModelInfo, learned: { window?: number; density?: number } = {}): Size {
+  const window = Math.min(model.contextTokens, learned.window ?? Infinity);
+  const reply = Math.min(model.maxTokens ?? 8192, window / (model.maxTokens ? 2 : 4));
+  return { tokens: Math.floor(((window - reply) * 0.95) / (learned.density ?? 1)), bytes: CONTEXT_BYTES };
+}
+
+/** The part of the room that a prompt takes. */
+export function share(prompt: Prompt, room: Size): number {
+  const { tokens, bytes } = sizeOf(prompt);
+  return Math.max(tokens / room.tokens, bytes / room.bytes);
+}
+
+function isKept(message: Message): boolean {
+  return message.role === 'system' || (message.role === 'user' && message.pinned !== undefined);
+}
+
+/**
+ * Cuts a conversation before one of the model's turns, so that a call stays with its results.
+ * The cut is large, so that it is rare and providers' prompt caches go on hitting.
+ */
+export function cut(
+  messages: readonly Message[],
+  room: Size,
+): { kept: Message[]; old: Message[]; recent: Message[] } {
+  let start = messages.length;
+  let taken = 0;
+  for (let index = messages.length - 1; index >= 0; index--) {
+    taken += share({ messages: [messages[index]!] }, room);
+    if (taken > RECENT_SHARE && start < messages.length) break;
+    if (messages[index]!.role === 'assistant') start = index;
+  }
+  const earlier = start < messages.length ? messages.slice(0, start) : [];
+  return {
+    kept: earlier.filter(isKept),
+    old: earlier.filter((message) => !isKept(message)),
+    recent: messages.slice(earlier.length),
+  };
+}
+
+/** Clips the longest texts until the prompt fits; never the instructions, the task or steering. */
+export function squeeze({ messages, tools }: Prompt, room: Size): Message[] | undefined {
+  const clippable = (message: Message): boolean =>
+    !isKept(message) || (message.role === 'user' && message.pinned === 'request');
+  let fitted = [...messages];
+  let limit = messages.reduce((most, one) => (clippable(one) ? Math.max(most, one.content.length) : most), 0);
+  while (share({ messages: fitted, tools }, room) > 1) {
+    limit = Math.floor(limit * 0.8);
+    if (limit < SHORTEST_CLIP) return undefined;
+    fitted = messages.map((message) =>
+      clippable(message) && message.content.length > limit
+        ? { ...message, content: clip(message.content, limit, CLIPPED) }
+        : message,
+    );
+  }
+  return fitted;
+}

@@ -1,0 +1,54 @@
+import { defineSignal, log, setHandler } from '@temporalio/workflow';
+import { PAUSED_BY_OPERATOR } from '../../src/core/run.js';
+import {
+  answeredBy,
+  parseSignal,
+  type Signal,
+  SIGNAL_NAMES,
+  type SignalName,
+} from '../../src/core/signals.js';
+import type { Run } from './run.js';
+
+const DESCRIPTIONS: Record<SignalName, string> = {
+  pause: 'Start no new step. Needs no input.',
+  resume: 'Go on after a pause or a block. Optional input: {"budget": {"modelCalls": 100}}',
+  steer: 'Guide every later model call. Input: "your text"',
+  approve: 'Let a call run. Optional input: its step number, or {"step": 4, "arguments": {…}}',
+  deny: 'Refuse a call. Optional input: its step number, or {"step": 4, "reason": "…"}',
+  resolve: 'Settle an unknown outcome. Input: {"happened": "its result"} or {"retry": true}',
+};
+
+/** Control goes by signals alone, since they need no worker to be accepted. */
+export function listen(run: Run): void {
+  for (const name of SIGNAL_NAMES) {
+    const handler = (argument?: unknown): void => {
+      const signal = parseSignal(name, argument);
+      if (!signal || !obey(run, signal)) log.warn(`Ignored a ${name} signal. ${DESCRIPTIONS[name]}`);
+    };
+    setHandler(defineSignal<[unknown?]>(name), handler, { description: DESCRIPTIONS[name] });
+  }
+}
+
+function obey({ state, blocks }: Run, signal: Signal): boolean {
+  switch (signal.name) {
+    case 'pause':
+      state.paused ??= PAUSED_BY_OPERATOR;
+      return true;
+    case 'resume':
+      state.raised = { ...state.raised, ...signal.budget };
+      delete state.paused;
+      blocks.clear();
+      return true;
+    case 'steer':
+      if (state.fork) state.fork.steering.push({ text: signal.text, from: state.fork.at });
+      else state.steering.push(signal.text);
+      return true;
+    default: {
+      const question = answeredBy(signal, state.pending);
+      if (!question) return false;
+      state.pending.splice(state.pending.indexOf(question), 1);
+      state.decisions[question.step] = signal;
+      return true;
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import {
+  type ActivityOptions,
+  CancellationScope,
+  condition,
+  scheduleActivity,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { RunState } from '../../src/core/checkpoint.js';
+import { type Activities, MAX_ATTEMPTS } from '../../src/core/steps.js';
+import { summaryOf, utf8Length } from '../../src/core/text.js';
+
+/** Temporal refuses a payload of 2 MiB. */
+export const PAYLOAD_LIMIT = 1_900_000;
+const ROLL_OVER_BYTES = 8_000_000;
+const QUIET_HISTORY = 2000;
+
+/** A worker that misses heartbeats for this long has died, and its step goes to another. */
+export const RETRIED: ActivityOptions = {
+  startToCloseTimeout: '24h',
+  heartbeatTimeout: '3s',
+  retry: { maximumAttempts: MAX_ATTEMPTS, initialInterval: '500ms' },
+};
+const BOOKKEEPING: ActivityOptions = {
+  ...RETRIED,
+  retry: { initialInterval: '500ms', maximumInterval: '1m' },
+};
+
+type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
+type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
+
+/**
+ * Every effect passes here. Pause, rollover, cancellation and a spent budget all work by holding
+ * effects back, so nothing is ever thrown through a strategy.
+ */
+export class Gate {
+  inFlight = 0;
+  /** The run is ending, and admits nothing more. */
+  shut = false;
+  /** No rollover before the history is this long. */
+  rollOverNotBefore = 0;
+  private finished = 0;
+  private readonly scope = CancellationScope.current();
+
+  constructor(private readonly state: RunState) {}
+
+  get rolloverDue(): boolean {
+    const { historyLength, historySize, continueAsNewSuggested } = workflowInfo();
+    // A fork's recorded steps are in no checkpoint, so it uses them up first.
+    if (this.state.fork || historyLength < this.rollOverNotBefore) return false;
+    const limit = (this.finished > 0 && this.state.setup?.rollOverAt) || QUIET_HISTORY;
+    return historyLength >= limit || historySize >= ROLL_OVER_BYTES || continueAsNewSuggested;
+  }
+
+  get open(): boolean {
+    return this.state.paused === undefined && this.working;
+  }
+
+  private get working(): boolean {
+    return !this.shut && !this.rolloverDue;
+  }
+
+  /** Waits at no cost. With a time-out, says whether the condition came true. */
+  async until(ready: () => boolean, timeoutMs?: number): Promise<boolean> {
+    if (timeoutMs !== undefined) return this.unlessCancelled(condition(ready, timeoutMs));
+    while (!ready()) await this.unlessCancelled(condition(ready));
+    return true;
+  }
+
+  activity<Name extends keyof Activities>(
+    name: Name,
+    input: Input<Name>,
+    label: string,
+    options: ActivityOptions = RETRIED,
+  ): Promise<Output<Name>> {
+    return this.schedule(name, input, label, options);
+  }
+
+  /** An activity that is no step, and so goes on while the run is paused. */
+  async bookkeep<Name extends keyof Activities>(
+    name: Name,
+    input: Input<Name>,
+    label: string,
+  ): Promise<Output<Name>> {
+    await this.until(() => this.working);
+    return this.schedule<Output<Name>>(name, input, label, BOOKKEEPING);
+  }
+
+  async schedule<T>(name: string, input: unknown, label: string, options: ActivityOptions): Promise<T> {
+    const bytes = utf8Length(JSON.stringify(input));
+    if (bytes > PAYLOAD_LIMIT) {
+      throw new Error(
+        `The input of "${label}" is ${bytes} bytes, above the ${PAYLOAD_LIMIT} that Temporal takes`,
+      );
+    }
+    this.inFlight++;
+    try {
+      return await this.unlessCancelled(
+        scheduleActivity<T>(name, [input], {
+          ...options,
+          summary: summaryOf(label.replaceAll(' / ', ' · ')),
+        }),
+      );
+    } finally {
+      this.inFlight--;
+      this.finished++;
+    }
+  }
+
+  private unlessCancelled<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      if (this.scope.consideredCancelled) return new Promise<never>(() => {});
+      throw error;
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import type { JournalEntry } from '../../src/core/checkpoint.js';
+import { messageOf } from '../../src/core/errors.js';
+import { type Round, UnusableReplies } from '../agent.js';
+
+const SIDE_BY_SIDE = 8;
+
+type Body<T> = (scope: Scope) => Promise<T>;
+
+/**
+ * A place in the journal. Entries are matched by position, so code that runs again after a rollover
+ * must ask for the same things in the same order; what has finished then returns at once.
+ */
+export class Scope {
+  private position = 0;
+  private busy = false;
+  private readonly labels = new Map<string, number>();
+
+  constructor(
+    private readonly entry: JournalEntry,
+    readonly path: string = '',
+  ) {}
+
+  /** Runs a body once, under a label that extends the path. */
+  run<T>(label: string, body: Body<T>): Promise<T> {
+    return this.alone(() => settle(this.next(label), this.pathOf(label), body));
+  }
+
+  /** Runs a body once, at this same path. */
+  remember<T>(label: string, body: Body<T>): Promise<T> {
+    return this.alone(() => settle(this.next(label), this.path, body));
+  }
+
+  /** Lets every body end before it throws, so that no branch outlives its scope. */
+  all<T>(tasks: readonly { label: string; body: Body<T> }[]): Promise<T[]> {
+    return this.alone(async () => {
+      const places = tasks.map(({ label, body }) => ({
+        entry: this.next(label),
+        path: this.pathOf(label),
+        body,
+      }));
+      const queue = places.values();
+      const lane = async (): Promise<void> => {
+        for (const { entry, path, body } of queue) await settle(entry, path, body).catch(() => {});
+      };
+      await Promise.all(places.slice(0, SIDE_BY_SIDE).map(lane));
+      return places.map(({ entry }) => resultOf<T>(entry));
+    });
+  }
+
+  /** With an empty label, rounds stay at this path. */
+  loop<State, Result>(
+    label: string,
+    first: State,
+    body: (scope: Scope, state: State, round: number) => Promise<Round<State, Result>>,
+  ): Promise<Result> {
+    return this.alone(() => {
+      const entry = this.next(label);
+      const path = label && this.pathOf(label);
+      return settle(entry, this.path, async () => {
+        entry.loop ??= { round: 1, state: first };
+        for (;;) {
+          const round: number = entry.loop.round;
+          const state: unknown = entry.loop.state;
+          const scope = new Scope(entry, label ? `${path} ${round}` : this.path);
+          const outcome = await body(scope, frozen(state as State, scope.path), round);
+          if ('done' in outcome) return outcome.done;
+          entry.loop = { round: round + 1, state: outcome.next };
+          entry.children = [];
+        }
+      });
+    });
+  }
+
+  private async alone<T>(work: () => Promise<T>): Promise<T> {
+    if (this.busy) {
+      throw new Error(
+        `The agent of "${this.path || 'the strategy'}" was used while it was busy. Await each call, use the agent that a scope is given, and use map to run things side by side.`,
+      );
+    }
+    this.busy = true;
+    try {
+      return await work();
+    } finally {
+      this.busy = false;
+    }
+  }
+
+  private next(label: string): JournalEntry {
+    const entry = ((this.entry.children ??= [])[this.position++] ??= { label });
+    if (entry.label !== label) {
+      throw new Error(
+        `After a rollover, "${this.path || 'the strategy'}" did "${label}" where it had done "${entry.label}". A strategy must be deterministic, and must branch on agent.version when its steps change.`,
+      );
+    }
+    return entry;
+  }
+
+  private pathOf(label: string): string {
+    const uses = (this.labels.get(label) ?? 0) + 1;
+    this.labels.set(label, uses);
+    return `${this.path && `${this.path} / `}${label}${uses > 1 ? ` #${uses}` : ''}`;
+  }
+}
+
+async function settle<T>(entry: JournalEntry, path: string, body: Body<T>): Promise<T> {
+  if (!entry.end) {
+    try {
+      entry.end = { value: frozen(await body(new Scope(entry, path)), path) };
+    } catch (error) {
+      entry.end = {
+        error: { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) },
+      };
+    }
+    delete entry.children;
+    delete entry.loop;
+  }
+  return resultOf(entry);
+}
+
+/** A failure is rebuilt from its name and message even the first time, so that a rollover changes nothing. */
+function resultOf<T>({ end, label }: JournalEntry): T {
+  if (!end?.error) return frozen(end?.value as T, label);
+  const { name, message } = end.error;
+  throw name === 'UnusableReplies'
+    ? new UnusableReplies(message)
+    : Object.assign(new Error(message), { name });
+}
+
+const checked = new WeakSet<object>();
+
+/** Refuses what JSON would change, and freezes the rest: a later change would be lost at a rollover. */
+function frozen<T>(value: T, path: string): T {
+  if (typeof value === 'object' && value !== null) {
+    if (checked.has(value)) return value;
+    // Payloads are parsed outside the sandbox, so their prototype is another realm's.
+    const plain = Array.isArray(value)
+      ? !value.includes(undefined)
+      : Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null;
+    if (!plain) throw notJson(path);
+    for (const child of Object.values(value)) frozen(child, path);
+    checked.add(Object.freeze(value));
+  } else if (
+    typeof value === 'number' ? !Number.isFinite(value) : /function|bigint|symbol/.test(typeof value)
+  ) {
+    throw notJson(path);
+  }
+  return value;
+}
+
+function notJson(path: string): TypeError {
+  return new TypeError(`"${path}" holds a value that is not plain JSON, which would not survive a rollover`);
+}

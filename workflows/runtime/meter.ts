@@ -1,0 +1,124 @@
+import type { Budget } from '../../src/core/budget.js';
+import type { RunState } from '../../src/core/checkpoint.js';
+import { milliseconds } from '../../src/core/duration.js';
+import type { ModelInfo } from '../../src/core/model.js';
+import { addUsage, type Usage } from '../../src/core/usage.js';
+import type { Gate } from './gate.js';
+
+/** Under a budget of tokens or dollars every reply needs a cap, or one reply could overspend it. */
+const USUAL_REPLY_CAP = 8192;
+const SHORTEST_REPLY = 32;
+/** One workflow task must carry every prompt that it schedules, in a message of at most 4 MB. */
+const BYTES_IN_FLIGHT = 2_500_000;
+
+/** The most that a model call in flight can spend. */
+export interface Reservation {
+  maxTokens?: number;
+  tokens: number;
+  usd: number;
+  bytes: number;
+}
+
+/** Keeps the one budget of a run. Calls in flight count at their worst, so parallel ones cannot overspend. */
+export class Meter {
+  /** The run has met its budget, and is to stop rather than pause. */
+  spent = false;
+  private readonly reserved = new Set<Reservation>();
+  private runningSince: number | undefined;
+
+  constructor(
+    private readonly state: RunState,
+    private readonly gate: Gate,
+  ) {}
+
+  get budget(): Budget {
+    return { ...this.state.setup?.budget, ...this.state.raised };
+  }
+
+  get metered(): boolean {
+    const { modelCalls, tokens, usd } = this.budget;
+    return (modelCalls ?? tokens ?? usd) !== undefined;
+  }
+
+  /** Time counts only while the run is running. */
+  clock(running: boolean): void {
+    this.state.elapsedMs = this.elapsedMs;
+    this.runningSince = running ? Date.now() : undefined;
+  }
+
+  private get elapsedMs(): number {
+    return this.state.elapsedMs + Date.now() - (this.runningSince ?? Date.now());
+  }
+
+  /** Waits until a step may begin. */
+  async admit(): Promise<void> {
+    for (;;) {
+      await this.gate.until(() => this.gate.open);
+      const { time } = this.budget;
+      if (time === undefined || this.elapsedMs < milliseconds(time)) return;
+      this.limitReached('time');
+    }
+  }
+
+  /** Undefined where the call must wait and ask again: for calls in flight, or for `resume`. */
+  reserve(
+    prompt: { tokens: number; bytes: number },
+    model: ModelInfo,
+    wanted?: number,
+  ): Reservation | undefined {
+    const { modelCalls = Infinity, tokens = Infinity, usd = Infinity } = this.budget;
+    const { usage } = this.state;
+    const held = (key: keyof Reservation): number =>
+      [...this.reserved].reduce((sum, one) => sum + one[key]!, 0);
+    const price = model.price ?? { input: 0, output: 0 };
+    const promptUsd = (prompt.tokens * price.input) / 1e6;
+    const usdLeft = usd - (usage.usd ?? 0) - held('usd') - promptUsd;
+    // How many tokens of reply each limit still allows.
+    const room = {
+      modelCalls: usage.modelCalls + this.reserved.size < modelCalls ? Infinity : 0,
+      tokens: tokens - usage.inputTokens - usage.outputTokens - held('tokens') - prompt.tokens,
+      usd:
+        usdLeft < 0 || (usd < Infinity && !model.price)
+          ? 0
+          : price.output
+            ? (usdLeft * 1e6) / price.output
+            : Infinity,
+    };
+    const tightest = Math.floor(Math.min(...Object.values(room)));
+    const usual = wanted ?? model.maxTokens ?? Math.min(USUAL_REPLY_CAP, Math.floor(model.contextTokens / 4));
+    if (this.reserved.size > 0 && (tightest < usual || held('bytes') + prompt.bytes > BYTES_IN_FLIGHT))
+      return undefined;
+    const short = (['modelCalls', 'tokens', 'usd'] as const).find(
+      (key) => room[key] < Math.min(SHORTEST_REPLY, usual),
+    );
+    if (short) {
+      this.limitReached(short);
+      return undefined;
+    }
+    const reply = Math.min(usual, tightest);
+    const reservation = {
+      maxTokens: Math.min(tokens, usd) < Infinity ? reply : wanted,
+      tokens: prompt.tokens + reply,
+      usd: promptUsd + (reply * price.output) / 1e6,
+      bytes: prompt.bytes,
+    };
+    this.reserved.add(reservation);
+    return reservation;
+  }
+
+  /** Resolves when a refused reservation is worth another try. */
+  async changed(): Promise<void> {
+    const before = [...this.reserved];
+    await this.gate.until(() => before.length === 0 || before.some((one) => !this.reserved.has(one)));
+  }
+
+  charge(usage: Usage, reservation?: Reservation): void {
+    this.state.usage = addUsage(this.state.usage, usage);
+    if (reservation) this.reserved.delete(reservation);
+  }
+
+  private limitReached(limit: keyof Budget): void {
+    if (this.budget.onLimit === 'stop') this.spent = this.gate.shut = true;
+    else this.state.paused = `budget reached: ${limit}=${this.budget[limit]}`;
+  }
+}

@@ -1,0 +1,123 @@
+import type { ActivityFailure } from '@temporalio/workflow';
+import type { ModelRequest, Role } from '../../src/core/model.js';
+import { MAX_ATTEMPTS, type ModelResult, progressOf } from '../../src/core/steps.js';
+import { modelUsage } from '../../src/core/usage.js';
+import { sizeOf } from './prompts.js';
+import { faultOf, type Run } from './run.js';
+
+/** How long the fallback keeps the work before the main model is tried again. */
+const FALLBACK_MS = 300_000;
+
+export interface PlannedCall<T> {
+  path: string;
+  request: ModelRequest;
+  /** Not `then`, which would make this a promise. */
+  conclude(result: ModelResult): T;
+}
+
+/**
+ * One model step, through pause, budget, fallback and outages. The call is planned only once the gate
+ * is open, and again after each wait, so that it holds the latest steering and fits the model that takes it.
+ */
+export async function callModel<T>(
+  run: Run,
+  place: { path: string; role: Role },
+  plan: (role: Role) => PlannedCall<T> | { impossible: string },
+): Promise<T> {
+  const { gate, meter, state } = run;
+  if (run.recorded.any) {
+    const planned = plan(place.role);
+    const recorded = run.recorded.take<ModelResult>('path' in planned ? planned.path : place.path);
+    if (recorded && 'path' in planned) {
+      meter.charge(learnFrom(run, place.role, sizeOf(planned.request).tokens, recorded));
+      return planned.conclude(recorded);
+    }
+  }
+
+  for (let outages = 0, losses = 0; ;) {
+    await meter.admit();
+    const role = Date.now() < (state.fallbackUntil ?? 0) ? 'fallback' : place.role;
+    const planned = plan(role);
+    if ('impossible' in planned) {
+      await run.hold(place.path, { type: 'blocked', message: planned.impossible }, 0);
+      await refreshModels(run, place.path);
+      continue;
+    }
+
+    const { messages, tools, maxTokens, ...settings } = planned.request;
+    const size = sizeOf(planned.request);
+    const tokens = Math.ceil(size.tokens * (state.learned[role]?.density ?? 1));
+    const reservation = meter.reserve({ ...size, tokens }, run.model(role), maxTokens);
+    if (!reservation) {
+      await meter.changed();
+      continue;
+    }
+
+    const { path } = planned;
+    const step = run.numberStep(path);
+    let result: ModelResult;
+    try {
+      result = await run.prompts.send(step, { messages, tools }, (delta) =>
+        gate.activity(
+          'callModel',
+          {
+            step,
+            path,
+            role,
+            ...delta,
+            ...settings,
+            ...run.choice,
+            maxTokens: reservation.maxTokens,
+            estimatedTokens: size.tokens,
+            metered: meter.metered || undefined,
+          },
+          role === 'fallback' ? `${path} (fallback)` : path,
+        ),
+      );
+    } catch (error) {
+      let fault = faultOf(error);
+      const { failedAttempts } = progressOf((error as ActivityFailure).cause);
+      meter.charge(modelUsage(undefined, failedAttempts, size.tokens, run.model(role).price), reservation);
+      if (fault.type === 'lost') {
+        if (++losses % MAX_ATTEMPTS > 0) continue;
+        fault = { ...fault, type: 'outage' };
+      }
+      const fallBack = fault.type === 'outage' && role !== 'fallback' && run.setup.models.fallback;
+      state.fallbackUntil = fallBack ? Date.now() + FALLBACK_MS : undefined;
+      if (fallBack) continue;
+      await run.hold(place.path, fault, outages++);
+      if (fault.type === 'blocked') await refreshModels(run, place.path);
+      continue;
+    }
+    meter.charge(learnFrom(run, role, size.tokens, result), reservation);
+    run.blocks.delete(place.path);
+    run.endStep(path);
+    return planned.conclude(result);
+  }
+}
+
+async function refreshModels(run: Run, path: string): Promise<void> {
+  const models = await run.describeModels(path);
+  run.state.setup = { ...run.setup, models };
+  run.state.learned = {};
+}
+
+/** Notes what a result shows of the model's window and tokenizer, and returns what it cost. */
+function learnFrom(
+  run: Run,
+  role: Role,
+  estimate: number,
+  result: ModelResult,
+): ReturnType<typeof modelUsage> {
+  const learned = (run.state.learned[role] ??= {});
+  if ('overflow' in result) {
+    // Below what was just refused whatever the server says, so that the same prompt is never sent again.
+    const refused = Math.floor(estimate * (learned.density ?? 1));
+    const { limit = Infinity } = result.overflow;
+    learned.window = Math.min(limit, limit < refused ? limit : Math.floor(refused * 0.9));
+  } else if (!result.usage.estimated && estimate > 200) {
+    learned.density = Math.min(3, Math.max(1, result.usage.inputTokens / estimate));
+  }
+  const reply = 'overflow' in result ? undefined : result.usage;
+  return modelUsage(reply, result.failedAttempts, estimate, run.model(role).price);
+}

@@ -1,0 +1,88 @@
+import { defineQuery, setHandler } from '@temporalio/workflow';
+import type { RunState } from '../../src/core/checkpoint.js';
+import type { Message } from '../../src/core/messages.js';
+import { type ModelStep, PROMPT_PAGE, PROMPT_QUERY, type Reference } from '../../src/core/steps.js';
+import { digest, utf8Length } from '../../src/core/text.js';
+import { messageTokens, promptTokens } from '../../src/core/tokens.js';
+import type { ToolSpec } from '../../src/core/tools.js';
+
+const REMEMBERED_PROMPTS = 48;
+
+export interface Size {
+  tokens: number;
+  bytes: number;
+}
+
+export interface Prompt {
+  messages: readonly Message[];
+  tools?: readonly ToolSpec[];
+}
+
+const measured = new WeakMap<object, Size & { digest: string }>();
+
+/** A long run weighs the same messages at every turn, so each is read once. */
+function measure(part: Message | readonly ToolSpec[]): Size & { digest: string } {
+  let known = measured.get(part);
+  if (!known) {
+    const json = JSON.stringify(part);
+    const tokens = 'role' in part ? messageTokens(part) : promptTokens([], part);
+    known = { tokens, bytes: utf8Length(json), digest: digest(json) };
+    measured.set(part, known);
+  }
+  return known;
+}
+
+export function sizeOf({ messages, tools }: Prompt): Size {
+  const size = { tokens: 0, bytes: 0 };
+  for (const part of tools ? [...messages, tools] : messages) {
+    const { tokens, bytes } = measure(part);
+    size.tokens += tokens;
+    size.bytes += bytes;
+  }
+  return size;
+}
+
+type Delta = Pick<ModelStep, 'earlier' | 'messages' | 'digest' | 'tools'>;
+
+/** Puts into history only what an earlier prompt lacks, and serves the whole to a worker that asks. */
+export class Prompts {
+  private readonly inFlight = new Map<number, Prompt>();
+
+  constructor(private readonly state: RunState) {
+    setHandler(
+      defineQuery<string | null, [step: number, offset: number]>(PROMPT_QUERY),
+      (step, offset) => {
+        const prompt = this.inFlight.get(step);
+        return prompt ? JSON.stringify(prompt).slice(offset, offset + PROMPT_PAGE) : null;
+      },
+      { description: 'For workers: a page of the prompt of a model step in flight' },
+    );
+  }
+
+  async send<T>(step: number, prompt: Prompt, call: (delta: Delta) => Promise<T>): Promise<T> {
+    const sent = new Map(this.state.sent.map((reference) => [reference.digest, reference]));
+    let chain = '';
+    const prefixes = prompt.messages.map((message) => (chain = digest(chain + measure(message).digest)));
+    const count = prefixes.findLastIndex((prefix) => sent.has(prefix)) + 1;
+    const toolsDigest = prompt.tools && measure(prompt.tools).digest;
+
+    this.inFlight.set(step, prompt);
+    try {
+      const result = await call({
+        earlier: count > 0 ? { ...sent.get(prefixes[count - 1]!)!, count } : undefined,
+        messages: prompt.messages.slice(count),
+        digest: chain,
+        tools: (toolsDigest && sent.get(toolsDigest)) || prompt.tools?.slice(),
+      });
+      // Only a step that has its result is referred to: until then a retry may change its prompt.
+      const reusable = new Set([toolsDigest, prefixes[0], chain].filter((one) => one !== undefined));
+      const renewed = [...reusable].map((one): Reference => sent.get(one) ?? { step, digest: one });
+      this.state.sent = [...this.state.sent.filter((old) => !reusable.has(old.digest)), ...renewed].slice(
+        -REMEMBERED_PROMPTS,
+      );
+      return result;
+    } finally {
+      this.inFlight.delete(step);
+    }
+  }
+}

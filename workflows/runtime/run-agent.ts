@@ -1,0 +1,217 @@
+import { z } from 'zod';
+import type { Verdict } from '../../src/core/checks.js';
+import { explain } from '../../src/core/errors.js';
+import { asText, isRecord, type Json, type JsonObject, parseJson } from '../../src/core/json.js';
+import { type Message, type ToolCall, transcript } from '../../src/core/messages.js';
+import { taskOf } from '../../src/core/run-input.js';
+import type { Outcome } from '../../src/core/run.js';
+import type { ToolInfo, ToolOutcome } from '../../src/core/steps.js';
+import { clip, oneLine } from '../../src/core/text.js';
+import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
+import type { Blanks, Phrase } from '../../src/core/wording.js';
+import { type Agent, type AskOptions, ifUsable, type Reply, type Round } from '../agent.js';
+import { withSchema } from '../text/prompt-parts.js';
+import { escalate } from './aids.js';
+import { ask } from './ask.js';
+import { checkDraft } from './checks.js';
+import type { Scope } from './journal.js';
+import type { Run } from './run.js';
+import { callTool } from './tool-call.js';
+
+const BACKGROUND_CONVERSATION = 4000;
+
+/** Whom an agent speaks as: the run's agent, or a skill. */
+export interface Persona {
+  system: string;
+  skill?: string;
+  /** The loop in which a skill runs. */
+  skillLoop(agent: Agent, messages: Message[]): Promise<Outcome>;
+}
+
+/** The `Agent` of one scope. */
+export class RunAgent implements Agent {
+  constructor(
+    private readonly run: Run,
+    private readonly scope: Scope,
+    private readonly persona: Persona,
+  ) {}
+
+  get task(): string {
+    return taskOf(this.run.state.input);
+  }
+
+  get tools(): ToolSpec[] {
+    return this.callable
+      .filter(({ name, hidden }) => hidden !== 'router' || this.run.state.found.includes(name))
+      .map(({ name, description, input }) => ({ name, description, input }));
+  }
+
+  get hasChecks(): boolean {
+    return this.run.setup.checks.length > 0;
+  }
+
+  get version(): number {
+    return this.run.setup.version;
+  }
+
+  say(phrase: Phrase, blanks?: Blanks): string {
+    return this.run.say(phrase, blanks);
+  }
+
+  prompt({ guide, request }: { guide?: string; request?: string } = {}): Message[] {
+    const given = this.run.state.input.messages?.slice(0, -1) ?? [];
+    const earlier = given.filter(({ role }) => role !== 'system');
+    const system = (...parts: (string | false | undefined)[]): Message => ({
+      role: 'system',
+      content: [this.persona.system, ...given.map((one) => one.role === 'system' && one.content), ...parts]
+        .filter(Boolean)
+        .join('\n\n'),
+    });
+    if (request === undefined) {
+      const { output } = this.run.setup;
+      const shape = output && this.say('output', { schema: JSON.stringify(output) });
+      return [system(guide, shape), ...earlier, { role: 'user', content: this.task, pinned: 'task' }];
+    }
+    const conversation = clip(transcript(earlier), BACKGROUND_CONVERSATION);
+    return [
+      system(
+        this.say('overallTask', { task: this.task }),
+        conversation && this.say('conversation', { conversation }),
+        guide,
+      ),
+      { role: 'user', content: request, pinned: 'request' },
+    ];
+  }
+
+  ask(label: string, messages: readonly Message[], options: AskOptions = {}): Promise<Reply> {
+    return this.scope.run(label, (scope) => ask(this.run, scope, messages, options));
+  }
+
+  async extract<T>(
+    label: string,
+    messages: readonly Message[],
+    shape: z.ZodType<T>,
+    options: AskOptions = {},
+  ): Promise<T> {
+    const { $schema: _draft, ...schema } = z.toJSONSchema(shape, { io: 'input' });
+    const objection = ({ json }: Reply): string | undefined => {
+      const { error } = shape.safeParse(json);
+      return error && explain(error);
+    };
+    const json = await this.scope.run(label, async (scope) => {
+      const reply = await ask(this.run, scope, withSchema(this, messages, schema), {
+        ...options,
+        schema,
+        objection,
+      });
+      return reply.json;
+    });
+    return shape.parse(json);
+  }
+
+  /** Neighbouring reads run side by side; anything else runs alone, in the order asked. */
+  async call(calls: readonly (ToolCall | { name: string; arguments: JsonObject })[]): Promise<ToolResult[]> {
+    const tasks = calls.map((call) => {
+      const { name, arguments: given } = 'function' in call ? call.function : call;
+      const args = typeof given === 'string' ? parseJson(given) : given;
+      const tool = this.callable.find((one) => one.name === name);
+      const body = (scope: Scope): Promise<ToolResult> =>
+        this.callOne(scope, name, isRecord(args) ? args : {}, tool);
+      return { label: oneLine(name, 64), reads: tool?.effect === 'read', body };
+    });
+    const results: ToolResult[] = [];
+    while (tasks.length > 0) {
+      const reads = tasks.findIndex((task) => !task.reads);
+      results.push(...(await this.scope.all(tasks.splice(0, reads < 0 ? tasks.length : reads || 1))));
+    }
+    return results;
+  }
+
+  check(draft: Json): Promise<Verdict> {
+    return this.scope.run('check', (scope) => checkDraft(this.run, scope, this.within(scope), draft));
+  }
+
+  note(kind: string, data: unknown, headline?: string): Promise<void> {
+    return this.scope.run(`note ${kind}`, async ({ path }) => {
+      await this.run.gate.bookkeep('note', { path, kind, data: data as Json }, path);
+      if (headline !== undefined) this.run.state.headline = clip(headline, 4000);
+    });
+  }
+
+  keep(answer: string): Promise<void> {
+    return this.scope.remember('keep', async () => void (this.run.state.kept = answer));
+  }
+
+  phase<T>(label: string, body: (agent: Agent) => Promise<T>): Promise<T> {
+    return this.scope.run(label, (scope) => body(this.within(scope)));
+  }
+
+  map<Item, T>(
+    label: string,
+    items: readonly Item[],
+    body: (agent: Agent, item: Item, index: number) => Promise<T>,
+  ): Promise<T[]> {
+    return this.scope.all(
+      items.map((item, index) => ({
+        label: `${label} ${index + 1}`,
+        body: (scope) => body(this.within(scope), item, index),
+      })),
+    );
+  }
+
+  loop<State, Result>(
+    label: string,
+    first: State,
+    body: (agent: Agent, state: State, round: number) => Promise<Round<State, Result>>,
+  ): Promise<Result> {
+    return this.scope.loop(label || 'round', first, (scope, state, round) =>
+      body(this.within(scope), state, round),
+    );
+  }
+
+  private within(scope: Scope, persona: Persona = this.persona): RunAgent {
+    return new RunAgent(this.run, scope, persona);
+  }
+
+  /** A skill reads its own files, and calls no other skill. */
+  private get callable(): ToolInfo[] {
+    return this.run.setup.tools.filter((tool) =>
+      this.persona.skill ? !tool.skill : tool.hidden !== 'skill',
+    );
+  }
+
+  private async callOne(
+    scope: Scope,
+    name: string,
+    args: JsonObject,
+    tool: ToolInfo | undefined,
+  ): Promise<ToolResult> {
+    const { status, content } = await scope.remember('call', (inner) =>
+      callTool(this.run, inner, {
+        name,
+        arguments: args,
+        tool,
+        within: this.persona.skill,
+        runSkill: (skillScope, instructions, approved) =>
+          this.runSkill(skillScope, tool!.skill!, instructions, approved),
+      }),
+    );
+    const hint = status === 'error' && (await escalate(this.run, scope.path, this.within(scope)));
+    return { status, content: hint ? `${content}\n${this.say('escalationHint', { hint })}` : content };
+  }
+
+  private async runSkill(
+    scope: Scope,
+    skill: string,
+    instructions: string,
+    args: JsonObject,
+  ): Promise<ToolOutcome> {
+    const system = [instructions, this.say('skillFiles'), this.persona.system].join('\n\n');
+    const agent = this.within(scope, { ...this.persona, system, skill });
+    const request = [args.task, args.context].flatMap((part) => (part ? [asText(part)] : [])).join('\n\n');
+    const outcome = await ifUsable(this.persona.skillLoop(agent, agent.prompt({ request })));
+    if (outcome?.stopReason === 'answered') return { status: 'ok', content: outcome.answer };
+    const content = `The skill did not finish (${outcome?.stopReason ?? 'unusable_replies'}). ${outcome?.answer ?? ''}`;
+    return { status: 'error', content: content.trim() };
+  }
+}

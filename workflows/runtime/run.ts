@@ -1,0 +1,104 @@
+import { ActivityFailure, ApplicationFailure } from '@temporalio/workflow';
+import type { RunState } from '../../src/core/checkpoint.js';
+import type { ModelInfo, Role } from '../../src/core/model.js';
+import { type FaultType, type ModelChoice, progressOf, type Setup } from '../../src/core/steps.js';
+import { oneLine } from '../../src/core/text.js';
+import { type Blanks, fill, type Phrase, WORDING } from '../../src/core/wording.js';
+import { Gate } from './gate.js';
+import { Meter } from './meter.js';
+import { Prompts } from './prompts.js';
+import { Recorded } from './recorded.js';
+
+const FIRST_BACKOFF_MS = 5000;
+const LONGEST_BACKOFF_MS = 180_000;
+
+export interface Fault {
+  type: FaultType;
+  message: string;
+  retryAfterMs?: number;
+}
+
+/** One execution of a run: its state, and the parts that act on it. */
+export class Run {
+  readonly gate: Gate;
+  readonly meter: Meter;
+  readonly prompts: Prompts;
+  readonly recorded: Recorded;
+  /** Why steps cannot go on, by path. `resume` clears it. */
+  readonly blocks = new Map<string, Fault>();
+
+  constructor(
+    readonly strategy: string,
+    readonly state: RunState,
+  ) {
+    this.gate = new Gate(state);
+    this.meter = new Meter(state, this.gate);
+    this.prompts = new Prompts(state);
+    this.recorded = new Recorded(state, this.gate);
+  }
+
+  get setup(): Setup {
+    if (!this.state.setup) throw new Error('The run is not prepared yet');
+    return this.state.setup;
+  }
+
+  get choice(): ModelChoice {
+    return { model: this.state.input.model, tenant: this.state.input.tenant };
+  }
+
+  model(role: Role): ModelInfo {
+    return this.setup.models[role] ?? this.setup.models.main;
+  }
+
+  say(phrase: Phrase, blanks?: Blanks): string {
+    return fill(this.setup.wording[phrase] ?? WORDING[phrase], blanks);
+  }
+
+  /** A step keeps its number through retries, waits and rollovers, until `endStep`. */
+  numberStep(path: string): number {
+    if (!Object.hasOwn(this.state.unfinished, path)) this.state.unfinished[path] = ++this.state.steps;
+    return this.state.unfinished[path]!;
+  }
+
+  endStep(path: string): void {
+    delete this.state.unfinished[path];
+  }
+
+  /** Blocks until `resume`, or in an outage until it is time to try again. */
+  async hold(path: string, fault: Fault, tries: number): Promise<void> {
+    this.blocks.set(path, fault);
+    const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** tries, LONGEST_BACKOFF_MS);
+    const timeout = fault.type === 'outage' ? Math.max(backoff, fault.retryAfterMs ?? 0) : undefined;
+    await this.gate.until(() => !this.blocks.has(path), timeout);
+  }
+
+  /** Does work that needs the model's endpoint, blocking for as long as it fails. */
+  async insist<T>(label: string, work: () => Promise<T>): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      await this.gate.until(() => this.gate.open);
+      try {
+        const result = await work();
+        this.blocks.delete(label);
+        return result;
+      } catch (error) {
+        await this.hold(label, faultOf(error), tries);
+      }
+    }
+  }
+
+  /** The agent file may have changed while the run was blocked, and a fork may name another model. */
+  describeModels(path: string): Promise<Setup['models']> {
+    return this.insist(path, () => this.gate.activity('describeModels', this.choice, 'describe models'));
+  }
+}
+
+/** How to wait for a failed activity. Throws what no wait can mend. */
+export function faultOf(error: unknown): Fault {
+  if (!(error instanceof ActivityFailure)) throw error;
+  const { cause } = error;
+  const message = oneLine(cause?.message ?? error.message, 1000);
+  if (!(cause instanceof ApplicationFailure)) return { type: 'outage', message };
+  if (cause.type === 'invalid') throw cause;
+  const type = cause.type === 'outage' || cause.type === 'lost' ? cause.type : 'blocked';
+  return { type, message, retryAfterMs: progressOf(cause).retryAfterMs };
+}

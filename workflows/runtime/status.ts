@@ -1,0 +1,99 @@
+import { condition, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
+import { taskOf } from '../../src/core/run-input.js';
+import type { Standing, Status } from '../../src/core/run.js';
+import { clip, oneLine } from '../../src/core/text.js';
+import type { Run } from './run.js';
+
+/** Each update of search attributes costs an event, so spend is reported this often at most. */
+const SPEND_INTERVAL_MS = 10_000;
+
+function standingOf({ state, blocks }: Run): Standing {
+  const pending =
+    state.pending.length > 0 ? state.pending.map(({ step, kind }) => ({ step, kind })) : undefined;
+  if (state.paused !== undefined) return { status: 'paused', reason: state.paused, pending };
+  const faults = [...blocks.values()];
+  const fault = faults.find(({ type }) => type !== 'outage') ?? (pending ? undefined : faults[0]);
+  if (fault)
+    return {
+      status: 'blocked',
+      reason: fault.message,
+      retrying: fault.type === 'outage' || undefined,
+      pending,
+    };
+  return { status: pending ? 'waiting' : 'running', pending };
+}
+
+/** Tells the world how a run stands: in its memo, its search attributes and its details in the UI. */
+export class StatusBoard {
+  private published: string;
+  private indexed: { status: Status; at: number; modelCalls: number } | undefined;
+  private shown = '';
+
+  constructor(
+    private readonly run: Run,
+    memo: unknown,
+  ) {
+    this.published = JSON.stringify(memo ?? { status: 'running' });
+  }
+
+  /** Runs for as long as the workflow does. */
+  async follow(): Promise<void> {
+    for (;;) {
+      this.update();
+      await condition(() => this.fingerprint() !== this.shown);
+    }
+  }
+
+  update(): void {
+    const standing = standingOf(this.run);
+    const { state, meter } = this.run;
+    meter.clock(standing.status === 'running');
+    if (JSON.stringify(standing) !== this.published) upsertMemo({ state: standing });
+    this.published = JSON.stringify(standing);
+    this.shown = this.fingerprint();
+    const { indexed } = this;
+    const stale =
+      indexed &&
+      indexed.modelCalls !== state.usage.modelCalls &&
+      Date.now() - indexed.at >= SPEND_INTERVAL_MS;
+    if (stale || indexed?.status !== standing.status) this.index(standing.status);
+    setCurrentDetails(this.details(standing));
+  }
+
+  index(status: Status): void {
+    const { setup, usage } = this.run.state;
+    if (!setup?.searchAttributes) return;
+    this.indexed = { status, at: Date.now(), modelCalls: usage.modelCalls };
+    upsertSearchAttributes([
+      { key: { name: 'PerdureAgent', type: 'KEYWORD' }, value: setup.agent },
+      { key: { name: 'PerdureStrategy', type: 'KEYWORD' }, value: this.run.strategy },
+      { key: { name: 'PerdureStatus', type: 'KEYWORD' }, value: status },
+      { key: { name: 'PerdureTokens', type: 'INT' }, value: usage.inputTokens + usage.outputTokens },
+      ...(usage.usd === null
+        ? []
+        : [{ key: { name: 'PerdureUsd', type: 'DOUBLE' as const }, value: usage.usd }]),
+    ]);
+  }
+
+  private fingerprint(): string {
+    const { setup, headline, usage } = this.run.state;
+    return JSON.stringify([standingOf(this.run), setup !== undefined, headline, usage.modelCalls]);
+  }
+
+  /** Markdown. Indenting makes a code block, in which users' and models' text stays text. */
+  private details({ status, reason }: Standing): string {
+    const { input, headline, pending, usage } = this.run.state;
+    const section = (title: string, text: string | undefined): string[] =>
+      text ? [`**${title}**`, text.replace(/^/gm, '    ')] : [];
+    const calls = pending.map(
+      (one) => `step ${one.step}, ${one.kind}: ${one.tool} ${clip(JSON.stringify(one.arguments), 1000)}`,
+    );
+    return [
+      ...section('Task', oneLine(taskOf(input), 500)),
+      ...section(status, reason),
+      ...section('Needs a person', calls.join('\n')),
+      ...section('Progress', headline),
+      `${usage.modelCalls} model calls, ${usage.inputTokens + usage.outputTokens} tokens`,
+    ].join('\n\n');
+  }
+}

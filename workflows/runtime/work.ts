@@ -1,0 +1,74 @@
+import { z } from 'zod';
+import { parseInput } from '../../src/core/errors.js';
+import { type JsonObject, parseJson } from '../../src/core/json.js';
+import type { Message } from '../../src/core/messages.js';
+import { isSuccess, type Outcome, STOP_REASONS } from '../../src/core/run.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { withSchema } from '../text/prompt-parts.js';
+import { planFirst } from './aids.js';
+import { runCheck } from './checks.js';
+import { Scope } from './journal.js';
+import { type Persona, RunAgent } from './run-agent.js';
+import type { Run } from './run.js';
+
+export interface Strategy<Options = Record<string, never>> {
+  /** Validates the run's options and fills in their defaults. */
+  options?: z.ZodType<Options>;
+  run(agent: Agent, options: Options): Promise<Outcome>;
+  /** Whether the plan-first aid suits this strategy. */
+  planFirst?: boolean;
+  /** The loop in which skills run: the tool loop unless said. */
+  skillLoop?(this: void, agent: Agent, messages: Message[]): Promise<Outcome>;
+}
+
+const outcomeSchema = z.looseObject({ answer: z.string(), stopReason: z.enum(STOP_REASONS) });
+
+/** A run from its first activity to its answer. */
+export async function work<Options>(
+  run: Run,
+  strategy: Strategy<Options> & Pick<Persona, 'skillLoop'>,
+): Promise<Outcome> {
+  const { state } = run;
+  if (!state.setup) {
+    const start = { strategy: run.strategy, input: state.input };
+    state.setup = await run.insist('prepare', () => run.gate.activity('prepare', start, 'prepare'));
+  }
+  const options = parseInput(
+    strategy.options ?? z.strictObject({}),
+    run.setup.options,
+    `Bad options for ${run.strategy}`,
+  );
+  if (state.fork) await run.recorded.load(await run.describeModels('prepare'));
+
+  const scope = new Scope(state.journal);
+  const persona = { system: run.setup.system, skillLoop: strategy.skillLoop };
+  const advice =
+    strategy.planFirst && run.setup.aids.planFirst && (await planFirst(new RunAgent(run, scope, persona)));
+  const agent = new RunAgent(
+    run,
+    scope,
+    advice ? { ...persona, system: `${persona.system}\n\n${advice}` } : persona,
+  );
+
+  const outcome = await ifUsable(strategy.run(agent, options as Options));
+  if (!outcome) return { answer: state.kept ?? '', stopReason: 'unusable_replies' };
+  parseInput(outcomeSchema, outcome, `The strategy ${run.strategy} must return { answer, stopReason }`);
+  return run.setup.output && isSuccess(outcome.stopReason) ? withOutput(run, scope, agent, outcome) : outcome;
+}
+
+/** Takes the answer as it is where it fits the output schema, and else has the model reshape it. */
+async function withOutput(run: Run, scope: Scope, agent: Agent, outcome: Outcome): Promise<Outcome> {
+  const schema = run.setup.output as JsonObject;
+  await agent.keep(outcome.answer);
+  const given = outcome.output ?? parseJson(outcome.answer.replace(/^\s*```\w*\n|```\s*$/g, ''));
+  if (given !== undefined) {
+    const failures = await scope.run('check output', ({ path }) =>
+      runCheck(run, path, { schema, draft: given }),
+    );
+    if (failures.length === 0) return { ...outcome, answer: JSON.stringify(given), output: given };
+  }
+  const prompt = agent.prompt({ request: agent.say('toOutput', { answer: outcome.answer }) });
+  const reply = await ifUsable(agent.ask('output', withSchema(agent, prompt, schema), { schema }));
+  if (!reply) return { ...outcome, output: undefined, stopReason: 'unusable_replies' };
+  return { ...outcome, answer: JSON.stringify(reply.json), output: reply.json };
+}

@@ -1,0 +1,136 @@
+import {
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  isCancellation,
+  log,
+  makeContinueAsNewFunc,
+  scheduleActivity,
+  workflowInfo,
+} from '@temporalio/workflow';
+import {
+  type Checkpoint,
+  checkpointIn,
+  initialState,
+  pack,
+  type RunState,
+  unpack,
+} from '../../src/core/checkpoint.js';
+import { messageOf } from '../../src/core/errors.js';
+import { parseRunInput, type RunInput, taskOf } from '../../src/core/run-input.js';
+import { type Outcome, type RunResult, WORKFLOW_TASK_TIMEOUT_MS } from '../../src/core/run.js';
+import type { Ending } from '../../src/core/steps.js';
+import { strategyOf } from '../../src/core/strategies.js';
+import { clip, utf8Length } from '../../src/core/text.js';
+import { useTools } from '../strategies/tool-loop.js';
+import { listen } from './control.js';
+import { PAYLOAD_LIMIT, RETRIED } from './gate.js';
+import { Run } from './run.js';
+import { StatusBoard } from './status.js';
+import { type Strategy, work } from './work.js';
+
+/** Temporal terminates a workflow at 51,200 events or 50 MB. */
+const LAST_EVENT = 45_000;
+const LAST_BYTE = 42_000_000;
+
+export type AgentWorkflow = (input: RunInput) => Promise<RunResult>;
+
+/** Makes a strategy a workflow, with pause, budgets, rollover and audit. Export it under its workflow type. */
+export function defineStrategy<Options = Record<string, never>>(strategy: Strategy<Options>): AgentWorkflow {
+  return async (argument) => {
+    const { workflowType, memo } = workflowInfo();
+    const run = new Run(strategyOf(workflowType), stateFrom(argument));
+    const board = new StatusBoard(run, memo?.state);
+    listen(run);
+    // It ends only when the run is cancelled, which the race below reports.
+    board.follow().catch(() => {});
+
+    let ending: Pick<Ending, 'result' | 'failure'>;
+    let failure: unknown;
+    try {
+      const outcome = await Promise.race([
+        work(run, { skillLoop: useTools, ...strategy }),
+        interruption(run, board),
+      ]);
+      if ('format' in outcome) return await rollOver(outcome);
+      ending = { result: resultOf(run, outcome) };
+    } catch (error) {
+      if (error instanceof Error && error.name === 'ContinueAsNew') throw error;
+      const cancelled = isCancellation(error);
+      ending = { failure: { status: cancelled ? 'cancelled' : 'failed', reason: messageOf(error) } };
+      // Any other throw would fail only the workflow task, and the run would hang while it shows as running.
+      failure = cancelled
+        ? error
+        : ApplicationFailure.nonRetryable(clip(messageOf(error), 4000), 'RunFailed');
+    }
+    run.gate.shut = true;
+    await finish(run, ending);
+    board.index(ending.failure?.status ?? 'completed');
+    if (!ending.result) throw failure;
+    return ending.result;
+  };
+}
+
+function stateFrom(argument: unknown): RunState {
+  const { firstExecutionRunId } = workflowInfo();
+  const checkpoint = checkpointIn(argument);
+  // A checkpoint that this build cannot read fails only the task, and waits for a build that can.
+  if (checkpoint) return { ...unpack(checkpoint), key: firstExecutionRunId };
+  try {
+    return initialState(parseRunInput(argument), firstExecutionRunId);
+  } catch (error) {
+    throw ApplicationFailure.nonRetryable(messageOf(error), 'BadInput');
+  }
+}
+
+/** Resolves when the strategy is held at the gate for good: with a checkpoint, or at the end of the budget. */
+async function interruption({ gate, meter, state }: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
+  for (;;) {
+    await condition(() => gate.inFlight === 0 && (meter.spent || (gate.rolloverDue && !gate.shut)));
+    if (meter.spent) return { answer: state.kept ?? state.latest ?? '', stopReason: 'budget' };
+    board.update();
+    const checkpoint = pack(state);
+    const bytes = utf8Length(JSON.stringify(checkpoint));
+    if (bytes <= PAYLOAD_LIMIT) return checkpoint;
+    // Scopes fold as they finish, so a later checkpoint may fit.
+    const { historyLength, historySize } = workflowInfo();
+    if (historyLength > LAST_EVENT || historySize > LAST_BYTE) {
+      throw new Error(
+        `The strategy holds ${bytes} bytes of state, too much to continue as new; keep less in its loops`,
+      );
+    }
+    gate.rollOverNotBefore = historyLength + 50;
+  }
+}
+
+function rollOver(checkpoint: Checkpoint): Promise<never> {
+  const { memo } = workflowInfo();
+  return makeContinueAsNewFunc({ memo, workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS })({ checkpoint });
+}
+
+function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts }: Outcome): RunResult {
+  const result = { answer, output, stopReason, verdicts, usage: state.usage };
+  const bytes = utf8Length(JSON.stringify(result));
+  if (bytes > PAYLOAD_LIMIT / 1.5)
+    throw new Error(`The result is ${bytes} bytes, too large for Temporal; write it to a file`);
+  return result;
+}
+
+/** Tells memory and the record of the end. Their failure does not undo a run. */
+async function finish({ state, meter }: Run, ending: Pick<Ending, 'result' | 'failure'>): Promise<void> {
+  if (!state.setup?.finish) return;
+  meter.clock(false);
+  const { calls, tools } = state.experience;
+  const input: Ending = {
+    key: state.key,
+    task: clip(taskOf(state.input), 2000),
+    model: state.setup.models.main.name,
+    ...ending,
+    calls,
+    tools,
+    ms: state.elapsedMs,
+  };
+  await CancellationScope.nonCancellable(() =>
+    scheduleActivity('finish', [input], { ...RETRIED, summary: 'finish' }),
+  ).catch((error: Error) => log.warn(`The run's record was not written: ${messageOf(error.cause ?? error)}`));
+}

@@ -1,0 +1,33 @@
+import type { Outcome } from '../../src/core/run.js';
+import type { OptionsOf } from '../../src/core/strategies.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { finalAnswerOf, voteKey } from '../text/final-answer.js';
+
+const SAMPLING_TEMPERATURE = 0.7;
+
+/** Zero-shot chain of thought (Kojima et al. 2022); with more samples, a majority vote (Wang et al. 2022). */
+export async function chainOfThought(
+  agent: Agent,
+  { samples }: OptionsOf<'chain-of-thought'>,
+): Promise<Outcome> {
+  const prompt = agent.prompt({ guide: agent.say('chainOfThought') });
+  const reason = async (agent: Agent, temperature?: number): Promise<string> => {
+    const { text } = await agent.ask('think', prompt, { temperature });
+    return finalAnswerOf(text) || text;
+  };
+  if (samples === 1) return { answer: await reason(agent), stopReason: 'answered' };
+
+  const answers = await agent.map('sample', Array.from({ length: samples }), (agent) =>
+    ifUsable(reason(agent, SAMPLING_TEMPERATURE)),
+  );
+  const tally = new Map<string, { answer: string; votes: number }>();
+  for (const answer of answers.filter((one) => one !== undefined)) {
+    const candidate = tally.get(voteKey(answer)) ?? { answer, votes: 0 };
+    tally.set(voteKey(answer), { ...candidate, votes: candidate.votes + 1 });
+  }
+  const ranked = [...tally.values()].sort((a, b) => b.votes - a.votes);
+  await agent.note('votes', ranked);
+  return ranked[0]
+    ? { answer: ranked[0].answer, stopReason: 'answered' }
+    : { answer: '', stopReason: 'unusable_replies' };
+}

@@ -1,0 +1,105 @@
+import { z } from 'zod';
+import { user } from '../../src/core/messages.js';
+import type { Outcome } from '../../src/core/run.js';
+import type { OptionsOf } from '../../src/core/strategies.js';
+import { clip } from '../../src/core/text.js';
+import { RESULT_LIMIT } from '../../src/core/tools.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { listTools, numbered } from '../text/prompt-parts.js';
+import { useTools } from './tool-loop.js';
+
+type Options = OptionsOf<'plan-execute'>;
+
+interface Report {
+  step: string;
+  status: 'done' | 'failed';
+  result: string;
+}
+
+interface Progress {
+  reports: Report[];
+  remaining: string[];
+}
+
+/** Plan; run each step as a tool loop; replan the rest after a failure; synthesise. */
+export async function planExecute(agent: Agent, options: Options): Promise<Outcome> {
+  const { maxSteps, maxReplans } = options;
+  const planSchema = z.object({ steps: z.array(z.string().min(1)).min(1).max(maxSteps) });
+  const plan = async (agent: Agent, label: string, request: string): Promise<string[]> =>
+    (await agent.extract(label, agent.prompt({ request }), planSchema, { role: 'planner' })).steps;
+
+  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, tools: listTools(agent.tools) }));
+  const reports = await agent.loop<Progress, Report[]>(
+    'step',
+    { reports: [], remaining },
+    async (agent, progress) => {
+      await show(agent, progress);
+      const report = await execute(agent, progress, options);
+      const reports = [...progress.reports, report];
+      if (report.status === 'done') {
+        await agent.keep(report.result);
+        const remaining = progress.remaining.slice(1);
+        return remaining.length > 0 ? { next: { reports, remaining } } : { done: reports };
+      }
+      if (reports.filter(({ status }) => status === 'failed').length > maxReplans) return { done: reports };
+      const request = agent.say('replan', {
+        results: listResults(progress.reports),
+        step: report.step,
+        reason: report.result,
+        maxSteps,
+        tools: listTools(agent.tools),
+      });
+      return { next: { reports, remaining: await plan(agent, 'replan', request) } };
+    },
+  );
+  await show(agent, { reports, remaining: [] });
+
+  const { status, step } = reports.at(-1)!;
+  const prompt = agent.prompt({
+    guide: status === 'failed' ? agent.say('unfinishedPlan', { step }) : undefined,
+    request: agent.say('synthesise', { results: listResults(reports), task: clip(agent.task, 2000) }),
+  });
+  const { text } = await agent.ask('synthesise', prompt);
+  return { answer: text, stopReason: status === 'done' ? 'answered' : 'max_iterations' };
+}
+
+/** A step that meets a limit has failed, whatever the model would say of it. */
+async function execute(agent: Agent, { reports, remaining }: Progress, options: Options): Promise<Report> {
+  const step = remaining[0]!;
+  const done = reports.filter(({ status }) => status === 'done').map((report) => report.step);
+  const prompt = agent.prompt({
+    guide: agent.say('planContext', { plan: numbered([...done, ...remaining]) }),
+    request: agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
+      results: listResults(reports),
+      step,
+    }),
+  });
+  const attempt = await ifUsable(
+    useTools(agent, prompt, { maxIterations: options.maxStepIterations, maxRepeats: options.maxRepeats }),
+  );
+  if (attempt?.stopReason !== 'answered') {
+    const result = `It stopped with ${attempt?.stopReason ?? 'unusable_replies'}. ${attempt?.answer ?? ''}`;
+    return { step, status: 'failed', result: clip(result.trim(), RESULT_LIMIT) };
+  }
+  const question = [...attempt.history, user(agent.say('stepReport', { step }))];
+  const report = await ifUsable(
+    agent.extract('report', question, z.object({ status: z.enum(['done', 'failed']) })),
+  );
+  return { step, status: report?.status ?? 'failed', result: clip(attempt.answer, RESULT_LIMIT) };
+}
+
+function listResults(reports: readonly Report[]): string {
+  return numbered(
+    reports.map(
+      ({ step, status, result }) => `${step}\n${status === 'done' ? 'Result' : 'Failed'}: ${result}`,
+    ),
+  );
+}
+
+function show(agent: Agent, { reports, remaining }: Progress): Promise<void> {
+  const steps = [
+    ...reports.map(({ step, status }) => ({ step, status })),
+    ...remaining.map((step, index) => ({ step, status: index === 0 ? 'running' : 'to do' })),
+  ];
+  return agent.note('plan', steps, numbered(steps.map(({ step, status }) => `[${status}] ${step}`)));
+}

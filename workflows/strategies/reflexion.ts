@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { badness, type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
+import { transcript } from '../../src/core/messages.js';
+import type { Outcome } from '../../src/core/run.js';
+import type { OptionsOf } from '../../src/core/strategies.js';
+import { clip } from '../../src/core/text.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { listFailures, numbered } from '../text/prompt-parts.js';
+import { type Attempt, useTools } from './tool-loop.js';
+
+/** With the conversation that it is made from, a trajectory has to fit in one checkpoint. */
+const LONGEST_TRAJECTORY = 200_000;
+
+interface Experience {
+  reflections: string[];
+  best?: { answer: string; verdict: Verdict };
+}
+
+/** Reflexion (Shinn et al. 2023): attempt, evaluate, reflect in words, and try again with the reflections. */
+export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promise<Outcome> {
+  const { maxEpisodes, window } = options;
+  return agent.loop<Experience, Outcome>(
+    'episode',
+    { reflections: [] },
+    async (agent, experience, episode) => {
+      const { reflections } = experience;
+      const lessons =
+        reflections.length > 0 ? agent.say('lessons', { lessons: numbered(reflections) }) : undefined;
+      await agent.note(
+        'episode',
+        { episode, reflections },
+        `Episode ${episode} of ${maxEpisodes}\n${lessons ?? ''}`,
+      );
+
+      const attempt = await ifUsable(useTools(agent, agent.prompt({ guide: lessons }), options));
+      const trajectory = clip(transcript(attempt?.history.slice(1) ?? []), LONGEST_TRAJECTORY);
+      const verdict = await evaluate(agent, attempt, trajectory);
+      if (attempt && verdict.pass) return { done: { answer: attempt.answer, stopReason: 'answered' } };
+
+      const improved = attempt && (!experience.best || badness(verdict) <= badness(experience.best.verdict));
+      const best = improved ? { answer: attempt.answer, verdict } : experience.best;
+      if (episode >= maxEpisodes) {
+        return {
+          done: { answer: best?.answer ?? '', stopReason: best ? 'max_iterations' : 'unusable_replies' },
+        };
+      }
+      if (best) await agent.keep(best.answer);
+
+      const feedback = listFailures(verdict.failures);
+      const request = agent.say('reflect', { trajectory, feedback });
+      const reply = await ifUsable(agent.ask('reflect', agent.prompt({ request }), { role: 'critic' }));
+      const reflection = clip(reply?.text ?? feedback, 4000);
+      await agent.note('reflection', reflection);
+      return { next: { reflections: [...reflections, reflection].slice(-window), best } };
+    },
+  );
+}
+
+/** The agent's checks, else a model. An attempt that met a limit fails even where the checks would pass it. */
+async function evaluate(agent: Agent, attempt: Attempt | undefined, trajectory: string): Promise<Verdict> {
+  const failure = (rule: string, detail: string): Failure => ({ rule, detail, severity: 'fail' });
+  const stopReason = attempt?.stopReason ?? 'unusable_replies';
+  const failures =
+    stopReason === 'answered' ? [] : [failure('limit', `The attempt stopped with ${stopReason}`)];
+  if (attempt && agent.hasChecks)
+    return verdictOf([...failures, ...(await agent.check(attempt.answer)).failures]);
+
+  if (failures.length === 0) {
+    const prompt = agent.prompt({ request: agent.say('judge', { trajectory }) });
+    const schema = z.object({ reason: z.string(), solved: z.boolean() });
+    const judged = await ifUsable(agent.extract('judge', prompt, schema, { role: 'critic' }));
+    if (!judged?.solved)
+      failures.push(failure('task', judged?.reason ?? "The judge's replies could not be read"));
+  }
+  await agent.note('verdict', { draft: attempt?.answer ?? '', ...verdictOf(failures) });
+  return verdictOf(failures);
+}

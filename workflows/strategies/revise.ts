@@ -1,0 +1,119 @@
+import { z } from 'zod';
+import {
+  badness,
+  type Failure,
+  type Finding,
+  findingSchema,
+  type Verdict,
+  verdictOf,
+} from '../../src/core/checks.js';
+import { messageOf } from '../../src/core/errors.js';
+import { asText, type Json } from '../../src/core/json.js';
+import type { Outcome, StopReason } from '../../src/core/run.js';
+import type { OptionsOf } from '../../src/core/strategies.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { listFailures } from '../text/prompt-parts.js';
+import { useTools } from './tool-loop.js';
+
+/** The user's own parts of the loop. They are workflow code: they reach the world only through `agent`. */
+export interface ReviseFunctions<Draft> {
+  produce?(agent: Agent): Draft | Promise<Draft>;
+  /** In place of the agent file's checks. */
+  check?(agent: Agent, draft: Draft): Findings | Promise<Findings>;
+  revise?(agent: Agent, draft: Draft, failures: Failure[]): Draft | Promise<Draft>;
+  /** Two checks with the same set of keys mean no progress. The rule and the subject unless said. */
+  failureKey?(failure: Failure): string;
+}
+type Findings = { failures: (Finding & Partial<Pick<Failure, 'severity'>>)[] };
+
+const findingsSchema = z.object({
+  failures: z.array(findingSchema.extend({ severity: z.enum(['fail', 'warn']).default('fail') })),
+});
+
+interface Written<Draft> {
+  draft: Draft;
+  /** The limit that the model met while it wrote this. */
+  limit?: StopReason;
+}
+
+interface Progress<Draft> extends Written<Draft> {
+  best?: { draft: Draft; verdict: Verdict };
+  verdicts: Verdict[];
+}
+
+/** Produce, check, revise: until a pass, a set of failures seen before, or `maxIterations` checks. */
+export async function revise<Draft = string>(
+  agent: Agent,
+  { maxIterations, critic }: OptionsOf<'revise'>,
+  own: ReviseFunctions<Draft> = {},
+): Promise<Outcome> {
+  const keysOf = ({ failures }: Verdict): string => {
+    const failing = failures.filter(({ severity }) => severity === 'fail');
+    const keys = failing.map((one) => own.failureKey?.(one) ?? JSON.stringify([one.rule, one.subject]));
+    return JSON.stringify([...new Set(keys)].sort());
+  };
+  const first = await agent.phase('produce', async (agent): Promise<Written<Draft>> =>
+    own.produce ? { draft: await own.produce(agent) } : write(agent),
+  );
+  if (!critic) return outcomeOf(first.draft, first.limit ?? 'unchecked', []);
+
+  return agent.loop<Progress<Draft>, Outcome>(
+    'draft',
+    { ...first, verdicts: [] },
+    async (agent, progress, n) => {
+      const { draft, limit } = progress;
+      if (!progress.best) await agent.keep(asText(draft as Json));
+      const verdict = await check(agent, draft, own);
+      const verdicts = [...progress.verdicts, verdict];
+      if (verdict.pass) return { done: outcomeOf(draft, limit ?? 'answered', verdicts) };
+
+      const best =
+        progress.best && badness(progress.best.verdict) <= badness(verdict)
+          ? progress.best
+          : { draft, verdict };
+      const stop = (reason: StopReason): { done: Outcome } => ({
+        done: outcomeOf(best.draft, reason, verdicts),
+      });
+      if (progress.verdicts.some((earlier) => keysOf(earlier) === keysOf(verdict)))
+        return stop('no_progress');
+      if (n >= maxIterations) return stop('max_iterations');
+
+      await agent.keep(asText(best.draft as Json));
+      const request = agent.say('revise', {
+        draft: asText(draft as Json),
+        failures: listFailures(verdict.failures),
+      });
+      const revised = await ifUsable(
+        agent.phase('revise', async (agent): Promise<Written<Draft>> =>
+          own.revise ? { draft: await own.revise(agent, draft, verdict.failures) } : write(agent, request),
+        ),
+      );
+      return revised ? { next: { ...revised, best, verdicts } } : stop('unusable_replies');
+    },
+  );
+}
+
+async function write<Draft>(agent: Agent, request?: string): Promise<Written<Draft>> {
+  const { answer, stopReason } = await useTools(agent, agent.prompt({ request }));
+  return { draft: answer as Draft, limit: stopReason === 'answered' ? undefined : stopReason };
+}
+
+async function check<Draft>(agent: Agent, draft: Draft, own: ReviseFunctions<Draft>): Promise<Verdict> {
+  if (!own.check) return agent.check(draft as Json);
+  const failures = await agent
+    .phase('check', async (agent) => findingsSchema.parse(await own.check!(agent, draft)).failures)
+    .catch((error: unknown): Failure[] => [
+      { rule: 'check', detail: messageOf(error), severity: 'fail', crashed: true },
+    ]);
+  await agent.note('verdict', { draft, ...verdictOf(failures) });
+  return verdictOf(failures);
+}
+
+function outcomeOf(draft: unknown, stopReason: StopReason, verdicts: Verdict[]): Outcome {
+  return {
+    answer: asText(draft as Json),
+    output: typeof draft === 'string' ? undefined : (draft as Json),
+    stopReason,
+    verdicts,
+  };
+}

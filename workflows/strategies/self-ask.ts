@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import type { Outcome, StopReason } from '../../src/core/run.js';
+import type { OptionsOf } from '../../src/core/strategies.js';
+import { clip } from '../../src/core/text.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { voteKey } from '../text/final-answer.js';
+import { shown } from './tool-loop.js';
+
+const LONGEST_ANSWER = 8000;
+const moveSchema = z.object({ next: z.enum(['follow_up', 'answer']), text: z.string().trim().min(1) });
+
+interface FollowUp {
+  question: string;
+  answer: string;
+  failed: boolean;
+}
+
+/** Self-Ask (Press et al. 2022): ask a follow-up question, get its answer, repeat, conclude. */
+export function selfAsk(agent: Agent, { maxFollowUps }: OptionsOf<'self-ask'>): Promise<Outcome> {
+  return agent.loop<FollowUp[], Outcome>('question', [], async (agent, followUps) => {
+    const blanks = {
+      task: clip(agent.task, 2000),
+      known: followUps
+        .map(({ question, answer }) => `${agent.say('followUp', { question, answer })}\n`)
+        .join(''),
+    };
+    const conclude = async (stopReason: StopReason): Promise<{ done: Outcome }> => {
+      const reply = await ifUsable(
+        agent.ask('conclude', agent.prompt({ request: agent.say('selfAskLast', blanks) })),
+      );
+      return {
+        done: {
+          answer: reply?.text ?? followUps.findLast(({ failed }) => !failed)?.answer ?? '',
+          stopReason,
+        },
+      };
+    };
+
+    const move = await agent.extract(
+      'ask',
+      agent.prompt({ request: agent.say('selfAsk', blanks) }),
+      moveSchema,
+    );
+    if (move.next === 'answer') return { done: { answer: move.text, stopReason: 'answered' } };
+    if (followUps.length >= maxFollowUps) return conclude('max_iterations');
+    const asked = followUps.filter(
+      ({ question, failed }) => !failed && voteKey(question) === voteKey(move.text),
+    );
+    if (asked.length > 1) return conclude('no_progress');
+
+    const followUp = await lookUp(agent, move.text, blanks.known);
+    await agent.note(
+      'follow-up',
+      followUp,
+      agent.say('followUp', { question: followUp.question, answer: followUp.answer }),
+    );
+    return { next: [...followUps, followUp] };
+  });
+}
+
+/** The model only picks the tool: what the tool returns is the intermediate answer, word for word. */
+async function lookUp(agent: Agent, question: string, known: string): Promise<FollowUp> {
+  const prompt = agent.prompt({ guide: known + agent.say('lookUp'), request: question });
+  const { calls, text } = await agent.ask('look up', prompt, { tools: agent.tools });
+  const results = await agent.call(calls);
+  const answer = calls.length > 0 ? results.map((result) => shown(agent, result)).join('\n') : text;
+  return {
+    question,
+    answer: clip(answer, LONGEST_ANSWER),
+    failed: results.some(({ status }) => status !== 'ok'),
+  };
+}

@@ -1,0 +1,48 @@
+import type { Failure } from '../../src/core/checks.js';
+import { isRecord, type JsonSchema } from '../../src/core/json.js';
+import { type Message, user } from '../../src/core/messages.js';
+import type { ToolSpec } from '../../src/core/tools.js';
+import type { Agent } from '../agent.js';
+
+/** One line a tool, as `name(a, b?): description`. Far shorter than the schemas. */
+export function listTools(tools: readonly ToolSpec[]): string {
+  return (
+    tools.map(({ name, description, input }) => `${name}(${parameters(input)}): ${description}`).join('\n') ||
+    'none'
+  );
+}
+
+function parameters({ properties, required }: JsonSchema): string {
+  return Object.entries(isRecord(properties) ? properties : {})
+    .map(
+      ([name, schema]) =>
+        `${name}${Array.isArray(required) && required.includes(name) ? '' : '?'}${typeOf(schema)}`,
+    )
+    .join(', ');
+}
+
+function typeOf(schema: unknown): string {
+  if (!isRecord(schema)) return '';
+  const { type, description, ...rest } = schema;
+  const simple = typeof type === 'string' && !rest.enum && !rest.properties && !rest.items;
+  const shape = simple ? type : JSON.stringify({ type, ...rest });
+  return `: ${shape}${typeof description === 'string' ? ` (${description})` : ''}`;
+}
+
+export function numbered(lines: readonly string[]): string {
+  return lines.map((line, index) => `${index + 1}. ${line}`).join('\n') || 'none';
+}
+
+export function listFailures(failures: readonly Failure[]): string {
+  return failures
+    .map(({ rule, subject, detail }) => `- ${rule}${subject ? ` (${subject})` : ''}: ${detail}`)
+    .join('\n');
+}
+
+/** Puts the schema in the prompt too, since some endpoints ignore the request's own. */
+export function withSchema(agent: Agent, messages: readonly Message[], schema: JsonSchema): Message[] {
+  const wish = agent.say('json', { schema: JSON.stringify(schema) });
+  const last = messages.at(-1);
+  if (last?.role !== 'user') return [...messages, user(wish)];
+  return [...messages.slice(0, -1), { ...last, content: `${last.content}\n\n${wish}` }];
+}
