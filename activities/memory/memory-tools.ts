@@ -71,5 +71,5 @@ export function memoryTools(memory: ImpatientMemory, secrets: readonly string[])
     },
   });
 
-  return [resolve, remember, recall] as ToolDefinition[];
+  return [resolve, remember, recall];
 }

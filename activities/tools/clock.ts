@@ -4,7 +4,7 @@ import { defineTool, type ToolDefinition } from '../../src/core/tools.js';
 
 const FIXED_OFFSET = /^(?:UTC|GMT)? ?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$/i;
 
-export const clockTools = [
+export const clockTools: ToolDefinition[] = [
   defineTool({
     name: 'get_current_datetime',
     description: 'The date and time now',
@@ -22,7 +22,7 @@ export const clockTools = [
       return { iso: `${date}T${time}${offset}`, date, time, timezone: name, weekday };
     },
   }),
-] as ToolDefinition[];
+];
 
 /** The zone's name, and its offset as `+05:30`. */
 function zoneAt(now: Date, asked: string): { name: string; offset: string } {

@@ -39,9 +39,9 @@ export async function runTool(
   const limit = tool.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(tool.timeout);
   try {
     const result = await withTimeLimit(limit, context.signal, async (signal) => {
-      const valid = await validArguments(tool, args);
+      const valid = await validArguments(tool, withoutBlanks(tool, args));
       signal.throwIfAborted();
-      return tool.run(valid as never, { ...context, signal });
+      return tool.run(valid, { ...context, signal });
     });
     return { status: 'ok', ...describeResult(result) };
   } catch (error) {
@@ -54,6 +54,12 @@ export async function runTool(
     const unknown = error instanceof Error && error.name === OutcomeUnknown.name;
     return { status: unknown ? 'unknown' : 'error', content: describeThrown(error) };
   }
+}
+
+/** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
+function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
+  if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
+  return Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
 }
 
 /** By shape, since a user's zod may be another copy. */

@@ -1,12 +1,13 @@
 import { extname } from 'node:path';
 import { fileFault, readTextFile } from '../../activities/context/text-file.js';
 import { UsageError } from '../core/errors.js';
+import { INPUT_LIMIT } from '../core/run-input.js';
 import { isRecord, parseJson } from '../core/json.js';
 import { oneLine, printable } from '../core/text.js';
 import { FIELDS, findHeader, isPlainlyTable, tableRows, type RawRow, type Refuse } from './task-table.js';
 
 const MAX_FILE_KB = 100 * 1024;
-const MAX_TASK_KB = 512;
+const MAX_TASK_KB = INPUT_LIMIT / 1024;
 
 export interface TaskRow {
   /** Where the row starts in the file, from 1. */

@@ -78,7 +78,7 @@ function readingTools(root: string): ToolDefinition[] {
       run: ({ glob, path = '.' }, { signal }) =>
         inside(root, path, (start) => findFiles(start, glob, new Pace(signal))),
     }),
-  ] as ToolDefinition[];
+  ];
 }
 
 function writingTools(root: string): ToolDefinition[] {
@@ -114,5 +114,5 @@ function writingTools(root: string): ToolDefinition[] {
           line_number: await replaceOnce(file, edit.old, edit.new),
         })),
     }),
-  ] as ToolDefinition[];
+  ];
 }

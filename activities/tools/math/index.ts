@@ -38,7 +38,7 @@ function splitList(text: string): string[] {
 }
 
 // A small model reads these on every call: each word costs it time.
-export const mathTools = [
+export const mathTools: ToolDefinition[] = [
   defineTool({
     name: 'evaluate_expression',
     description: 'Calculate, e.g. 2*(3+4)^2/sqrt(5)',
@@ -67,4 +67,4 @@ export const mathTools = [
     effect: 'read',
     run: ({ equation }, { signal }) => solveEquation(equation, signal),
   }),
-] as ToolDefinition[];
+];

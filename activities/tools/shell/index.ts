@@ -53,7 +53,7 @@ export function shellTools(config: ShellConfig, context: { workspace: string; en
         throw new Error(JSON.stringify(report));
       },
     }),
-  ] as ToolDefinition[];
+  ];
 }
 
 async function folderIn(workspace: string, cwd: string): Promise<Place> {

@@ -44,7 +44,7 @@ export function webTools(config: WebConfig, env: Env): ToolDefinition[] {
         }
       },
     }),
-  ] as ToolDefinition[];
+  ];
 }
 
 /** What would make every search fail, found without sending one. */

@@ -1,0 +1,87 @@
+import { ApplicationFailure } from '@temporalio/activity';
+import type { AgentConfig } from '../src/core/agent-file.js';
+import type { Failure } from '../src/core/checks.js';
+import { UsageError } from '../src/core/errors.js';
+import { isSuccess } from '../src/core/run.js';
+import type { Activities, CheckStep, Ending, FaultType, Setup } from '../src/core/steps.js';
+import { currentRunId, withHeartbeat } from './heartbeat.js';
+import { schemaFault } from './json-schema.js';
+import type { Kit } from './kit.js';
+import type { Learning } from './memory/learning.js';
+import { type ApiKeyFor, modelActivities } from './model/activity.js';
+import type { Models } from './model/models.js';
+import type { PromptCache } from './model/prompt-cache.js';
+import { setUp } from './setup.js';
+import { toolActivities } from './tool-activities.js';
+
+/** An agent, opened. */
+export interface Equipment {
+  agent: AgentConfig;
+  kit: Kit;
+  models: Models;
+  learning: Learning | undefined;
+}
+
+/** What activities need from their worker, since they import neither the client nor the embedded servers. */
+export interface Services
+  extends Pick<Setup, 'searchAttributes' | 'rollOverAt'>, Pick<Activities, 'loadRecorded'> {
+  prompts: PromptCache;
+  apiKeyFor?: ApiKeyFor;
+  recorder?: {
+    started(id: string): Promise<void>;
+    ended(id: string, ending: Ending): Promise<void>;
+  };
+}
+
+export function createActivities(equipment: Equipment, services: Services): Activities {
+  const { agent, kit, models, learning } = equipment;
+  const { callModel, describeModels } = modelActivities(models, services.prompts, services.apiKeyFor);
+  return {
+    callModel,
+    describeModels,
+    ...toolActivities(kit, learning),
+
+    async prepare(start) {
+      const described = await describeModels(start.input);
+      try {
+        return await withHeartbeat(async () => {
+          const setup = await setUp(equipment, start, described);
+          await services.recorder?.started(currentRunId());
+          return { ...setup, searchAttributes: services.searchAttributes, rollOverAt: services.rollOverAt };
+        });
+      } catch (error) {
+        throw error instanceof UsageError
+          ? ApplicationFailure.nonRetryable(error.message, 'invalid' satisfies FaultType)
+          : error;
+      }
+    },
+
+    runCheck: (step) => withHeartbeat((signal) => runCheck(agent, step, signal)),
+
+    // Its input, kept in the history, is the note.
+    async note() {},
+
+    loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)),
+
+    finish: (ending) =>
+      withHeartbeat(async () => {
+        const { result, failure } = ending;
+        if (failure?.status !== 'cancelled') {
+          await learning?.finished({ ...ending, success: isSuccess(result?.stopReason ?? null) });
+        }
+        await services.recorder?.ended(currentRunId(), ending);
+      }),
+  };
+}
+
+async function runCheck(agent: AgentConfig, step: CheckStep, signal: AbortSignal): Promise<Failure[]> {
+  const { task = '', draft, schema } = step;
+  if (schema) {
+    const detail = schemaFault(schema, draft);
+    return detail ? [{ rule: 'output', detail, severity: 'fail' }] : [];
+  }
+  const check = agent.checks.find(({ id }) => id === step.check);
+  if (!check) throw ApplicationFailure.nonRetryable(`The agent file no longer has the check ${step.check}`);
+  const { runCodeCheck } = await import('./checks/code-checks.js');
+  return runCodeCheck(check, { task, draft }, { workspace: agent.workspace, env: agent.env, signal });
+}

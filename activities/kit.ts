@@ -1,0 +1,111 @@
+import type { AgentConfig } from '../src/core/agent-file.js';
+import { milliseconds } from '../src/core/duration.js';
+import { messageOf } from '../src/core/errors.js';
+import type { ToolInfo } from '../src/core/steps.js';
+import { DEFAULT_TOOL_TIMEOUT_MS, type Toolbox, type ToolDefinition } from '../src/core/tools.js';
+import type { Skill } from './context/skills.js';
+import { specOf } from './tools/run-tool.js';
+
+export interface KitTool {
+  definition: ToolDefinition;
+  info: ToolInfo;
+}
+
+/** All that an agent can call. A fault is listed rather than thrown, so that `check` can show every one. */
+export interface Kit {
+  tools: Map<string, KitTool>;
+  skills: Skill[];
+  /** The agent cannot run with these. */
+  errors: string[];
+  /** Skills that cannot be used. The agent runs without them. */
+  skillErrors: string[];
+  warnings: string[];
+  close(): Promise<void>;
+}
+
+/** Names that the runtime keeps for its own tools. */
+const RESERVED = ['find_tools', 'read_skill_file', 'mistakes_resolve', 'memory_remember', 'memory_recall'];
+
+const SKILL_INPUT = {
+  type: 'object',
+  properties: { task: { type: 'string' }, context: { type: 'string' } },
+  required: ['task'],
+};
+
+export function kitTool(definition: ToolDefinition, extra: Partial<ToolInfo> = {}): KitTool {
+  const timeoutMs =
+    definition.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(definition.timeout);
+  return {
+    definition,
+    info: { ...specOf(definition), effect: definition.effect ?? 'unsafe', timeoutMs, ...extra },
+  };
+}
+
+export async function loadKit(agent: AgentConfig, own: readonly ToolDefinition[] = []): Promise<Kit> {
+  const boxes: Toolbox[] = [];
+  const kit: Kit = {
+    tools: new Map(),
+    skills: [],
+    errors: [],
+    skillErrors: [],
+    warnings: [...agent.warnings],
+    async close() {
+      await Promise.allSettled(boxes.splice(0).map(async (box) => box.close?.()));
+    },
+  };
+  const add = (definition: ToolDefinition, extra?: Partial<ToolInfo>): void => {
+    const { name } = definition;
+    if (kit.tools.has(name) || RESERVED.includes(name))
+      kit.errors.push(`Two tools are named ${name}; rename one`);
+    else kit.tools.set(name, kitTool(definition, extra));
+  };
+  const taken = (): Set<string> => new Set([...RESERVED, ...kit.tools.keys()]);
+
+  own.forEach((tool) => add(tool));
+  for (const { taskQueue, ...tool } of agent.tools.activities)
+    add({ ...tool, run: onlyInRuns }, { taskQueue });
+  for (const open of toolboxesOf(agent, taken)) {
+    try {
+      const box = await open();
+      boxes.push(box);
+      box.tools.forEach((tool) => add(tool));
+      kit.warnings.push(...(box.warnings ?? []));
+    } catch (error) {
+      kit.errors.push(messageOf(error));
+    }
+  }
+
+  if (agent.skills.length > 0) {
+    const { loadSkills, skillToolNames } = await import('./context/skills.js');
+    const { skills, errors, warnings } = await loadSkills(agent.skills, agent);
+    Object.assign(kit, { skills, skillErrors: errors, warnings: [...kit.warnings, ...warnings] });
+    skillToolNames(skills, taken()).forEach((name, index) => {
+      const { description } = skills[index]!;
+      // Whatever a skill does inside is a step with its own effect.
+      add({ name, description, input: SKILL_INPUT, effect: 'idempotent', run: onlyInRuns }, { skill: name });
+    });
+  }
+  return kit;
+}
+
+function onlyInRuns(): never {
+  throw new Error('This tool needs a run: it is a skill, or an activity of another worker');
+}
+
+/** Each toolbox is imported only by an agent that uses it. */
+function toolboxesOf(agent: AgentConfig, taken: () => Set<string>): (() => Promise<Toolbox>)[] {
+  const { math, clock, files, shell, web, modules, mcp } = agent.tools;
+  const toolboxes: (false | undefined | (() => Promise<Toolbox>))[] = [
+    math && (async () => ({ tools: (await import('./tools/math/index.js')).mathTools })),
+    clock && (async () => ({ tools: (await import('./tools/clock.js')).clockTools })),
+    files && (async () => ({ tools: (await import('./tools/files/index.js')).fileTools(files) })),
+    shell && (async () => ({ tools: (await import('./tools/shell/index.js')).shellTools(shell, agent) })),
+    web && (async () => ({ tools: (await import('./tools/web/index.js')).webTools(web, agent.env) })),
+    ...modules.map((path) => async () => (await import('./tools/modules.js')).loadToolModule(path)),
+    ...Object.entries(mcp).map(([name, server]) => async () => {
+      const { connectMcp } = await import('./tools/mcp/index.js');
+      return connectMcp(name, server, { dir: agent.dir, env: agent.env, taken: taken() });
+    }),
+  ];
+  return toolboxes.filter((open) => typeof open === 'function');
+}

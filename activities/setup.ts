@@ -1,0 +1,109 @@
+import type { AgentConfig, Aids } from '../src/core/agent-file.js';
+import { lowerBudget } from '../src/core/budget.js';
+import type { ModelInfo } from '../src/core/model.js';
+import { type RunInput, taskOf } from '../src/core/run-input.js';
+import type { Models, Setup, ToolInfo } from '../src/core/steps.js';
+import { isBuiltIn, STRATEGY_OPTIONS } from '../src/core/strategies.js';
+import { requirePrices } from '../src/core/usage.js';
+import { fill, WORDING } from '../src/core/wording.js';
+import type { Kit } from './kit.js';
+import type { Learning } from './memory/learning.js';
+
+/** Raise it when a strategy's steps change, and keep the old steps for runs that began earlier. */
+const STRATEGY_VERSION = 1;
+const ROUTED_TOOLS = 10;
+
+export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
+  // Planning first makes the built-in local model worse: see docs/benchmarks.md.
+  const planFirst = small && (provider !== 'local' || agent.model.small === true);
+  return {
+    rankedNotes: small,
+    toolRouter: small,
+    exemplars: small,
+    planFirst,
+    escalation: small,
+    ...agent.aids,
+  };
+}
+
+/** Everything that a run fixes at its start, apart from what its worker knows of the server. */
+export async function setUp(
+  { agent, kit, learning }: { agent: AgentConfig; kit: Kit; learning: Learning | undefined },
+  { strategy, input }: { strategy: string; input: RunInput },
+  models: Models,
+): Promise<Omit<Setup, 'searchAttributes' | 'rollOverAt'>> {
+  const budget = lowerBudget(agent.budget, input.budget);
+  requirePrices(budget.usd, Object.values(models));
+  const aids = aidsOf(agent, models.main);
+  const task = taskOf(input);
+  const [briefing, context] = await Promise.all([learning?.briefing(task), projectContext(agent)]);
+  const system = [
+    basePrompt(agent, context.text),
+    input.lang && fill(WORDING.lang, { lang: input.lang }),
+    input.units && fill(WORDING.units, { units: input.units }),
+    briefing?.text,
+    briefing?.exemplar,
+  ];
+  const options = { ...(strategy === agent.strategy && agent.options), ...input.options };
+  // Defaults are pinned too. Options that do not parse are left for the workflow to refuse.
+  const parsed = isBuiltIn(strategy) ? STRATEGY_OPTIONS[strategy].safeParse(options).data : undefined;
+  const warnings = [...kit.skillErrors, ...kit.warnings, ...context.errors, ...context.warnings];
+  return {
+    agent: agent.name,
+    version: STRATEGY_VERSION,
+    options: parsed ?? options,
+    system: system.filter(Boolean).join('\n\n'),
+    remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
+    wording: WORDING,
+    models,
+    tools: await toolsFor(task, kit, {
+      learning,
+      aids,
+      small: models.main.small,
+      scores: briefing?.toolScores,
+    }),
+    checks: agent.checks.map(({ id, severity = 'fail', rule }) => ({ id, severity, rule })),
+    output: agent.output,
+    budget,
+    aids,
+    onUnknownOutcome: agent.onUnknownOutcome,
+    finish: Boolean(learning ?? agent.record),
+    warnings: warnings.length > 0 ? warnings : undefined,
+  };
+}
+
+export function basePrompt({ instructions }: AgentConfig, context: string): string {
+  return `${instructions.trim() || WORDING.assistant}\n\n${context}`.trim();
+}
+
+export async function projectContext(
+  agent: AgentConfig,
+): Promise<{ text: string; errors: string[]; warnings: string[] }> {
+  if (!agent.agentsMd) return { text: '', errors: [], warnings: [] };
+  return (await import('./context/agents-md.js')).loadAgentsMd(agent.agentsMd, agent);
+}
+
+/** Every tool stays callable; this decides which are offered from the start. */
+async function toolsFor(
+  task: string,
+  kit: Kit,
+  choice: {
+    learning: Learning | undefined;
+    aids: Aids;
+    small: boolean;
+    scores: Record<string, number> | undefined;
+  },
+): Promise<ToolInfo[]> {
+  const all = [...kit.tools.values()].map(({ info }) => info);
+  const forMemory = new Set(choice.learning?.tools.map(({ name }) => name));
+  const own = all.filter(({ name, hidden }) => !hidden && name !== 'find_tools' && !forMemory.has(name));
+  const routed = choice.aids.toolRouter && own.length > ROUTED_TOOLS;
+  const best = routed ? (await import('./memory/tool-router.js')).rankTools(task, own, choice.scores) : own;
+  const offered = new Set(best.slice(0, routed ? ROUTED_TOOLS : undefined).map(({ name }) => name));
+  // Memory's tools would only distract a small model, or an agent that has no others.
+  if (!choice.small && own.length > 0) forMemory.forEach((name) => offered.add(name));
+  return all.flatMap((tool): ToolInfo[] => {
+    if (tool.name === 'find_tools') return routed ? [tool] : [];
+    return [tool.hidden || offered.has(tool.name) ? tool : { ...tool, hidden: 'router' }];
+  });
+}

@@ -1,0 +1,83 @@
+import type { Client } from '@temporalio/client';
+import { checkpointIn, initialState, type RunState, unpack } from '../core/checkpoint.js';
+import { UsageError } from '../core/errors.js';
+import type { Activities, RecordedStep } from '../core/steps.js';
+import { utf8Length } from '../core/text.js';
+import { eventOf, readHistory } from './history/reader.js';
+import type { RunHistory } from './history/run-history.js';
+
+const PAGE_BYTES = 1_000_000;
+
+/** The state in which a fork begins: the last checkpoint before its step, less what belonged to the original's moment. */
+export async function forkState(
+  client: Client,
+  history: RunHistory,
+  { at, model, steer }: { at: number; model?: string; steer?: string },
+): Promise<RunState> {
+  const { id, executions } = history;
+  if (at > history.steps + 1) {
+    throw new UsageError(
+      `Run ${id} has ${history.steps} steps; fork it at a step from 1 to ${history.steps + 1}`,
+    );
+  }
+  if (history.fork && at < history.fork.at) {
+    const original = await readHistory(client, history.fork.id, { before: at });
+    return forkState(client, original.history, { at, model: model ?? history.input.model, steer });
+  }
+  const index = executions.findLastIndex(({ steps }) => steps < at);
+  const execution = executions[index];
+  const started = execution && (await eventOf(client, id, execution.runId, 'first'));
+  if (!execution || started?.type !== 'started') {
+    throw new UsageError(
+      `Temporal has deleted the history of ${id} before step ${at}; fork it at a later step`,
+    );
+  }
+  const checkpoint = checkpointIn(started.argument);
+  const state = checkpoint ? unpack(checkpoint) : initialState(history.input, '');
+  const steering = history.actions
+    .slice(execution.firstAction)
+    .filter(({ action, after }) => action === 'steer' && after < at)
+    .map(({ details, after }) => ({ text: details.text as string, from: after + 1 }));
+  return {
+    ...state,
+    input: { ...state.input, model: model ?? state.input.model },
+    setup: state.setup ?? history.setup,
+    raised: history.raised,
+    paused: undefined,
+    pending: [],
+    decisions: {},
+    fallbackUntil: undefined,
+    // The fork's own history must hold its prompts whole, since the original may be deleted first.
+    sent: [],
+    fork: {
+      id,
+      runId: execution.runId,
+      at,
+      steering: [
+        ...(state.fork?.steering ?? []),
+        ...steering,
+        ...(steer ? [{ text: steer, from: Number.MAX_SAFE_INTEGER }] : []),
+      ],
+    },
+  };
+}
+
+/** A page of the results that a fork reuses. A long run's would not fit in one payload. */
+export async function recordedPage(
+  client: Client,
+  { id, runId, at, from }: Parameters<Activities['loadRecorded']>[0],
+): ReturnType<Activities['loadRecorded']> {
+  const { history } = await readHistory(client, id, { from: { runId }, before: at });
+  const start = history.executions[0]!;
+  const wanted = [...history.log.entries]
+    .filter(([n]) => n >= from && n < at && (n > start.steps || start.unfinished.includes(n)))
+    .sort(([a], [b]) => a - b);
+  const steps: RecordedStep[] = [];
+  let bytes = 0;
+  for (const [n, { step, result }] of wanted) {
+    bytes += utf8Length(JSON.stringify(result ?? null));
+    if (bytes > PAGE_BYTES && steps.length > 0) return { steps, next: n };
+    steps.push({ step: n, path: step.path, result });
+  }
+  return { steps };
+}

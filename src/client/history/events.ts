@@ -1,0 +1,147 @@
+import type { LoadedDataConverter, Payload } from '@temporalio/common';
+import {
+  decodeFromPayloadsAtIndex,
+  decodeMapFromPayloads,
+  decodeOptionalFailureToOptionalError,
+} from '@temporalio/common/internal/internal-non-workflow';
+import { tsToMs } from '@temporalio/common/time';
+import type { temporal } from '@temporalio/proto';
+import { messageOf, UsageError } from '../../core/errors.js';
+import type { Origin, RunResult, Standing } from '../../core/run.js';
+
+export type RawEvent = temporal.api.history.v1.IHistoryEvent;
+type Memo = { origin?: Origin; state?: Standing };
+
+type Meaning =
+  | {
+      type: 'started';
+      workflowType: string;
+      taskQueue: string;
+      argument: unknown;
+      memo: Memo;
+      previous?: string;
+    }
+  | { type: 'scheduled'; activity: string; activityId: string; input: unknown }
+  | { type: 'attempted'; scheduled: number; attempt: number }
+  | { type: 'completed'; scheduled: number; result: unknown }
+  | { type: 'failed'; scheduled: number; cause: Error | undefined }
+  | { type: 'signalled'; name: string; argument: unknown; by: string }
+  | { type: 'cancelRequested'; by: string }
+  | { type: 'memo'; memo: Memo }
+  | { type: 'taskScheduled' }
+  | { type: 'taskCompleted' }
+  | { type: 'taskFailed'; message: string }
+  | { type: 'continued'; next: string }
+  | { type: 'closed'; status: 'completed'; result: RunResult }
+  | { type: 'closed'; status: 'failed' | 'cancelled'; reason: string | null };
+
+/** An event of Temporal's history, decrypted and reduced to what tells a run's story. */
+export type HistoryEvent = Meaning & { id: number; at: number };
+
+export async function decodeEvent(
+  event: RawEvent,
+  converter: LoadedDataConverter,
+): Promise<HistoryEvent | undefined> {
+  const meaning = await meaningOf(event, converter).catch((error: unknown) => {
+    throw isSealed(error)
+      ? new UsageError('This run is encrypted; set PERDURE_ENCRYPTION_KEY to the key that its worker has')
+      : error;
+  });
+  return meaning && { ...meaning, id: Number(event.eventId), at: tsToMs(event.eventTime) };
+}
+
+function isSealed(error: unknown): boolean {
+  return messageOf(error).includes('binary/encrypted');
+}
+
+async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promise<Meaning | undefined> {
+  const value = <T>(holder?: { payloads?: Payload[] | null } | null): Promise<T> =>
+    decodeFromPayloadsAtIndex<T>(converter, 0, holder?.payloads);
+  const memo = async (holder?: { fields?: Record<string, Payload> | null } | null): Promise<Memo> =>
+    ((await decodeMapFromPayloads(converter, holder?.fields)) ?? {}) as Memo;
+  const error = (failure?: temporal.api.failure.v1.IFailure | null): Promise<Error | undefined> =>
+    decodeOptionalFailureToOptionalError(converter, failure);
+  // What a person sent may be anything, and must not make the run unreadable.
+  const lenient = (holder?: { payloads?: Payload[] | null } | null): Promise<unknown> =>
+    value(holder).catch((fault: Error) =>
+      fault instanceof UsageError || isSealed(fault) ? Promise.reject(fault) : undefined,
+    );
+
+  const started = event.workflowExecutionStartedEventAttributes;
+  if (started) {
+    return {
+      type: 'started',
+      workflowType: started.workflowType?.name ?? '',
+      taskQueue: started.taskQueue?.name ?? '',
+      argument: await lenient(started.input),
+      memo: await memo(started.memo),
+      previous: started.continuedExecutionRunId || undefined,
+    };
+  }
+  const scheduled = event.activityTaskScheduledEventAttributes;
+  if (scheduled) {
+    const { activityType, activityId, input } = scheduled;
+    return {
+      type: 'scheduled',
+      activity: activityType?.name ?? '',
+      activityId: activityId ?? '',
+      input: await value(input),
+    };
+  }
+  const attempted = event.activityTaskStartedEventAttributes;
+  if (attempted)
+    return {
+      type: 'attempted',
+      scheduled: Number(attempted.scheduledEventId),
+      attempt: attempted.attempt ?? 1,
+    };
+  const completed = event.activityTaskCompletedEventAttributes;
+  if (completed)
+    return {
+      type: 'completed',
+      scheduled: Number(completed.scheduledEventId),
+      result: await lenient(completed.result),
+    };
+  const failed = event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes;
+  if (failed)
+    return { type: 'failed', scheduled: Number(failed.scheduledEventId), cause: await error(failed.failure) };
+
+  const signalled = event.workflowExecutionSignaledEventAttributes;
+  if (signalled) {
+    return {
+      type: 'signalled',
+      name: signalled.signalName ?? '',
+      argument: await lenient(signalled.input),
+      by: signalled.identity ?? '',
+    };
+  }
+  const cancel = event.workflowExecutionCancelRequestedEventAttributes;
+  if (cancel) return { type: 'cancelRequested', by: cancel.identity ?? '' };
+  const modified = event.workflowPropertiesModifiedEventAttributes;
+  if (modified) return { type: 'memo', memo: await memo(modified.upsertedMemo) };
+
+  if (event.workflowTaskScheduledEventAttributes) return { type: 'taskScheduled' };
+  if (event.workflowTaskCompletedEventAttributes) return { type: 'taskCompleted' };
+  const task = event.workflowTaskFailedEventAttributes;
+  if (task && WORKER_FAULTS.includes(task.cause ?? 0)) {
+    return { type: 'taskFailed', message: (await error(task.failure))?.message ?? 'no cause was given' };
+  }
+
+  const continued = event.workflowExecutionContinuedAsNewEventAttributes;
+  if (continued) return { type: 'continued', next: continued.newExecutionRunId ?? '' };
+  const finished = event.workflowExecutionCompletedEventAttributes;
+  if (finished) return { type: 'closed', status: 'completed', result: await value(finished.result) };
+  const broken = event.workflowExecutionFailedEventAttributes;
+  if (broken)
+    return { type: 'closed', status: 'failed', reason: (await error(broken.failure))?.message ?? null };
+  const terminated = event.workflowExecutionTerminatedEventAttributes;
+  if (terminated) return { type: 'closed', status: 'failed', reason: `terminated: ${terminated.reason}` };
+  if (event.workflowExecutionTimedOutEventAttributes)
+    return { type: 'closed', status: 'failed', reason: 'the workflow timed out' };
+  if (event.workflowExecutionCanceledEventAttributes)
+    return { type: 'closed', status: 'cancelled', reason: null };
+  return undefined;
+}
+
+/** Causes of a failed workflow task that a retry will not mend: an unhandled failure, and non-determinism. */
+const WORKER_FAULTS: number[] = [14, 24];

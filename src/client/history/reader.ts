@@ -1,0 +1,193 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type Client,
+  isGrpcServiceError,
+  type WorkflowExecutionDescription,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import type { temporal } from '@temporalio/proto';
+import { UsageError } from '../../core/errors.js';
+import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
+import { oneLine } from '../../core/text.js';
+import type { RunEvent } from '../types.js';
+import { decodeEvent, type HistoryEvent, type RawEvent } from './events.js';
+import { RunHistory } from './run-history.js';
+
+const GRPC = { deadlineExceeded: 4, notFound: 5, unavailable: 14 };
+const CLOSE_EVENT = 2;
+const SERVER_PATIENCE_MS = 60_000;
+
+export class UnknownRun extends UsageError {
+  constructor(id: string) {
+    super(`There is no run ${JSON.stringify(oneLine(id, 100))}; \`perdure list\` shows the runs`);
+  }
+}
+
+export interface ReadOptions {
+  /** The execution to begin at. The latest alone gives the status and usage, and is quick. */
+  from?: 'first' | 'latest' | { runId: string };
+  /** Stops once the steps before this one are known. */
+  before?: number;
+  /** Waits for more, until the run ends. */
+  follow?: boolean;
+  signal?: AbortSignal;
+}
+
+/** A page's worth of change. It is `live` once all that had happened before the reading began is in. */
+export interface Reading {
+  history: RunHistory;
+  described: WorkflowExecutionDescription;
+  events: RunEvent[];
+  live: boolean;
+}
+
+export async function describe(client: Client, id: string): Promise<WorkflowExecutionDescription> {
+  if (!id || id.length > 1000) throw new UnknownRun(id);
+  const described = await client.workflow
+    .getHandle(id)
+    .describe()
+    .catch((error: unknown) => {
+      throw error instanceof WorkflowNotFoundError ? new UnknownRun(id) : error;
+    });
+  if (described.type === MEMORY_WORKFLOW) throw new UnknownRun(id);
+  return described;
+}
+
+export async function readHistory(client: Client, id: string, options: ReadOptions = {}): Promise<Reading> {
+  let last: Reading | undefined;
+  for await (const reading of readings(client, id, options)) last = reading;
+  return last!;
+}
+
+/** Feeds a run's history, execution after execution, to one fold. Needs no worker. */
+export async function* readings(client: Client, id: string, options: ReadOptions): AsyncGenerator<Reading> {
+  const { from = 'first', before = Infinity } = options;
+  const described = await describe(client, id);
+  const history = new RunHistory(id);
+  let runId: string | undefined =
+    from === 'first'
+      ? await oldestExecution(client, described)
+      : from === 'latest'
+        ? described.runId
+        : from.runId;
+  let live = false;
+  while (runId) {
+    const execution: string = runId;
+    runId = undefined;
+    for await (const page of pages(client, id, execution, options)) {
+      const events: RunEvent[] = [];
+      for (const raw of page) {
+        const event = await decodeEvent(raw, client.options.loadedDataConverter);
+        live ||= execution === described.runId && Number(raw.eventId) >= described.historyLength;
+        if (!event) continue;
+        events.push(...history.apply(event, execution));
+        if (event.type === 'continued') runId = event.next;
+        if (event.type === 'started' && history.fork && history.executions.length === 1)
+          await inherit(client, history);
+      }
+      yield { history, described, events, live };
+      const { steps = 0, unfinished = [] } = history.executions.at(-1) ?? {};
+      if (steps >= before && unfinished.every((n) => n >= before)) return;
+    }
+  }
+}
+
+/** The first or the closing event of one execution, without the rest. */
+export async function eventOf(
+  client: Client,
+  id: string,
+  runId: string,
+  which: 'first' | 'closing',
+): Promise<HistoryEvent | undefined> {
+  const { history } = await client.workflowService.getWorkflowExecutionHistory({
+    namespace: client.options.namespace,
+    execution: { workflowId: id, runId },
+    ...(which === 'first' ? { maximumPageSize: 1 } : { historyEventFilterType: CLOSE_EVENT }),
+  });
+  const raw = history?.events?.[0];
+  return raw && decodeEvent(raw, client.options.loadedDataConverter);
+}
+
+async function inherit(client: Client, history: RunHistory): Promise<void> {
+  const { id, at } = history.fork!;
+  try {
+    history.inherit((await readHistory(client, id, { before: at })).history);
+  } catch (error) {
+    // The original may have passed its retention. The fork's own steps stand without it.
+    if (!(error instanceof UnknownRun)) throw error;
+  }
+}
+
+/** Retention deletes the early executions of a long run while it still goes on. */
+async function oldestExecution(
+  client: Client,
+  { workflowId, runId, raw }: WorkflowExecutionDescription,
+): Promise<string> {
+  const started = (candidate: string): Promise<HistoryEvent | undefined> =>
+    eventOf(client, workflowId, candidate, 'first').catch((error: unknown) => {
+      if (isGrpcServiceError(error) && Number(error.code) === GRPC.notFound) return undefined;
+      throw error;
+    });
+  const first = raw.workflowExecutionInfo?.firstRunId;
+  if (first && (first === runId || (await started(first)))) return first;
+  let oldest = runId;
+  for (let candidate: string | undefined = runId; candidate;) {
+    const event: HistoryEvent | undefined = await started(candidate);
+    if (event) oldest = candidate;
+    candidate = event?.type === 'started' ? event.previous : undefined;
+  }
+  return oldest;
+}
+
+async function* pages(
+  client: Client,
+  id: string,
+  runId: string,
+  { follow, signal }: ReadOptions,
+): AsyncGenerator<RawEvent[]> {
+  const request = {
+    namespace: client.options.namespace,
+    execution: { workflowId: id, runId },
+    waitNewEvent: follow,
+  };
+  let nextPageToken: Uint8Array | undefined;
+  let answeredAt = Date.now();
+  for (;;) {
+    signal?.throwIfAborted();
+    const fetch = (): Promise<temporal.api.workflowservice.v1.IGetWorkflowExecutionHistoryResponse> =>
+      client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken });
+    let page;
+    try {
+      page = await abortable(client, signal, fetch);
+    } catch (error) {
+      signal?.throwIfAborted();
+      const passing =
+        isGrpcServiceError(error) && [GRPC.unavailable, GRPC.deadlineExceeded].includes(error.code);
+      if (!follow || !passing || Date.now() - answeredAt > SERVER_PATIENCE_MS) throw error;
+      await sleep(500);
+      continue;
+    }
+    yield page.history?.events ?? [];
+    answeredAt = Date.now();
+    if (!page.nextPageToken?.length) return;
+    nextPageToken = page.nextPageToken;
+  }
+}
+
+/** The SDK never removes its listener from a signal, so each call gets a signal of its own. */
+export async function abortable<T>(
+  client: Client,
+  signal: AbortSignal | undefined,
+  call: () => Promise<T>,
+): Promise<T> {
+  if (!signal) return call();
+  signal.throwIfAborted();
+  const own = new AbortController();
+  const abort = (): void => own.abort();
+  signal.addEventListener('abort', abort);
+  try {
+    return await client.withAbortSignal(own.signal, call);
+  } finally {
+    signal.removeEventListener('abort', abort);
+  }
+}

@@ -1,0 +1,251 @@
+import type { Budget } from '../../core/budget.js';
+import { checkpointIn, type RunState, unpack } from '../../core/checkpoint.js';
+import type { Json, JsonObject } from '../../core/json.js';
+import { type RunInput, runInputSchema } from '../../core/run-input.js';
+import { type Origin, PAUSED_BY_OPERATOR, type Pending, type Standing } from '../../core/run.js';
+import { answeredBy, parseSignal, type Signal } from '../../core/signals.js';
+import type { Models, Setup } from '../../core/steps.js';
+import { strategyOf } from '../../core/strategies.js';
+import { addUsage } from '../../core/usage.js';
+import { fill, WORDING } from '../../core/wording.js';
+import type { Action, Note, RunEvent } from '../types.js';
+import type { HistoryEvent } from './events.js';
+import { type LoggedStep, StepLog } from './step-log.js';
+
+export interface Execution {
+  runId: string;
+  /** The steps that were numbered before it began. */
+  steps: number;
+  /** Of those, the ones that were still open. */
+  unfinished: number[];
+  /** The index in `actions` of its first. */
+  firstAction: number;
+}
+
+/**
+ * A run as its history tells it: a pure fold, behind `inspect`, `watch`, `export`, `fork` and HTTP.
+ * It can begin at any execution, since each starts from a checkpoint.
+ */
+export class RunHistory {
+  readonly log = new StepLog();
+  readonly notes = new Map<string, Note>();
+  readonly actions: Action[] = [];
+  readonly executions: Execution[] = [];
+  /** The activities that have not ended, by the id of the event that scheduled them. */
+  readonly open = new Map<number, { activity: string; activityId: string; entry?: LoggedStep }>();
+  strategy = '';
+  taskQueue = '';
+  input: RunInput = {};
+  origin: Origin | undefined;
+  setup: Setup | undefined;
+  fork: RunState['fork'];
+  raised: Budget = {};
+  steps = 0;
+  /** Whether the model has ever replied. */
+  answered = false;
+  closed: Extract<HistoryEvent, { type: 'closed' }> | undefined;
+  /** The workflow has news that no worker has dealt with. */
+  taskPending = false;
+
+  private published: Standing = { status: 'running' };
+  private carried: Pending[] = [];
+  private unseen: Signal[] = [];
+  private cancelRequested = false;
+  private taskFailure: string | undefined;
+  private told = '';
+
+  constructor(readonly id: string) {}
+
+  /** What a worker has published, and over it the requests that no worker has seen yet. */
+  get standing(): Standing {
+    if (this.closed)
+      return {
+        status: this.closed.status,
+        reason: ('reason' in this.closed && this.closed.reason) || undefined,
+      };
+    if (this.cancelRequested) return { status: 'cancelled' };
+    if (this.taskFailure)
+      return { status: 'blocked', reason: `A worker cannot run this workflow: ${this.taskFailure}` };
+    return this.unseen.reduce(foresee, this.published);
+  }
+
+  /** Nothing will happen before a person or a timer acts. */
+  get idle(): boolean {
+    return this.taskFailure !== undefined || (!this.taskPending && this.open.size === 0);
+  }
+
+  get pending(): Pending[] {
+    return (this.standing.pending ?? []).flatMap(({ step, kind }) => {
+      const call = this.log.entries.get(step)?.step ?? this.carried.find((one) => one.step === step);
+      return call && 'tool' in call ? [{ step, kind, tool: call.tool, arguments: call.arguments }] : [];
+    });
+  }
+
+  apply(event: HistoryEvent, runId: string): RunEvent[] {
+    const news = this.read(event, runId);
+    // A task's commands follow its completion, so the status in between is not worth telling.
+    if (event.type === 'taskCompleted') return news;
+    const { status, reason = null } = this.standing;
+    if (this.told !== `${status} ${reason}`) news.push({ type: 'status', status, reason });
+    this.told = `${status} ${reason}`;
+    return news;
+  }
+
+  /** Takes over the steps before a fork's point from its original. */
+  inherit(original: RunHistory): void {
+    const { at } = this.fork!;
+    const start = this.executions[0]!;
+    for (const [n, entry] of original.log.entries) {
+      if (n >= at) continue;
+      this.log.entries.set(n, { ...entry, step: { ...entry.step, inherited: true } });
+      if (n > start.steps || start.unfinished.includes(n))
+        this.log.usage = addUsage(this.log.usage, entry.step.usage);
+    }
+    for (const [path, note] of original.notes) if (note.after < at) this.notes.set(path, note);
+  }
+
+  private read(event: HistoryEvent, runId: string): RunEvent[] {
+    switch (event.type) {
+      case 'started':
+        this.start(event, runId);
+        return [];
+      case 'scheduled':
+        return this.schedule(event);
+      case 'attempted': {
+        const { entry, activity } = this.open.get(event.scheduled) ?? {};
+        if (entry && !/^(callModel|admitCall|concludeCall)$/.test(activity!)) {
+          entry.step = { ...entry.step, attempts: entry.step.attempts + event.attempt };
+        }
+        return [];
+      }
+      case 'completed':
+      case 'failed':
+        return this.settle(event);
+      case 'signalled': {
+        const signal = parseSignal(event.name, event.argument);
+        if (!signal) return [];
+        const { name, ...details } = signal;
+        if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
+        if (signal.name === 'resume') this.taskFailure = undefined;
+        this.unseen.push(signal);
+        return this.act(name, details as JsonObject, event);
+      }
+      case 'cancelRequested':
+        this.cancelRequested = true;
+        return this.act('cancel', {}, event);
+      case 'memo':
+        this.published = event.memo.state ?? this.published;
+        return [];
+      case 'taskScheduled':
+        this.taskPending = true;
+        return [];
+      case 'taskCompleted':
+        Object.assign(this, { taskPending: false, taskFailure: undefined, unseen: [] });
+        return [];
+      case 'taskFailed':
+        this.taskFailure = event.message;
+        return [];
+      case 'continued':
+        this.taskPending = true;
+        return [];
+      case 'closed':
+        this.close(event);
+        return [];
+    }
+  }
+
+  private start(event: Extract<HistoryEvent, { type: 'started' }>, runId: string): void {
+    const checkpoint = checkpointIn(event.argument);
+    const state = checkpoint ? unpack(checkpoint) : undefined;
+    this.strategy = strategyOf(event.workflowType);
+    this.taskQueue = event.taskQueue;
+    this.origin = event.memo.origin;
+    this.published = event.memo.state ?? { status: 'running' };
+    this.taskPending = true;
+    this.input = state?.input ?? runInputSchema.safeParse(event.argument).data ?? {};
+    const unfinished = Object.values(state?.unfinished ?? {});
+    this.executions.push({ runId, steps: state?.steps ?? 0, unfinished, firstAction: this.actions.length });
+    if (!state) return;
+    Object.assign(this, { setup: state.setup, raised: state.raised, carried: state.pending });
+    this.fork ??= state.fork;
+    this.steps = state.fork ? state.fork.at - 1 : state.steps;
+    this.answered ||= state.usage.outputTokens > 0;
+    this.log.usage = state.usage;
+    this.log.models = state.setup?.models;
+  }
+
+  private schedule(event: Extract<HistoryEvent, { type: 'scheduled' }>): RunEvent[] {
+    const { activityId, input, at } = event;
+    // Another worker's activity goes by its call's idempotency key, which ends in the step's number.
+    const foreign = /-(\d+)$/.exec(activityId)?.[1];
+    const activity = foreign ? 'foreign' : event.activity;
+    const known = this.log.entries.has(Number(foreign ?? (input as { step?: number } | undefined)?.step));
+    const entry = foreign ? this.log.entries.get(Number(foreign)) : this.log.scheduled(activity, input, at);
+    this.open.set(event.id, { activity, activityId, entry });
+    if (entry) {
+      this.steps = Math.max(this.steps, entry.step.n);
+      return known && activity !== 'callModel' ? [] : [{ type: 'step', step: entry.step }];
+    }
+    if (activity !== 'note') return [];
+    const note = {
+      ...(input as { path: string; kind: string; data: Json }),
+      at: new Date(at).toISOString(),
+      after: this.steps,
+    };
+    if (this.notes.has(note.path)) return [];
+    this.notes.set(note.path, note);
+    return [{ type: 'note', note }];
+  }
+
+  private settle(event: Extract<HistoryEvent, { type: 'completed' | 'failed' }>): RunEvent[] {
+    const { activity = '', entry } = this.open.get(event.scheduled) ?? {};
+    this.open.delete(event.scheduled);
+    if (event.type === 'completed' && activity === 'prepare') {
+      this.setup = event.result as Setup;
+      this.log.models = this.setup.models;
+    }
+    if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
+    if (!entry) return [];
+    if (event.type === 'failed') this.log.failed(entry, event.cause, event.at);
+    else this.log.completed(entry, activity, event.result, event.at);
+    this.answered ||= activity === 'callModel' && event.type === 'completed';
+    return entry.step.status === 'running' ? [] : [{ type: 'step', step: entry.step }];
+  }
+
+  private close(event: Extract<HistoryEvent, { type: 'closed' }>): void {
+    this.closed = event;
+    this.taskPending = false;
+    // A tool that was cut short may have taken effect. A fork must hear of that, and not run it again.
+    for (const { activity, entry } of this.open.values()) {
+      if (entry?.step.kind !== 'tool' || entry.step.effect === 'read' || activity === 'admitCall') continue;
+      const content = fill(WORDING.unknownOutcome, { cause: 'the run ended while it ran' });
+      entry.step = { ...entry.step, status: 'unknown', result: content };
+      entry.result = { status: 'unknown', content };
+    }
+    this.open.clear();
+    for (const entry of this.log.entries.values()) {
+      if (entry.step.status === 'running') entry.step = { ...entry.step, status: 'cancelled' };
+    }
+  }
+
+  private act(name: string, details: JsonObject, { by, at }: { by: string; at: number }): RunEvent[] {
+    const action = { action: name, details, by, at: new Date(at).toISOString(), after: this.steps };
+    this.actions.push(action);
+    return [{ type: 'action', action }];
+  }
+}
+
+/** How a run will stand once a worker has seen a signal. */
+function foresee(standing: Standing, signal: Signal): Standing {
+  const { status, pending = [] } = standing;
+  const going = (open: typeof pending): Standing => ({
+    status: open.length > 0 ? 'waiting' : 'running',
+    pending: open,
+  });
+  if (signal.name === 'steer') return standing;
+  if (signal.name === 'resume') return going(pending);
+  if (signal.name === 'pause')
+    return status === 'paused' ? standing : { status: 'paused', reason: PAUSED_BY_OPERATOR, pending };
+  const open = pending.filter((one) => one !== answeredBy(signal, pending));
+  return status === 'waiting' ? going(open) : { ...standing, pending: open };
+}

@@ -1,0 +1,109 @@
+import type { Client, WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
+import { decodeFromPayloadsAtIndex } from '@temporalio/common/internal/internal-non-workflow';
+import { UsageError } from '../../core/errors.js';
+import type { Json } from '../../core/json.js';
+import { taskOf } from '../../core/run-input.js';
+import { isProgress, type ModelProgress } from '../../core/steps.js';
+import { oneLine } from '../../core/text.js';
+import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
+import { asSent } from '../../core/wire.js';
+import type { Server } from '../server.js';
+import type { InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
+import type { RunHistory } from './run-history.js';
+
+export function urlOf({ uiUrl, namespace }: Server, id: string): string {
+  return `${uiUrl}/namespaces/${encodeURIComponent(namespace)}/workflows/${encodeURIComponent(id)}`;
+}
+
+export function runOf(
+  history: RunHistory,
+  info: Pick<WorkflowExecutionInfo, 'startTime'>,
+  server: Server,
+): Run {
+  const { id, closed, origin } = history;
+  const result = closed?.status === 'completed' ? closed.result : undefined;
+  const { status, reason = null } = history.standing;
+  return {
+    id,
+    agent: history.setup?.agent ?? origin?.agent ?? history.taskQueue.replace(/^perdure-/, ''),
+    strategy: history.strategy,
+    task: oneLine(taskOf(history.input), 200),
+    status,
+    reason,
+    answer: result?.answer ?? null,
+    output: result?.output ?? null,
+    stopReason: result?.stopReason ?? null,
+    verdicts: result?.verdicts,
+    usage: result?.usage ?? history.log.usage,
+    pending: history.pending,
+    startedAt: origin?.at ?? info.startTime.toISOString(),
+    endedAt: closed ? new Date(closed.at).toISOString() : null,
+    forkedFrom: origin?.forkedFrom,
+    url: urlOf(server, id),
+  };
+}
+
+export function inspectionOf(
+  history: RunHistory,
+  run: Run,
+  inFlight: Map<number, ModelProgress> = new Map(),
+): InspectedRun {
+  const waiting = new Set(run.pending.map(({ step }) => step));
+  const steps = [...history.log.entries.values()]
+    .map(({ step }): Step => {
+      if (waiting.has(step.n)) return { ...step, status: 'waiting' };
+      const progress = step.status === 'running' && inFlight.get(step.n);
+      if (!progress) return step;
+      const failedAttempts = [...step.failedAttempts, ...progress.failedAttempts];
+      return { ...step, failedAttempts, attempts: failedAttempts.length + 1 };
+    })
+    .sort((a, b) => a.n - b.n);
+  const calls = steps.filter((step) => step.kind === 'model');
+  return {
+    ...run,
+    task: taskOf(history.input),
+    steps,
+    notes: [...history.notes.values()],
+    actions: history.actions,
+    usageByRole: usageBy(calls, ({ role }) => role),
+    usageByModel: usageBy(
+      calls,
+      ({ model, role }) => model ?? history.log.models?.[role]?.name ?? history.log.models?.main.name ?? '',
+    ),
+    remembered: history.setup?.remembered,
+    warnings: history.setup?.warnings ?? [],
+  };
+}
+
+export function wholeStep(history: RunHistory, steps: readonly Step[], n: number): WholeStep {
+  const step = steps.find((one) => one.n === n);
+  if (!step)
+    throw new UsageError(`Run ${history.id} has no step ${n}; its steps go from 1 to ${history.steps}`);
+  if (step.kind !== 'model') return step;
+  const { messages, tools, dialect } = history.log.prompt(n);
+  return { ...step, ...asSent(messages, dialect), tools: tools as Json[] | undefined };
+}
+
+/** Failed attempts and streamed text of the model steps in flight. Heartbeats carry them, not history. */
+export async function progressInFlight(
+  client: Client,
+  history: RunHistory,
+  { raw, runId }: WorkflowExecutionDescription,
+): Promise<Map<number, ModelProgress>> {
+  const progress = new Map<number, ModelProgress>();
+  if (runId !== history.executions.at(-1)?.runId) return progress;
+  for (const { activityId, entry } of history.open.values()) {
+    const payloads = raw.pendingActivities?.find((one) => one.activityId === activityId)?.heartbeatDetails
+      ?.payloads;
+    const details = await decodeFromPayloadsAtIndex(client.options.loadedDataConverter, 0, payloads);
+    if (entry && isProgress(details)) progress.set(entry.step.n, details);
+  }
+  return progress;
+}
+
+function usageBy(calls: ModelCallStep[], keyOf: (step: ModelCallStep) => string): Record<string, Usage> {
+  const totals = new Map<string, Usage>();
+  for (const call of calls)
+    totals.set(keyOf(call), addUsage(totals.get(keyOf(call)) ?? NO_USAGE, call.usage));
+  return Object.fromEntries(totals);
+}

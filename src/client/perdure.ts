@@ -1,0 +1,224 @@
+import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { z } from 'zod';
+import { loadEnv } from '../config/env.js';
+import type { Env } from '../core/agent-file.js';
+import { pack } from '../core/checkpoint.js';
+import { parseInput, UsageError } from '../core/errors.js';
+import { canonicalJson } from '../core/json.js';
+import { type RunInput, taskOf } from '../core/run-input.js';
+import { agentQueue, isFinished, WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
+import { SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
+import { workflowTypeOf } from '../core/strategies.js';
+import { summaryOf } from '../core/text.js';
+import type { Progress } from '../local/progress.js';
+import { Conflict, control } from './control.js';
+import { forkState } from './fork.js';
+import { abortable, describe, readHistory, readings } from './history/reader.js';
+import { inspectionOf, progressInFlight, runOf, wholeStep } from './history/views.js';
+import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
+import { MemoryStore } from './memory-store.js';
+import { findServer, openClient, type Server } from './server.js';
+import { checkStart, newRunId, runIdSchema, type Start, type StartOptions } from './start.js';
+import type { InspectedRun, Run, RunEvent, WholeStep } from './types.js';
+
+export interface ConnectOptions {
+  /** The process's environment over `.env` unless said. */
+  env?: Env;
+  /** Hears of downloads, such as that of the embedded server. */
+  onProgress?(this: void, progress: Progress): void;
+}
+
+export const forkOptionsSchema = z.strictObject({
+  at: z.int().min(1),
+  id: runIdSchema.optional(),
+  model: z.string().min(1).max(500).optional(),
+  steer: SIGNAL_BODIES.steer.shape.text.optional(),
+});
+export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
+
+/** Connects to `TEMPORAL_ADDRESS`, else to the embedded server, which is started if need be. */
+export async function connect({ env = loadEnv(['.']), onProgress }: ConnectOptions = {}): Promise<Perdure> {
+  const server = await findServer({ env, onProgress });
+  return new Perdure(await openClient(server), server);
+}
+
+/** Starts, controls and reads runs. Nothing here needs a worker, but only a worker moves a run on. */
+export class Perdure {
+  private readonly memories = new Map<string, MemoryStore>();
+
+  /** @internal */
+  constructor(
+    /** The Temporal client beneath. */
+    readonly temporal: Client,
+    /** @internal */
+    readonly server: Server,
+  ) {}
+
+  /** Returns the run's id. */
+  async start(options: StartOptions): Promise<string> {
+    const start = checkStart(options);
+    await this.launch(start);
+    return start.id;
+  }
+
+  /** @internal Returns false where the run existed already. */
+  async launch(start: Start): Promise<boolean> {
+    if (await this.create(start, start.input)) return true;
+    const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
+    const asked = ({ task, messages }: RunInput): string => canonicalJson(task ?? messages ?? null);
+    const agent = history.origin?.agent ?? history.setup?.agent ?? start.origin.agent;
+    if (asked(history.input) !== asked(start.input))
+      throw new Conflict(`Run ${start.id} exists with another task; choose another id`);
+    if (agent !== start.origin.agent && start.origin.agent !== 'default') {
+      throw new Conflict(`Run ${start.id} exists with the agent ${agent}; choose another id`);
+    }
+    return false;
+  }
+
+  async get(id: string): Promise<Run> {
+    return currentRun(this.temporal, this.server, await describe(this.temporal, id));
+  }
+
+  list(filter: ListFilter = {}): Promise<Run[]> {
+    return listRuns(this.temporal, this.server, parseInput(listFilterSchema, filter, 'Bad filter'));
+  }
+
+  /** The run with every step, across rollovers. */
+  async inspect(id: string): Promise<InspectedRun> {
+    const { history, described } = await readHistory(this.temporal, id);
+    const inFlight = await progressInFlight(this.temporal, history, described);
+    return inspectionOf(history, runOf(history, described, this.server), inFlight);
+  }
+
+  /** One step whole. For a model step, `messages` is the prompt exactly as sent. */
+  async step(id: string, n: number): Promise<WholeStep> {
+    const { history, described } = await readHistory(this.temporal, id, { before: n + 1 });
+    const inFlight = await progressInFlight(this.temporal, history, described);
+    return wholeStep(
+      history,
+      inspectionOf(history, runOf(history, described, this.server), inFlight).steps,
+      n,
+    );
+  }
+
+  /** Everything that has happened in a run, and then what happens, until it ends. */
+  async *watch(id: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<RunEvent> {
+    for await (const { events } of readings(this.temporal, id, { follow: true, signal })) yield* events;
+  }
+
+  /** Resolves when the run has ended or needs a person. It waits through an outage. */
+  async wait(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run> {
+    for await (const { history, described, live } of readings(this.temporal, id, {
+      from: 'latest',
+      follow: true,
+      signal,
+    })) {
+      const { status, retrying } = history.standing;
+      const stands = isFinished(status) || (history.idle && status !== 'running' && !retrying);
+      if (live && stands) return runOf(history, described, this.server);
+    }
+    return this.get(id);
+  }
+
+  /** Resolves when the run has ended, however long it waits for people on the way. */
+  async result(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run> {
+    await describe(this.temporal, id);
+    const ended = (): Promise<unknown> => this.temporal.workflow.getHandle(id).result();
+    await abortable(this.temporal, signal, ended).catch((error: unknown) => {
+      signal?.throwIfAborted();
+      if (!(error instanceof WorkflowFailedError)) throw error;
+    });
+    return this.get(id);
+  }
+
+  pause(id: string): Promise<void> {
+    return control(this.temporal, id, 'pause', {});
+  }
+
+  /** Lifts a pause or a block. A budget's limits take the place of the run's own. */
+  resume(id: string, options: SignalBody<'resume'> = {}): Promise<void> {
+    return control(this.temporal, id, 'resume', options);
+  }
+
+  cancel(id: string): Promise<void> {
+    return control(this.temporal, id, 'cancel', {});
+  }
+
+  steer(id: string, text: string): Promise<void> {
+    return control(this.temporal, id, 'steer', { text });
+  }
+
+  approve(id: string, options: SignalBody<'approve'> = {}): Promise<void> {
+    return control(this.temporal, id, 'approve', options);
+  }
+
+  deny(id: string, options: SignalBody<'deny'> = {}): Promise<void> {
+    return control(this.temporal, id, 'deny', options);
+  }
+
+  resolve(id: string, options: SignalBody<'resolve'>): Promise<void> {
+    return control(this.temporal, id, 'resolve', options);
+  }
+
+  /** Starts a new run that reuses the steps before `at`, and returns its id. The original is untouched. */
+  async fork(id: string, { taskQueue, ...options }: ForkOptions): Promise<string> {
+    const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');
+    const { history, described } = await readHistory(this.temporal, id, { before: point.at });
+    const state = await forkState(this.temporal, history, point);
+    if (!taskOf(state.input))
+      throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
+    const { agent } = runOf(history, described, this.server);
+    const origin = {
+      host: '',
+      cwd: '',
+      ...history.origin,
+      agent,
+      at: new Date().toISOString(),
+      forkedFrom: { id, at: point.at },
+    };
+    const start = {
+      id: forkId,
+      strategy: history.strategy,
+      taskQueue: taskQueue ?? agentQueue(agent),
+      input: state.input,
+      origin,
+    };
+    if (!(await this.create(start, { checkpoint: pack(state) }))) {
+      throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
+    }
+    return forkId;
+  }
+
+  /** What the agents of one scope remember. */
+  memory(scope: string): MemoryStore {
+    const store = this.memories.get(scope) ?? new MemoryStore(this.temporal, scope);
+    this.memories.set(scope, store);
+    return store;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.memories.values()].map((store) => store.settled()));
+    await this.temporal.connection.close();
+  }
+
+  private async create(
+    { id, strategy, taskQueue, input, origin }: Start,
+    argument: unknown,
+  ): Promise<boolean> {
+    try {
+      await this.temporal.workflow.start(workflowTypeOf(strategy), {
+        workflowId: id,
+        taskQueue,
+        args: [argument],
+        memo: { origin },
+        staticSummary: summaryOf(taskOf(input)),
+        workflowIdReusePolicy: 'REJECT_DUPLICATE',
+        workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
+      });
+      return true;
+    } catch (error) {
+      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { z } from 'zod';
+import type { AgentConfig } from '../core/agent-file.js';
+import { lowerBudget } from '../core/budget.js';
+import { parseInput } from '../core/errors.js';
+import { checkStrategy, parseRunInput, type RunInput } from '../core/run-input.js';
+import { agentQueue, type Origin } from '../core/run.js';
+
+export const runIdSchema = z
+  .string()
+  .regex(
+    /^[^\p{C}\s](?:[^\p{C}]{0,198}[^\p{C}\s])?$/u,
+    'use 1 to 200 printable characters, with no space at either end',
+  );
+
+export interface StartOptions extends RunInput {
+  /** A loaded agent, or the name of one that a worker serves. */
+  agent: AgentConfig | string;
+  /** The loaded agent's own unless said; with only a name, `tool-loop`. */
+  strategy?: string;
+  /** Starting an id that exists attaches to that run. */
+  id?: string;
+  /** `perdure-NAME` unless said. */
+  taskQueue?: string;
+}
+
+/** A start that has been checked, and needs only a server. */
+export interface Start {
+  id: string;
+  strategy: string;
+  taskQueue: string;
+  input: RunInput;
+  origin: Origin;
+}
+
+export function newRunId(): string {
+  return `run-${randomBytes(5).toString('hex')}`;
+}
+
+/** Refuses what is wrong with a start before anything has been started. */
+export function checkStart({
+  agent,
+  strategy: chosen,
+  id = newRunId(),
+  taskQueue,
+  ...rest
+}: StartOptions): Start {
+  const config = typeof agent === 'string' ? undefined : agent;
+  const name = config?.name ?? (agent as string);
+  const strategy = chosen ?? config?.strategy ?? 'tool-loop';
+  const input = parseRunInput(rest);
+  checkStrategy(strategy, input.options, !config || config.workflows !== undefined);
+  if (config) lowerBudget(config.budget, input.budget);
+  const origin: Origin = {
+    agent: name,
+    host: hostname(),
+    cwd: process.cwd(),
+    workspace: config?.workspace,
+    file: config?.file,
+    at: new Date().toISOString(),
+  };
+  return {
+    id: parseInput(runIdSchema, id, 'Bad id'),
+    strategy,
+    taskQueue: taskQueue ?? agentQueue(name),
+    input,
+    origin,
+  };
+}

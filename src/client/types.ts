@@ -1,0 +1,114 @@
+import type { Failure, Verdict } from '../core/checks.js';
+import type { Json, JsonObject } from '../core/json.js';
+import type { ToolCall } from '../core/messages.js';
+import type { ReplyProblem, Role } from '../core/model.js';
+import type { Pending, Status, StopReason } from '../core/run.js';
+import type { Attempt, Setup, ToolOutcome } from '../core/steps.js';
+import type { Effect } from '../core/tools.js';
+import type { Usage } from '../core/usage.js';
+
+/** The same from `--json`, the library and HTTP. */
+export interface Run {
+  id: string;
+  agent: string;
+  strategy: string;
+  task: string;
+  status: Status;
+  /** Why it is paused, blocked or failed. */
+  reason: string | null;
+  answer: string | null;
+  output: Json;
+  stopReason: StopReason | null;
+  verdicts?: Verdict[];
+  usage: Usage;
+  pending: Pending[];
+  startedAt: string;
+  endedAt: string | null;
+  forkedFrom?: { id: string; at: number };
+  url: string;
+}
+
+export interface InspectedRun extends Run {
+  steps: Step[];
+  notes: Note[];
+  actions: Action[];
+  usageByRole: Record<string, Usage>;
+  usageByModel: Record<string, Usage>;
+  /** What memory put in the system prompt. */
+  remembered?: Setup['remembered'];
+  warnings: string[];
+}
+
+interface StepBase {
+  n: number;
+  path: string;
+  status: 'running' | 'waiting' | 'ok' | 'error' | 'denied' | 'unknown' | 'cancelled';
+  attempts: number;
+  failedAttempts: Attempt[];
+  startedAt: string;
+  seconds: number | null;
+  usage: Usage;
+  /** A fork took this step from its original. */
+  inherited?: true;
+}
+
+export interface ModelCallStep extends StepBase {
+  kind: 'model';
+  role: Role;
+  model?: string;
+  text?: string;
+  calls?: ToolCall[];
+  reasoning?: string;
+  /** Why the reply, or the prompt, was of no use. */
+  problem?: ReplyProblem | { kind: 'overflow'; detail: string };
+  /** The server reported no usage. */
+  estimated?: true;
+  warnings?: string[];
+}
+
+export interface ToolCallStep extends StepBase, Pick<ToolOutcome, 'mistake'> {
+  kind: 'tool';
+  tool: string;
+  arguments: JsonObject;
+  effect?: Effect;
+  idempotencyKey: string;
+  result?: string;
+}
+
+export interface CheckRunStep extends StepBase {
+  kind: 'check';
+  check: string;
+  draft: Json;
+  failures?: Failure[];
+}
+
+export type Step = ModelCallStep | ToolCallStep | CheckRunStep;
+
+/** A step with its prompt, exactly as the endpoint received it. */
+export type WholeStep = Step & { messages?: Json[]; system?: Json; tools?: Json[] };
+
+/** What a strategy put in the record: a plan, a verdict, a reflection, a level of thoughts. */
+export interface Note {
+  path: string;
+  kind: string;
+  data: Json;
+  at: string;
+  /** The number of steps before it. */
+  after: number;
+}
+
+/** What an operator did. */
+export interface Action {
+  action: string;
+  details: JsonObject;
+  by: string;
+  at: string;
+  after: number;
+}
+
+/** One change in a run. A step comes when it starts, and again whenever its status changes. */
+export type RunEvent =
+  | { type: 'step'; step: Step }
+  | { type: 'note'; note: Note }
+  | { type: 'action'; action: Action }
+  | { type: 'status'; status: Status; reason: string | null };

@@ -1,0 +1,13 @@
+/** `perdure`: starts, controls and reads runs. */
+export { connect, type ConnectOptions, type ForkOptions, type Perdure } from './client/perdure.js';
+export type { ListFilter } from './client/list.js';
+export type { StartOptions } from './client/start.js';
+export type { Action, InspectedRun, Note, Run, RunEvent, Step, WholeStep } from './client/types.js';
+export { loadAgent } from './config/load-agent.js';
+export type { AgentConfig, AgentFile } from './core/agent-file.js';
+export type { Budget } from './core/budget.js';
+export type { Failure, Verdict } from './core/checks.js';
+export { UsageError } from './core/errors.js';
+export type { Pending, Status, StopReason } from './core/run.js';
+export { defineTool, type ToolContext, type ToolDefinition } from './core/tools.js';
+export type { Usage } from './core/usage.js';

@@ -1,0 +1,77 @@
+import { deepStrictEqual } from 'node:assert';
+import type { Perdure } from '../client/perdure.js';
+import { newRunId } from '../client/start.js';
+import type { InspectedRun } from '../client/types.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import { UsageError } from '../core/errors.js';
+import type { RunInput } from '../core/run-input.js';
+import type { ToolDefinition } from '../core/tools.js';
+import { equip } from '../worker/equipment.js';
+import { createLogger } from '../worker/logger.js';
+import { runWorkers } from '../worker/workers.js';
+import { type ScriptedReply, type ScriptedRequest, startScriptedModel } from './scripted-model.js';
+
+export interface RolloverCase extends RunInput {
+  /** Its model is replaced by the script, and its memory is off. Its tools really run, twice. */
+  agent: AgentConfig;
+  tools?: ToolDefinition[];
+  strategy?: string;
+  /** Where calls run side by side their order varies, so give a function of the request alone. */
+  script: ScriptedReply[] | ((request: ScriptedRequest) => ScriptedReply | Promise<ScriptedReply>);
+}
+
+/**
+ * Runs a case twice: in one piece, and continuing as new after every call with no prompt cache.
+ * Throws unless both send the same prompts and end alike. Returns the second run.
+ */
+export async function assertSurvivesRollover(
+  perdure: Perdure,
+  rolloverCase: RolloverCase,
+): Promise<InspectedRun> {
+  const whole = await play(perdure, rolloverCase, {});
+  const rolled = await play(perdure, rolloverCase, { rollOverAt: 1, promptCacheEntries: 0 });
+  const ending = ({ status, reason, answer, output, stopReason, usage }: InspectedRun): object => ({
+    status,
+    reason,
+    answer,
+    output,
+    stopReason,
+    usage,
+  });
+  deepStrictEqual(ending(rolled.run), ending(whole.run));
+  deepStrictEqual(rolled.prompts, whole.prompts);
+  return rolled.run;
+}
+
+async function play(
+  perdure: Perdure,
+  { agent: given, tools, script, ...start }: RolloverCase,
+  tuning: { rollOverAt?: number; promptCacheEntries?: number },
+): Promise<{ run: InspectedRun; prompts: string[] }> {
+  const model = await startScriptedModel(script);
+  try {
+    const scripted = {
+      provider: 'openai',
+      baseUrl: model.url,
+      name: 'scripted',
+      contextTokens: given.model.contextTokens,
+    } as const;
+    const agent = { ...given, model: scripted, roles: {}, memory: undefined, record: undefined };
+    const equipment = await equip(agent, { tools, memory: perdure.memory.bind(perdure) });
+    if (equipment.kit.errors[0]) throw new UsageError(equipment.kit.errors[0]);
+    const taskQueue = `perdure-test-${newRunId()}`;
+    const worker = await runWorkers(perdure, [{ equipment, taskQueue }], createLogger(agent.env, 'silent'), {
+      ...tuning,
+      graceMs: 0,
+    });
+    try {
+      const { id } = await perdure.wait(await perdure.start({ ...start, agent, taskQueue }));
+      const prompts = model.requests.map(({ messages, tools }) => JSON.stringify({ messages, tools })).sort();
+      return { run: await perdure.inspect(id), prompts };
+    } finally {
+      await worker.stop();
+    }
+  } finally {
+    await model.close();
+  }
+}

@@ -1,0 +1,92 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { runInNewContext } from 'node:vm';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { builtFile, PACKAGE_ROOT } from '../config/package.js';
+import { messageOf, UsageError } from '../core/errors.js';
+import { MEMORY_WORKFLOW } from '../core/memory/memory.js';
+import { strategyOf, workflowTypeOf } from '../core/strategies.js';
+import { oneLine } from '../core/text.js';
+
+export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
+
+/** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
+export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
+  const code = await codeFor(own);
+  return { code: encrypted ? `globalThis.PERDURE_ENCRYPTED = true;${code}` : code };
+}
+
+const built = new Map<string | undefined, Promise<string>>();
+
+function codeFor(own: string | undefined): Promise<string> {
+  if (!built.has(own)) built.set(own, own ? buildBundle(own) : readFile(PREBUILT_BUNDLE, 'utf8'));
+  return built.get(own)!;
+}
+
+/** Refuses a strategy that the user's module does not export, which Temporal would retry for ever. */
+export async function requireStrategy(own: string, strategy: string): Promise<void> {
+  // The bundle is read in a context of its own, as the worker's sandbox will read it.
+  const sandbox = {
+    __webpack_module_cache__: {},
+    AsyncLocalStorage,
+    URL,
+    URLSearchParams,
+    TextDecoder,
+    TextEncoder,
+    AbortController,
+  };
+  const script = `${await codeFor(own)}\n;Object.keys(__TEMPORAL__.importWorkflows())`;
+  let exported: string[];
+  try {
+    exported = runInNewContext(script, sandbox, { timeout: 20_000 }) as string[];
+  } catch (error) {
+    throw new UsageError(`${own} fails as it loads: ${(error as Error).message}`);
+  }
+  if (exported.includes(workflowTypeOf(strategy))) return;
+  const names = exported.filter((name) => name !== MEMORY_WORKFLOW).map(strategyOf);
+  throw new UsageError(
+    `Unknown strategy "${strategy}"; export ${workflowTypeOf(strategy)} from ${own}, or use one of ${names.join(', ')}`,
+  );
+}
+
+/** A user's export takes the place of a built-in workflow of the same name. */
+export async function buildBundle(own?: string): Promise<string> {
+  const folder = await mkdtemp(join(tmpdir(), 'perdure-bundle-'));
+  const entry = join(folder, 'workflows.js');
+  const modules = [builtFile('workflows/built-in.js'), own].filter(Boolean);
+  const complaints: string[] = [];
+  try {
+    await writeFile(
+      entry,
+      `module.exports = { ${modules.map((path) => `...require(${JSON.stringify(path)})`).join(', ')} };`,
+    );
+    const { code } = await bundleWorkflowCode({
+      workflowsPath: entry,
+      failureConverterPath: builtFile('workflows/failure-converter.js'),
+      logger: new DefaultLogger('ERROR', ({ message }) => complaints.push(stripVTControlCharacters(message))),
+      webpackConfigHook: (config) => ({
+        ...config,
+        resolve: {
+          ...config.resolve,
+          // The user's module may lie outside any package, and must share this copy of the runtime.
+          alias: {
+            ...(config.resolve?.alias as object),
+            'perdure/workflows$': builtFile('workflows/index.js'),
+          },
+          modules: ['node_modules', join(PACKAGE_ROOT, 'node_modules'), join(PACKAGE_ROOT, '..')],
+        },
+      }),
+    });
+    return code;
+  } catch (error) {
+    const said = complaints.slice(complaints.findIndex((line) => line.includes('ERROR'))).join(' ');
+    throw new UsageError(
+      `${own ?? 'The workflows'} cannot be bundled as workflow code: ${oneLine(said.includes('ERROR') ? said : messageOf(error), 600)}`,
+    );
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,75 @@
+import type { Equipment } from '../../activities/index.js';
+import { loadKit } from '../../activities/kit.js';
+import { createLearning } from '../../activities/memory/learning.js';
+import { settingsFor } from '../../activities/model/endpoint.js';
+import { createModels } from '../../activities/model/models.js';
+import { providerOf } from '../../activities/model/provider.js';
+import { completeKit } from '../../activities/runtime-tools.js';
+import { aidsOf } from '../../activities/setup.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import type { Memory } from '../core/memory/memory.js';
+import type { RunInput } from '../core/run-input.js';
+import type { ToolDefinition } from '../core/tools.js';
+import { requirePrices } from '../core/usage.js';
+import type { LocalOptions } from '../local/progress.js';
+
+export interface EquipOptions extends Pick<LocalOptions, 'onProgress'> {
+  tools?: readonly ToolDefinition[];
+  /** Called at the first use of memory, so that an agent can be opened before any server is. */
+  memory(scope: string): Memory;
+}
+
+/** Opens an agent's tools and models. Its faults are in `kit.errors`. */
+export async function equip(agent: AgentConfig, options: EquipOptions): Promise<Equipment> {
+  const { env } = agent;
+  const models = createModels(agent, {
+    local: async (name) =>
+      (await import('../local/model-server.js')).ensureLocalModel({
+        env,
+        name,
+        onProgress: options.onProgress,
+      }),
+  });
+
+  let store: Memory | undefined;
+  const memory = (): Memory => (store ??= options.memory(agent.memory!.scope));
+  const provider = providerOf(agent.model, env);
+  const small = agent.model.small ?? (provider === 'local' || provider === 'ollama');
+  const learning =
+    agent.memory &&
+    createLearning(
+      { read: async () => memory().read(), write: async (events) => memory().write(events) },
+      { small, aids: aidsOf(agent, { small, provider }), secrets: secretsOf(agent) },
+    );
+
+  const kit = await loadKit(agent, options.tools);
+  completeKit(kit, agent, learning?.tools ?? []);
+  return { agent, kit, models, learning };
+}
+
+/** Refuses a `usd` budget that could not be kept. An endpoint's own faults are left for the run to report. */
+export async function checkPrices({ agent, models }: Equipment, input: RunInput): Promise<void> {
+  const usd = input.budget?.usd ?? agent.budget.usd;
+  if (usd === undefined) return;
+  const infos = models.roles.map(async (role) => {
+    const { provider, name = 'the local model', price = null } = settingsFor(agent, role, input.model);
+    return provider === 'local'
+      ? { name, price }
+      : models.info(role, { name: input.model }).catch(() => undefined);
+  });
+  requirePrices(
+    usd,
+    (await Promise.all(infos)).filter((info) => info !== undefined),
+  );
+}
+
+function secretsOf({ env, model, roles, tools }: AgentConfig): string[] {
+  const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
+  const named = holders.map((holder) => holder?.apiKeyEnv);
+  const values = Object.entries(env).filter(
+    ([name]) => named.includes(name) || /KEY|TOKEN|SECRET|PASSWORD/i.test(name),
+  );
+  return [model.apiKey, ...values.map(([, value]) => value)].filter(
+    (value): value is string => (value?.length ?? 0) >= 8,
+  );
+}

@@ -1,0 +1,38 @@
+import { type Logger as TemporalLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { destination, type Level, type Logger, pino } from 'pino';
+import { z } from 'zod';
+import type { Env } from '../core/agent-file.js';
+import { parseInput } from '../core/errors.js';
+
+const levelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'silent']);
+
+/** JSON lines on standard error, at the level of `PERDURE_LOG` where it is set. */
+export function createLogger(env: Env, level: Level | 'silent'): Logger {
+  return pino({ level: parseInput(levelSchema, env.PERDURE_LOG ?? level, 'PERDURE_LOG') }, destination(2));
+}
+
+/** Sends the SDK's logs to pino, unless the program has set up Temporal's runtime itself. */
+export function installRuntime(log: Logger): void {
+  const at =
+    (level: Level): TemporalLogger['info'] =>
+    (message, meta) =>
+      log[level]({ ...meta, taskToken: undefined, error: undefined, err: meta?.error as unknown }, message);
+  // The SDK's info lines tell of its own states, which nobody who runs agents needs.
+  const levels = {
+    trace: at('trace'),
+    debug: at('trace'),
+    info: at('debug'),
+    warn: at('warn'),
+    error: at('error'),
+  };
+  const logger: TemporalLogger = {
+    ...levels,
+    log: (level, message, meta) => levels[level.toLowerCase() as keyof typeof levels](message, meta),
+  };
+  const logging = { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} };
+  try {
+    Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging } });
+  } catch (error) {
+    if (!(error instanceof Error) || error.name !== 'IllegalStateError') throw error;
+  }
+}

@@ -1,0 +1,100 @@
+import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import { createActivities, type Equipment } from '../../activities/index.js';
+import type { ApiKeyFor } from '../../activities/model/activity.js';
+import { PromptCache } from '../../activities/model/prompt-cache.js';
+import { recordedPage } from '../client/fork.js';
+import { examineNamespace } from '../client/namespace.js';
+import type { Perdure } from '../client/perdure.js';
+import { MEMORY_QUEUE } from '../core/memory/memory.js';
+import { workflowBundle } from './bundle.js';
+import { installRuntime } from './logger.js';
+
+const ROLL_OVER_AT = 2000;
+
+export interface Post {
+  equipment: Equipment;
+  taskQueue: string;
+}
+
+export interface Tuning {
+  apiKeyFor?: ApiKeyFor;
+  /** How long running steps get to finish at `stop`. */
+  graceMs: number;
+  /** The length of history at which a run continues as new. */
+  rollOverAt?: number;
+  promptCacheEntries?: number;
+}
+
+export interface RunningWorker {
+  /** Settles when the worker has stopped, and rejects if it failed. */
+  done: Promise<void>;
+  /** Takes no new work, lets running steps finish, and closes the agents' tools. */
+  stop(): Promise<void>;
+  /** What falls short on this Temporal server. */
+  warnings: string[];
+}
+
+/** One Temporal worker for each agent's queue, and one for memory. */
+export async function runWorkers(
+  perdure: Perdure,
+  posts: Post[],
+  log: Logger,
+  tuning: Tuning,
+): Promise<RunningWorker> {
+  installRuntime(log);
+  const { temporal: client, server } = perdure;
+  const { address, apiKey, tls, namespace, dataConverter } = server;
+  const bundleFor = (own?: string): Promise<{ code: string }> =>
+    workflowBundle(own, dataConverter !== undefined);
+  const [facts, bundles] = await Promise.all([
+    examineNamespace(client, server),
+    Promise.all(posts.map(({ equipment }) => bundleFor(equipment.agent.workflows))),
+  ]);
+  const connection = await NativeConnection.connect({ address, apiKey, tls });
+  const common = {
+    connection,
+    namespace,
+    dataConverter,
+    // A dead worker's runs go to another within a second.
+    stickyQueueScheduleToStartTimeout: '1s',
+    maxHeartbeatThrottleInterval: '250ms',
+    shutdownGraceTime: tuning.graceMs,
+    maxCachedWorkflows: 500,
+    maxConcurrentActivityTaskExecutions: 1000,
+    maxEagerActivityReservationsPerWorkflowTask: 8,
+  } satisfies Partial<TemporalWorkerOptions>;
+
+  const services = {
+    searchAttributes: facts.searchAttributes,
+    rollOverAt: tuning.rollOverAt ?? ROLL_OVER_AT,
+    prompts: new PromptCache(tuning.promptCacheEntries),
+    apiKeyFor: tuning.apiKeyFor,
+    loadRecorded: recordedPage.bind(undefined, client),
+  };
+  const options: TemporalWorkerOptions[] = posts.map(({ equipment, taskQueue }, index) => ({
+    ...common,
+    taskQueue,
+    workflowBundle: bundles[index],
+    activities: createActivities(equipment, services),
+  }));
+  if (posts.some(({ equipment }) => equipment.learning)) {
+    options.push({
+      ...common,
+      taskQueue: MEMORY_QUEUE,
+      enableNonLocalActivities: false,
+      workflowBundle: await bundleFor(),
+      maxCachedWorkflows: 50,
+    });
+  }
+
+  const workers = await Promise.all(options.map((one) => Worker.create(one)));
+  const shutDown = (): void =>
+    workers.filter((worker) => worker.getState() === 'RUNNING').forEach((worker) => worker.shutdown());
+  const runs = workers.map((worker) => worker.run().finally(shutDown));
+  const done = Promise.allSettled(runs).then(async () => {
+    await Promise.all([connection.close(), ...posts.map(({ equipment }) => equipment.kit.close())]);
+    await Promise.all(runs);
+  });
+  return { done, warnings: facts.warnings, stop: () => (shutDown(), done) };
+}
