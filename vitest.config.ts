@@ -5,7 +5,8 @@ export default defineConfig({
     include: ['test/**/*.test.ts'],
     // These need a model, a browser, Python or minutes; each has its own script.
     exclude: ['test/slow/**', '**/node_modules/**'],
-    testTimeout: 60_000,
+    globalSetup: 'test/support/temporal.ts',
+    testTimeout: 90_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
   },

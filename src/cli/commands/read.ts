@@ -1,0 +1,59 @@
+import { runOf } from '../../client/history/views.js';
+import { type ListFilter, listFilterSchema } from '../../client/list.js';
+import { parseInput } from '../../core/errors.js';
+import { isFinished } from '../../core/run.js';
+import { oneLine } from '../../core/text.js';
+import { open } from '../connection.js';
+import { follow } from '../follow.js';
+import { nextSteps } from '../format.js';
+import { emit, type JsonFlag, table, tell } from '../output.js';
+import { report } from '../report.js';
+import { formatRun, formatStep } from '../tree.js';
+
+export async function list({ json, ...given }: JsonFlag & ListFilter): Promise<void> {
+  const filter = parseInput(listFilterSchema, given, 'Bad filter');
+  const runs = await (await open()).list(filter);
+  emit({ json }, runs, () => {
+    const rows = runs.map((run) => [
+      run.id,
+      run.stopReason && run.stopReason !== 'answered' ? `${run.status} (${run.stopReason})` : run.status,
+      run.agent,
+      run.strategy,
+      run.startedAt.slice(0, 19).replace('T', ' '),
+      `${run.usage.inputTokens + run.usage.outputTokens}`,
+      oneLine(run.task, 50),
+    ]);
+    return rows.length > 0
+      ? table([['ID', 'STATUS', 'AGENT', 'STRATEGY', 'STARTED (UTC)', 'TOKENS', 'TASK'], ...rows])
+      : 'No runs.';
+  });
+  if (runs.length === filter.limit) tell(`There may be more: add --page ${filter.page + 1}.`);
+}
+
+export async function inspect(id: string, flags: JsonFlag & { step?: number }): Promise<void> {
+  const perdure = await open();
+  if (flags.step === undefined) {
+    const run = await perdure.inspect(id);
+    emit(flags, run, () => formatRun(run));
+  } else {
+    const step = await perdure.step(id, flags.step);
+    emit(flags, step, () => formatStep(step));
+  }
+}
+
+export async function watch(id: string, flags: JsonFlag): Promise<number> {
+  const perdure = await open();
+  let told = '';
+  for await (const { history, described } of follow(perdure, id, {
+    from: 'first',
+    past: true,
+    streamText: true,
+  })) {
+    const run = runOf(history, described, perdure.server);
+    if (isFinished(run.status)) return report(run, flags);
+    const advice = run.status === 'running' || history.standing.retrying ? '' : nextSteps(run).join('\n');
+    if (advice && advice !== told) tell(advice);
+    told = advice;
+  }
+  return report(await perdure.get(id), flags);
+}

@@ -1,0 +1,70 @@
+import { readHistory } from '../../client/history/reader.js';
+import { runOf } from '../../client/history/views.js';
+import type { Perdure } from '../../client/perdure.js';
+import { newRunId } from '../../client/start.js';
+import { agentQueue, isFinished } from '../../core/run.js';
+import { open } from '../connection.js';
+import { leaveToWorkers } from '../detached.js';
+import { budgetFrom } from '../input.js';
+import { agentOf, ready } from '../origin.js';
+import { type JsonFlag, tell } from '../output.js';
+import { report } from '../report.js';
+
+interface ResumeFlags extends JsonFlag {
+  agent?: string;
+  budget?: string[];
+  detach?: boolean;
+}
+
+const ELSEWHERE =
+  'This run began elsewhere, so its own workers must do its steps. To work it here, give its agent file with -a.';
+
+export async function resume(id: string, flags: ResumeFlags): Promise<number | void> {
+  const budget = budgetFrom(flags.budget);
+  const perdure = await open();
+  return attach(perdure, id, flags, async (status) => {
+    if (budget || status === 'paused' || status === 'blocked') await perdure.resume(id, { budget });
+  });
+}
+
+/** Works a run that exists. `lift` is called once the run is known to be workable. */
+export async function attach(
+  perdure: Perdure,
+  id: string,
+  flags: ResumeFlags,
+  lift?: (status: string) => Promise<void>,
+): Promise<number | void> {
+  const { history, described } = await readHistory(perdure.temporal, id, { from: 'latest' });
+  const { status } = history.standing;
+  const finished = (): number => report(runOf(history, described, perdure.server), flags);
+  if (history.closed) return finished();
+
+  const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
+  if (!agent && isFinished(status)) return finished();
+  const equipment = agent && (await ready(agent, () => perdure));
+  if (!isFinished(status)) await lift?.(status);
+  const { taskQueue } = history;
+  if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
+  if (!equipment) tell(ELSEWHERE);
+  const { work } = await import('../foreground.js');
+  return work(perdure, { ...flags, id, post: equipment && { equipment, taskQueue }, fresh: false });
+}
+
+export async function fork(
+  source: string,
+  flags: Omit<ResumeFlags, 'budget'> & { at: number; id?: string; model?: string; steer?: string },
+): Promise<number | void> {
+  const { at, id = newRunId(), model, steer } = flags;
+  const perdure = await open();
+  const { history, described } = await readHistory(perdure.temporal, source, { from: 'latest' });
+  const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
+  const equipment = agent && (await ready(agent, () => perdure));
+  const { foregroundQueue, work } = await import('../foreground.js');
+  const taskQueue = agent
+    ? foregroundQueue(agent, id)
+    : agentQueue(runOf(history, described, perdure.server).agent);
+  await perdure.fork(source, { at, id, model, steer, taskQueue });
+  if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
+  if (!equipment) tell(ELSEWHERE);
+  return work(perdure, { ...flags, id, post: equipment && { equipment, taskQueue }, fresh: true });
+}

@@ -1,0 +1,88 @@
+import { readHistory } from '../../client/history/reader.js';
+import type { Perdure } from '../../client/perdure.js';
+import { checkStart, newRunId } from '../../client/start.js';
+import { loadAgent } from '../../config/load-agent.js';
+import type { AgentConfig } from '../../core/agent-file.js';
+import { UsageError } from '../../core/errors.js';
+import { INPUT_LIMIT, parseRunInput, type RunInput, tooLarge } from '../../core/run-input.js';
+import { checkPrices } from '../../worker/equipment.js';
+import { open } from '../connection.js';
+import { leaveToWorkers } from '../detached.js';
+import { budgetFrom, readStdin } from '../input.js';
+import { agentOf, reachOf, ready } from '../origin.js';
+import type { JsonFlag } from '../output.js';
+
+interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> {
+  agent?: string;
+  strategy?: string;
+  id?: string;
+  continue?: string;
+  budget?: string[];
+  detach?: boolean;
+}
+
+export async function run(given: string, flags: RunFlags): Promise<number | void> {
+  // UTF-16 takes two bytes for what the limit counts as one.
+  const task =
+    given === '-' ? (await readStdin(2 * INPUT_LIMIT, () => tooLarge('over 1 MB'))).trimEnd() : given;
+  const { model, lang, units, id = newRunId() } = flags;
+  let input = parseRunInput({ task, model, lang, units, budget: budgetFrom(flags.budget) });
+  let agent = await loadAgent(flags.agent);
+  let { strategy } = flags;
+  let perdure: Perdure | undefined;
+
+  if (flags.continue !== undefined) {
+    perdure = await open(agent.env);
+    const { history } = await readHistory(perdure.temporal, flags.continue, { from: 'latest' });
+    if (history.closed?.status !== 'completed') {
+      throw new UsageError(
+        `Run ${history.id} is ${history.standing.status} and has no answer to continue from; resume or fork it`,
+      );
+    }
+    const { task: asked = '', messages = [{ role: 'user', content: asked }], ...earlier } = history.input;
+    const answered = { role: 'assistant', content: history.closed.result.answer } as const;
+    input = {
+      messages: [...messages, answered, { role: 'user', content: task }],
+      budget: input.budget,
+      model: model ?? earlier.model,
+      lang: lang ?? earlier.lang,
+      units: units ?? earlier.units,
+    };
+    if (!flags.agent) {
+      agent = (await agentOf(history, undefined)) ?? agent;
+      strategy ??= history.strategy;
+    }
+  }
+
+  const start = checkStart({ ...input, agent, strategy, id });
+  start.origin.provider = reachOf(agent);
+  const equipment = await ready(flags.detach ? withoutTools(agent) : agent, () => perdure!);
+  try {
+    await checkPrices(equipment, input);
+    if (flags.detach) {
+      perdure ??= await open(agent.env);
+      await perdure.launch(start);
+      return await leaveToWorkers(perdure, id, start.taskQueue, flags);
+    }
+    // The server starts in its own process while this one loads the worker.
+    const [opened, { foregroundQueue, work }] = await Promise.all([
+      perdure ?? open(agent.env),
+      import('../foreground.js'),
+    ]);
+    perdure = opened;
+    if (agent.workflows)
+      await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
+    const taskQueue = foregroundQueue(agent, id);
+    if (await perdure.launch({ ...start, taskQueue })) {
+      return await work(perdure, { ...flags, id, post: { equipment, taskQueue }, fresh: true });
+    }
+  } finally {
+    await equipment.kit.close();
+  }
+  return (await import('./resume.js')).attach(perdure, id, { json: flags.json });
+}
+
+/** A detached run's tools are its worker's business. */
+function withoutTools(agent: AgentConfig): AgentConfig {
+  return { ...agent, skills: [], tools: { math: false, clock: false, modules: [], mcp: {}, activities: [] } };
+}

@@ -1,0 +1,37 @@
+import { randomUUID } from 'node:crypto';
+import { loadKit } from '../../../activities/kit.js';
+import { runTool } from '../../../activities/tools/run-tool.js';
+import { loadAgent } from '../../config/load-agent.js';
+import { UsageError } from '../../core/errors.js';
+import { jsonObjectFrom } from '../input.js';
+import { EXIT, type JsonFlag, print, printJson, tell } from '../output.js';
+
+export async function tool(
+  name: string,
+  json: string | undefined,
+  flags: JsonFlag & { agent?: string },
+): Promise<number> {
+  const args = jsonObjectFrom(json ?? '{}', 'The arguments');
+  const kit = await loadKit(await loadAgent(flags.agent));
+  const interrupted = new AbortController();
+  process.once('SIGINT', () => interrupted.abort(new Error('Interrupted')));
+  try {
+    const found = kit.tools.get(name);
+    const missing = `This agent has no tool ${name}; it has ${[...kit.tools.keys()].join(', ') || 'none'}`;
+    if (!found && kit.errors[0]) throw new UsageError(kit.errors[0]);
+    if (!found) throw new UsageError(missing);
+    const {
+      status,
+      content,
+      value = content,
+    } = await runTool(found.definition, args, {
+      signal: interrupted.signal,
+      idempotencyKey: randomUUID(),
+    });
+    if (flags.json) printJson(status === 'ok' ? { ok: true, result: value } : { ok: false, error: content });
+    else (status === 'ok' ? print : tell)(content);
+    return status === 'ok' ? EXIT.ok : EXIT.failed;
+  } finally {
+    await kit.close();
+  }
+}

@@ -1,0 +1,33 @@
+import { type Command, InvalidArgumentError } from 'commander';
+
+/** Takes the command's arguments and then its options, and returns its exit code if that is not 0. */
+type Handler = (...args: never[]) => Promise<number | void>;
+
+/** Declares a command. Its code is imported only when it runs, which keeps `--help` quick. */
+export function define(
+  parent: Command,
+  usage: string,
+  summary: string,
+  examples: string[],
+  load: () => Promise<Handler>,
+): Command {
+  return parent
+    .command(usage)
+    .description(summary)
+    .option('--json', 'print one JSON value')
+    .addHelpText('after', `\nExamples:\n${examples.map((example) => `  perdure ${example}`).join('\n')}`)
+    .action(async (...args: unknown[]) => {
+      process.exitCode = (await (await load())(...(args.slice(0, -1) as never[]))) ?? 0;
+    });
+}
+
+export const AGENT_OPTION = ['-a, --agent <file>', 'the agent file, or an OVOS persona file'] as const;
+
+export function wholeNumber(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1 up.');
+  return Number(text);
+}
+
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}

@@ -1,0 +1,21 @@
+import type { Perdure } from '../client/perdure.js';
+import { isServed } from '../client/workers.js';
+import { isFinished } from '../core/run.js';
+import { emit, type JsonFlag, quoted, tell } from './output.js';
+
+/** Prints the id of a run that is left to the workers, and says so where there is none. */
+export async function leaveToWorkers(
+  perdure: Perdure,
+  id: string,
+  taskQueue: string,
+  flags: JsonFlag,
+): Promise<void> {
+  const run = await perdure.get(id);
+  tell(`Run ${id}: ${run.url}`);
+  if (!isFinished(run.status) && !(await isServed(perdure.temporal, taskQueue))) {
+    tell(
+      `No worker serves ${taskQueue}, so the run waits. Start one with \`perdure worker FILE\`, or use \`perdure resume ${quoted(id)}\`.`,
+    );
+  }
+  emit(flags, run, () => id);
+}

@@ -1,0 +1,105 @@
+import { createHash } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Equipment } from '../../activities/index.js';
+import type { Reading } from '../client/history/reader.js';
+import { runOf, urlOf } from '../client/history/views.js';
+import type { Perdure } from '../client/perdure.js';
+import type { Run } from '../client/types.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import { agentQueue } from '../core/run.js';
+import { createLogger } from '../worker/logger.js';
+import { runWorkers } from '../worker/workers.js';
+import { follow } from './follow.js';
+import { EXIT, type JsonFlag, printJson, quoted, tell } from './output.js';
+import { askPerson, hasTerminal } from './questions.js';
+import { report } from './report.js';
+
+const GRACE_MS = 2000;
+
+/** A queue of this run's own, so that no other process, with other files or keys, takes its steps. */
+export function foregroundQueue({ name, file, workspace }: AgentConfig, id: string): string {
+  const hash = createHash('sha256').update(JSON.stringify([hostname(), file, workspace, id]));
+  return `${agentQueue(name)}-${hash.digest('hex').slice(0, 12)}`;
+}
+
+export interface Job extends JsonFlag {
+  id: string;
+  /** Absent where some other worker has to do the steps. */
+  post?: { equipment: Equipment; taskQueue: string };
+  /** The run is new, so all that it has done is worth showing. */
+  fresh: boolean;
+}
+
+/** Works one run in this process until it ends or needs a person, and returns the exit code. */
+export async function work(perdure: Perdure, job: Job): Promise<number> {
+  const { id, post } = job;
+  tell(`Run ${id}: ${urlOf(perdure.server, id)}`);
+  const leaving = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+    process.on(signal, () => (leaving.signal.aborted ? process.exit(EXIT.interrupted) : leaving.abort()));
+  }
+  const worker =
+    post &&
+    (await runWorkers(perdure, [post], createLogger(post.equipment.agent.env, 'silent'), {
+      graceMs: GRACE_MS,
+    }));
+  worker?.warnings.forEach((warning) => tell(`Warning: ${warning}`));
+  const broken = worker?.done.then(() => new Promise<never>(() => {}));
+  try {
+    return report(
+      await Promise.race([settle(perdure, job, leaving.signal), ...(broken ? [broken] : [])]),
+      job,
+    );
+  } catch (error) {
+    tell(
+      `${leaving.signal.aborted ? 'Interrupted. ' : ''}The run keeps its place. To go on:\n  perdure resume ${quoted(id)}`,
+    );
+    if (!leaving.signal.aborted) throw error;
+    if (job.json) printJson(await perdure.get(id));
+    return EXIT.interrupted;
+  } finally {
+    await worker?.stop().catch(() => {});
+  }
+}
+
+async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal): Promise<Run> {
+  const leftOpen = new AbortController();
+  let asking: { step: number; withdrawn: AbortController } | undefined;
+  let run: Run | undefined;
+  try {
+    const options = {
+      from: fresh ? 'first' : 'latest',
+      past: fresh,
+      signal: AbortSignal.any([signal, leftOpen.signal]),
+    } as const;
+    for await (const reading of follow(perdure, id, options)) {
+      run = runOf(reading.history, reading.described, perdure.server);
+      // Someone may answer from another terminal while this one still asks.
+      if (asking && !run.pending.some(({ step }) => step === asking?.step)) {
+        asking.withdrawn.abort();
+        asking = undefined;
+      }
+      if (!stands(reading)) continue;
+      const [question] = run.pending;
+      if (run.status !== 'waiting' || !question || !hasTerminal()) return run;
+      if (asking) continue;
+      asking = { step: question.step, withdrawn: new AbortController() };
+      askPerson(perdure, id, question, asking.withdrawn.signal).then(
+        (settled) => settled || leftOpen.abort(),
+        () => leftOpen.abort(),
+      );
+    }
+  } catch (error) {
+    if (!leftOpen.signal.aborted) throw error;
+  } finally {
+    asking?.withdrawn.abort();
+  }
+  return run!;
+}
+
+/** An outage is waited through, unless the run has never had a reply: then the endpoint is likely just wrong. */
+function stands({ history }: Reading): boolean {
+  const { status, retrying } = history.standing;
+  if (history.closed) return true;
+  return history.idle && status !== 'running' && status !== 'cancelled' && !(retrying && history.answered);
+}

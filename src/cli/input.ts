@@ -1,0 +1,42 @@
+import { type Budget, budgetSchema } from '../core/budget.js';
+import { decodeFile } from '../core/decode.js';
+import { parseInput, UsageError } from '../core/errors.js';
+import { isRecord, type JsonObject, parseJson } from '../core/json.js';
+import { oneLine } from '../core/text.js';
+
+/** Standard input as text. It stops reading as soon as the limit is passed. */
+export async function readStdin(limit: number, tooLarge: () => Error): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    if ((size += chunk.length) > limit) throw tooLarge();
+    chunks.push(chunk);
+  }
+  return decodeFile(Buffer.concat(chunks));
+}
+
+/** `--budget tokens=5000 --budget time=2h`, or the same with commas. */
+export function budgetFrom(settings: string[] | undefined): Budget | undefined {
+  if (!settings) return undefined;
+  const entries = settings
+    .flatMap((setting) => setting.split(','))
+    .map((setting) => {
+      const [, key, value] = /^(\w+)=(.+)$/.exec(setting.trim()) ?? [];
+      if (!key)
+        throw new UsageError(
+          `--budget ${oneLine(setting, 60)}: write KEY=VALUE, as in modelCalls=100 or time=2h`,
+        );
+      return [key, Number.isNaN(Number(value)) ? value : Number(value)];
+    });
+  return parseInput(
+    budgetSchema,
+    Object.fromEntries(entries),
+    '--budget takes modelCalls, tokens, usd, time and onLimit',
+  );
+}
+
+export function jsonObjectFrom(text: string, what: string): JsonObject {
+  const value = parseJson(text);
+  if (!isRecord(value)) throw new UsageError(`${what} must be a JSON object, as in '{"key": "value"}'`);
+  return value;
+}

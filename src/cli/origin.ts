@@ -1,0 +1,61 @@
+import { hostname } from 'node:os';
+import type { Equipment } from '../../activities/index.js';
+import { providerOf } from '../../activities/model/provider.js';
+import type { RunHistory } from '../client/history/run-history.js';
+import type { Perdure } from '../client/perdure.js';
+import { loadEnv } from '../config/env.js';
+import { loadAgent } from '../config/load-agent.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import { UsageError } from '../core/errors.js';
+import { equip } from '../worker/equipment.js';
+import { showProgress } from './output.js';
+
+/** A provider's name, or `endpoint` for an address of the user's own. */
+export function reachOf({ model, env }: AgentConfig): string {
+  const provider = providerOf(model, env);
+  return provider === 'openai' && (model.baseUrl ?? env.OPENAI_BASE_URL) ? 'endpoint' : provider;
+}
+
+/** Opens an agent's tools, and refuses an agent that cannot run. */
+export async function ready(agent: AgentConfig, perdure: () => Perdure): Promise<Equipment> {
+  const equipment = await equip(agent, {
+    onProgress: showProgress,
+    memory: (scope) => perdure().memory(scope),
+  });
+  const [fault] = equipment.kit.errors;
+  if (!fault) return equipment;
+  await equipment.kit.close();
+  throw new UsageError(fault);
+}
+
+/** The agent that a run began with; undefined where this machine has no way to know it. */
+export async function agentOf(
+  { id, origin, setup }: RunHistory,
+  file: string | undefined,
+): Promise<AgentConfig | undefined> {
+  const local = origin?.host === hostname() && origin.provider !== undefined;
+  if (!file && !local) return undefined;
+  const agent = await (file
+    ? loadAgent(file)
+    : loadAgent(origin?.file, { cwd: origin?.cwd, env: loadEnv(['.']) }));
+  const name = origin?.agent ?? setup?.agent ?? agent.name;
+  if (agent.name !== name)
+    throw new UsageError(
+      `Run ${id} belongs to the agent ${name}, not ${agent.name}; give its own file with -a`,
+    );
+  if (!file && agent.workspace !== origin?.workspace) {
+    throw new UsageError(
+      `Run ${id} worked in ${origin?.workspace}, and its agent now works in ${agent.workspace}; change that back, or confirm it with -a`,
+    );
+  }
+  // A shell without the run's variables must not send its conversation somewhere else.
+  const [before = reachOf(agent), now] = [origin?.provider, reachOf(agent)];
+  if (now !== before && (now === 'local' || before === 'endpoint') && !agent.model.provider) {
+    const variable =
+      { endpoint: 'OPENAI_BASE_URL', anthropic: 'ANTHROPIC_API_KEY' }[before] ?? 'OPENAI_API_KEY';
+    throw new UsageError(
+      `Run ${id} began with ${variable} set, and it is not set here; set it and try again`,
+    );
+  }
+  return agent;
+}

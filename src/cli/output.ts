@@ -1,0 +1,94 @@
+import { printable } from '../core/text.js';
+import type { Progress } from '../local/progress.js';
+
+export const EXIT = { ok: 0, failed: 1, usage: 2, limit: 3, person: 4, interrupted: 130 } as const;
+
+export interface JsonFlag {
+  json?: boolean;
+}
+
+const BAR_WIDTH = 24;
+let transient = false;
+let midLine = false;
+
+/** A line for the person, on standard error. */
+export function tell(text: string): void {
+  clearLine();
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+/** Text that later calls continue, such as a reply as it streams. */
+export function stream(text: string): void {
+  if (transient) clearLine();
+  midLine ||= text.length > 0;
+  process.stderr.write(printable(text));
+}
+
+/** A line that the next one replaces. Only a terminal gets it. */
+export function flash(text: string): void {
+  if (!process.stderr.isTTY) return;
+  clearLine();
+  process.stderr.write(printable(text).slice(0, Math.max((process.stderr.columns || 80) - 2, 20)));
+  transient = true;
+}
+
+export function clearLine(): void {
+  process.stderr.write(transient ? '\r\u001b[K' : midLine ? '\n' : '');
+  transient = midLine = false;
+}
+
+export function print(text: string): void {
+  clearLine();
+  process.stdout.write(`${printable(text)}\n`);
+}
+
+/** JSON leaves some control characters bare. `printable` writes them as the escapes that JSON reads back. */
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, undefined, 2));
+}
+
+/** A command's result on standard output: one JSON value, or text. */
+export function emit({ json }: JsonFlag, value: unknown, text: () => string): void {
+  if (json) printJson(value);
+  else print(text());
+}
+
+/** Columns, padded to their longest cell. */
+export function table(rows: string[][]): string {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.reduce((most, row) => Math.max(most, row[column]!.length), 0),
+  );
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]!))
+        .join('  ')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+const tenthsShown = new Map<string, number>();
+
+/** A bar on a terminal; elsewhere, a line for each tenth. */
+export function showProgress(
+  { label, done, total }: Progress,
+  amount: string = megabytes(done, total),
+): void {
+  if (done === undefined || !total) return tell(label);
+  const filled = Math.floor((done / total) * BAR_WIDTH);
+  const line = `[${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${amount} ${label}`;
+  const tenth = Math.floor((done / total) * 10);
+  if (process.stderr.isTTY && done < total) flash(line);
+  else if (tenthsShown.get(label) !== tenth) tell(line);
+  tenthsShown.set(label, tenth);
+}
+
+function megabytes(done: number = 0, total: number = 0): string {
+  return `${Math.round(done / 1e6)}/${Math.round(total / 1e6)} MB`;
+}
+
+/** An id as a shell takes it, for the commands that we suggest. */
+export function quoted(word: string): string {
+  return /^[\w.:@/][\w.:@/-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}

@@ -1,0 +1,210 @@
+import { Command } from 'commander';
+import { packageVersion } from '../config/package.js';
+import { printable } from '../core/text.js';
+import { AGENT_OPTION, define, repeated, wholeNumber } from './define.js';
+
+export const program: Command = new Command('perdure')
+  .description('LLM agent loops as durable Temporal workflows')
+  .version(packageVersion())
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(printable(text)) })
+  .addHelpText(
+    'after',
+    `
+Examples:
+  perdure run "What is 48213 * 977?"
+  perdure run -a agent.yaml -s plan-execute "Fix the failing test"
+  perdure inspect ID --step 3
+
+Exit codes: 0 answered, 1 failed or cancelled, 2 bad usage, 3 ended at a limit, 4 waiting for a person.`,
+  );
+
+const DETACH = ['--detach', 'only start it, for a worker to take'] as const;
+const MODEL = ['--model <name>', "another model at the agent's endpoint"] as const;
+
+program.commandsGroup('Run:');
+define(
+  program,
+  'run <task>',
+  'work a task; - reads it from standard input',
+  ['run "What is 48213 * 977?"', 'run -a agent.yaml --id nightly - < task.md'],
+  async () => (await import('./commands/run.js')).run,
+)
+  .option(...AGENT_OPTION)
+  .option(
+    '-s, --strategy <name>',
+    'tool-loop, react, chain-of-thought, plan-execute, reflexion, self-ask, critic, tree-of-thoughts or revise',
+  )
+  .option('--id <id>', 'name the run; an id that exists attaches to that run')
+  .option(...MODEL)
+  .option('--continue <id>', "go on from that run's conversation")
+  .option('--budget <key=value>', "lower the agent's budget: modelCalls, tokens, usd or time", repeated)
+  .option('--lang <tag>', 'the language of the answer, such as de or pt-BR')
+  .option('--units <system>', 'metric or imperial')
+  .option(...DETACH);
+define(
+  program,
+  'resume <id>',
+  'work an unfinished run, or print a finished one',
+  ['resume nightly', 'resume nightly --budget modelCalls=1000'],
+  async () => (await import('./commands/resume.js')).resume,
+)
+  .option('--budget <key=value>', 'set a limit anew: modelCalls, tokens, usd or time', repeated)
+  .option('-a, --agent <file>', 'the agent file, where the run did not start on this machine')
+  .option('--detach', 'only lift the pause or block, for a worker to go on');
+define(
+  program,
+  'fork <id>',
+  'start a new run from the steps before one of this run',
+  ['fork nightly --at 12 --steer "Use the staging database"'],
+  async () => (await import('./commands/resume.js')).fork,
+)
+  .requiredOption('--at <step>', 'the first step to do anew', wholeNumber)
+  .option('--id <id>', 'name the new run')
+  .option(...MODEL)
+  .option('--steer <text>', 'guidance for the new steps')
+  .option('-a, --agent <file>', 'the agent file, where the run did not start on this machine')
+  .option(...DETACH);
+
+program.commandsGroup('Control:');
+const control = (): Promise<typeof import('./commands/control.js')> => import('./commands/control.js');
+define(program, 'pause <id>', 'start no new step', ['pause nightly'], async () => (await control()).pause);
+define(
+  program,
+  'cancel <id>',
+  'end a run for good',
+  ['cancel nightly'],
+  async () => (await control()).cancel,
+);
+define(
+  program,
+  'steer <id> <text>',
+  'guide every later model call',
+  ['steer nightly "Leave the tests as they are"'],
+  async () => (await control()).steer,
+);
+define(
+  program,
+  'approve <id> [step]',
+  'let a waiting call run',
+  ['approve nightly', `approve nightly 7 --args '{"command":"npm test"}'`],
+  async () => (await control()).approve,
+).option('--args <json>', 'run it with these arguments instead');
+define(
+  program,
+  'deny <id> [step]',
+  'refuse a waiting call',
+  ['deny nightly --reason "Not on Fridays"'],
+  async () => (await control()).deny,
+).option('--reason <text>', 'what to tell the model');
+define(
+  program,
+  'resolve <id> [step]',
+  'settle a call whose outcome is unknown',
+  ['resolve nightly --happened "Refund 17 was paid"', 'resolve nightly --retry'],
+  async () => (await control()).resolve,
+)
+  .option('--happened <result>', 'it took effect, with this result')
+  .option('--retry', 'it did not; run it again');
+
+program.commandsGroup('Read:');
+const read = (): Promise<typeof import('./commands/read.js')> => import('./commands/read.js');
+define(
+  program,
+  'list',
+  'list runs: open ones first, then the latest',
+  ['list', 'list --status waiting --json'],
+  async () => (await read()).list,
+)
+  .option('--status <status>', 'running, paused, waiting, blocked, completed, failed or cancelled')
+  .option('--agent <name>', 'only this agent')
+  .option('--strategy <name>', 'only this strategy')
+  .option('--limit <n>', 'runs a page (default: 50)', wholeNumber)
+  .option('--page <n>', 'which page', wholeNumber);
+define(
+  program,
+  'inspect <id>',
+  "show a run's steps, or one step whole",
+  ['inspect nightly', 'inspect nightly --step 3 --json'],
+  async () => (await read()).inspect,
+).option('--step <n>', 'one step, with its prompt as sent', wholeNumber);
+define(
+  program,
+  'watch <id>',
+  'follow a run live, until it ends',
+  ['watch nightly'],
+  async () => (await read()).watch,
+);
+
+program.commandsGroup('Set up:');
+define(
+  program,
+  'check',
+  'show what the agent resolves to, and every fault in its set-up',
+  ['check -a agent.yaml'],
+  async () => (await import('./commands/check.js')).check,
+).option(...AGENT_OPTION);
+define(
+  program,
+  'tool <name> [json]',
+  'call one tool, with no model and no server',
+  [`tool evaluate_expression '{"expression":"6*7"}'`],
+  async () => (await import('./commands/tool.js')).tool,
+).option(...AGENT_OPTION);
+
+const memory = program.command('memory').description('read and correct what an agent remembers');
+const remembered = (): Promise<typeof import('./commands/memory.js')> => import('./commands/memory.js');
+for (const command of [
+  define(
+    memory,
+    'list',
+    'what the agent keeps getting wrong, and its notes',
+    ['memory list -a agent.yaml'],
+    async () => (await remembered()).list,
+  ),
+  define(
+    memory,
+    'fix <signature> <text>',
+    'record the fix for a mistake',
+    ['memory fix SIGNATURE "Give the port in capitals"'],
+    async () => (await remembered()).fix,
+  ),
+  define(
+    memory,
+    'note <text>',
+    'add a note',
+    ['memory note "Invoices are in euros"'],
+    async () => (await remembered()).note,
+  ),
+  define(
+    memory,
+    'forget [target]',
+    'forget a signature or a note; with neither, everything',
+    ['memory forget SIGNATURE'],
+    async () => (await remembered()).forget,
+  ),
+  define(
+    memory,
+    'export',
+    'print the memory as JSON',
+    ['memory export > memory.json'],
+    async () => (await remembered()).exportAll,
+  ),
+  define(
+    memory,
+    'import [file]',
+    'merge an export in, from a file or standard input',
+    ['memory import memory.json'],
+    async () => (await remembered()).importAll,
+  ),
+]) {
+  command.option(...AGENT_OPTION);
+}
+
+define(
+  program,
+  'down',
+  'stop the embedded server and the local model; their data stays',
+  ['down'],
+  async () => (await import('./commands/down.js')).down,
+);

@@ -1,0 +1,19 @@
+import type { Run } from '../client/types.js';
+import { isFinished, isSuccess } from '../core/run.js';
+import { formatUsage, nextSteps } from './format.js';
+import { EXIT, type JsonFlag, print, printJson, tell } from './output.js';
+
+/** Prints how a run stands, and returns the exit code for it. */
+export function report(run: Run, { json }: JsonFlag): number {
+  const { status, stopReason, reason, answer } = run;
+  const outcome =
+    stopReason && !isSuccess(stopReason) ? `stopped at a limit (${stopReason})` : (stopReason ?? status);
+  tell(`${outcome}${reason ? `: ${reason}` : ''} [${formatUsage(run.usage)}]`);
+  if (!isFinished(status)) tell(nextSteps(run).join('\n'));
+  if (json) printJson(run);
+  else if (answer) print(answer);
+
+  if (!isFinished(status)) return EXIT.person;
+  if (status !== 'completed') return EXIT.failed;
+  return isSuccess(stopReason) ? EXIT.ok : EXIT.limit;
+}

@@ -1,0 +1,125 @@
+import type { InspectedRun, WholeStep } from '../client/types.js';
+import { formatDuration } from '../core/duration.js';
+import { asText, isRecord } from '../core/json.js';
+import { isFinished } from '../core/run.js';
+import { oneLine } from '../core/text.js';
+import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
+import { formatNote, formatSpend, formatUsage, gistOf, nextSteps, remarksOn } from './format.js';
+
+interface Phase {
+  children: Map<string, Phase>;
+  /** Set where a step or a note has this very path. */
+  own?: { n?: number; gist: string; remarks: string[] };
+  usage: Usage;
+  from: number;
+  to: number;
+}
+
+/** A run as a tree of phases, each with its time and spend. */
+export function formatRun(run: InspectedRun): string {
+  const root = newPhase();
+  const items = [
+    ...run.steps.map((step) => ({
+      ...step,
+      order: step.n,
+      own: { n: step.n, gist: gistOf(step), remarks: remarksOn(step) },
+    })),
+    ...run.notes.map((note) => ({
+      path: note.path,
+      order: note.after + 0.5,
+      own: { gist: formatNote(note), remarks: [] },
+      startedAt: note.at,
+      seconds: 0,
+      usage: NO_USAGE,
+    })),
+  ].sort((a, b) => a.order - b.order);
+  for (const { path, own, startedAt, seconds, usage } of items) {
+    let phase = root;
+    for (const label of path.split(' / ')) {
+      if (!phase.children.has(label)) phase.children.set(label, newPhase());
+      phase = phase.children.get(label)!;
+      phase.usage = addUsage(phase.usage, usage);
+      phase.from = Math.min(phase.from, Date.parse(startedAt));
+      phase.to = Math.max(phase.to, Date.parse(startedAt) + (seconds ?? 0) * 1000);
+    }
+    phase.own = own;
+  }
+
+  const section = (title: string, lines: (string | undefined)[]): string[] => {
+    const body = lines.filter((line) => line !== undefined).flatMap((line) => line.split('\n'));
+    return body.length > 0 ? ['', title, ...body.map((line) => `  ${line}`)] : [];
+  };
+  const needsPerson = !isFinished(run.status) && run.status !== 'running';
+  return [
+    `${run.id}: ${run.agent}, ${run.strategy}, ${run.status}${run.stopReason ? ` (${run.stopReason})` : ''}`,
+    ...(run.reason ? [run.reason] : []),
+    ...(run.forkedFrom ? [`Forked from ${run.forkedFrom.id} at step ${run.forkedFrom.at}`] : []),
+    formatUsage(run.usage),
+    run.url,
+    ...section('Task', [oneLine(run.task, 400)]),
+    ...section('Warnings', run.warnings),
+    ...section('From memory', [run.remembered?.mistakes, run.remembered?.exemplar]),
+    '',
+    ...linesOf(root, ''),
+    ...section(
+      'Operator',
+      run.actions.map(
+        ({ at, action, by, details }) =>
+          `${at} ${action} by ${by} ${Object.keys(details).length > 0 ? JSON.stringify(details) : ''}`,
+      ),
+    ),
+    ...section(
+      'By role',
+      Object.entries(run.usageByRole).map(([role, usage]) => `${role}: ${formatSpend(usage)}`),
+    ),
+    ...section('Answer', [run.answer ?? undefined]),
+    ...(needsPerson ? ['', ...nextSteps(run)] : []),
+  ].join('\n');
+}
+
+function newPhase(): Phase {
+  return { children: new Map(), usage: NO_USAGE, from: Infinity, to: 0 };
+}
+
+function* linesOf({ children }: Phase, indent: string): Generator<string> {
+  for (const [label, phase] of children) {
+    const { own, usage, from, to } = phase;
+    const total = `(${formatDuration(to - from)}${usage.modelCalls > 0 ? `, ${formatSpend(usage)}` : ''})`;
+    yield `${String(own?.n ?? '').padStart(5)} ${indent}${oneLine(label, 100)} ${own?.gist ?? total}`;
+    for (const remark of own?.remarks ?? []) yield `      ${indent}  ! ${remark}`;
+    yield* linesOf(phase, `${indent}  `);
+  }
+}
+
+export function formatStep(step: WholeStep): string {
+  const block = (title: string, value: unknown): string[] =>
+    value === undefined || value === ''
+      ? []
+      : ['', `--- ${title}`, typeof value === 'string' ? value : JSON.stringify(value, undefined, 2)];
+  const prompt = (step.messages ?? []).flatMap((message) => {
+    const { role = '', content = '', ...rest } = isRecord(message) ? message : {};
+    return [
+      '',
+      `--- ${asText(role)}`,
+      ...(content ? [asText(content)] : []),
+      ...(Object.keys(rest).length > 0 ? [JSON.stringify(rest)] : []),
+    ];
+  });
+  const body =
+    step.kind === 'model'
+      ? [
+          ...block('tools', step.tools?.map((tool) => JSON.stringify(tool)).join('\n')),
+          ...block('system', step.system),
+          ...prompt,
+          ...block('reasoning', step.reasoning),
+          ...block(`reply from ${step.model}`, step.text),
+          ...block(
+            'calls',
+            step.calls?.map(({ function: call }) => `${call.name} ${call.arguments}`).join('\n'),
+          ),
+        ]
+      : step.kind === 'tool'
+        ? [...block('arguments', step.arguments), ...block('result', step.result)]
+        : [...block('draft', step.draft), ...block('failures', step.failures)];
+  return [`Step ${step.n}: ${step.path} ${gistOf(step)}`, ...remarksOn(step), ...body].join('\n');
+}
