@@ -26,6 +26,8 @@ const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
   'system.enableActivityEagerExecution': true,
+  // Else a run that continues as new within a second of its start is held back for the rest of it.
+  'history.workflowIdReuseMinimalInterval': '0s',
   'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
 };
 

@@ -42,7 +42,10 @@ test('the rollover test catches a strategy that keeps state outside its scopes',
 test('skills, compaction and an output schema are the same with a rollover after every call', async () => {
   const cwd = folder({ 'skills/sum/SKILL.md': '---\nname: sum\ndescription: Adds\n---\nSKILL BODY' });
   const output = { type: 'object', properties: { n: { type: 'number' } }, required: ['n'] };
-  const skilled = await loadAgent({ skills: ['skills'], output, tools: {}, model: { contextTokens: 1500 } }, { env, cwd });
+  const skilled = await loadAgent(
+    { skills: ['skills'], output, tools: {}, model: { contextTokens: 1500 } },
+    { env, cwd },
+  );
   const long = (letter) => letter.repeat(1500);
   const script = [
     call('sum', { task: 'a' }),

@@ -5,7 +5,8 @@ import { digest } from '../../src/core/text.js';
 export const PRODUCT_TASK = 'What is 48213 * 977?';
 export const PRODUCT = '47104101';
 
-export const fieldsOf = (request) => Object.keys(request.response_format?.json_schema?.schema.properties ?? {}).join();
+export const fieldsOf = (request) =>
+  Object.keys(request.response_format?.json_schema?.schema.properties ?? {}).join();
 export const textOf = (request) => request.messages.map(({ content }) => content).join('\n');
 
 /**
@@ -25,20 +26,32 @@ export function productScript(strategy?) {
       const first = strategy === 'plan-execute' && !text.includes('Guess it');
       return { json: { steps: first ? ['Multiply', 'Guess it'] : ['Multiply again'] } };
     }
-    if (fields === 'status') return { json: { status: last.content.includes('Guess it') ? 'failed' : 'done' } };
+    if (fields === 'status')
+      return { json: { status: last.content.includes('Guess it') ? 'failed' : 'done' } };
     if (fields === 'reason,solved') return { json: { reason: 'Compared', solved: !text.includes(wrong) } };
     if (fields === 'next,text') {
-      return { json: text.includes(product) ? { next: 'answer', text: product } : { next: 'follow_up', text: 'What is the product?' } };
+      return {
+        json: text.includes(product)
+          ? { next: 'answer', text: product }
+          : { next: 'follow_up', text: 'What is the product?' },
+      };
     }
-    if (fields === 'claims') return { json: { claims: [text.includes(wrong) ? wrong : `It is ${product}`, 'It is whole'] } };
-    if (fields === 'reason,verdict') return { json: { reason: 'Compared', verdict: text.includes(wrong) ? 'refuted' : 'supported' } };
+    if (fields === 'claims')
+      return { json: { claims: [text.includes(wrong) ? wrong : `It is ${product}`, 'It is whole'] } };
+    if (fields === 'reason,verdict')
+      return { json: { reason: 'Compared', verdict: text.includes(wrong) ? 'refuted' : 'supported' } };
     if (fields === 'thought,final') {
       const final = text.includes('Idea ');
       return { json: { thought: final ? product : `Idea ${digest(last.content)}`, final } };
     }
-    if (fields === 'reason,score') return { json: { reason: 'Weighed', score: text.includes(product) ? 10 : 6 } };
+    if (fields === 'reason,score')
+      return { json: { reason: 'Weighed', score: text.includes(product) ? 10 : 6 } };
     if (fields === 'failures') {
-      return { json: { failures: text.includes(wrong) ? [{ rule: 'task', subject: 'number', detail: 'Be exact' }] : [] } };
+      return {
+        json: {
+          failures: text.includes(wrong) ? [{ rule: 'task', subject: 'number', detail: 'Be exact' }] : [],
+        },
+      };
     }
 
     if (request.stop) {
