@@ -28,8 +28,8 @@ export interface Services
   prompts: PromptCache;
   apiKeyFor?: ApiKeyFor;
   recorder?: {
-    started(id: string): Promise<void>;
-    ended(id: string, ending: Ending): Promise<void>;
+    started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
+    ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
   };
 }
 
@@ -44,10 +44,11 @@ export function createActivities(equipment: Equipment, services: Services): Acti
     async prepare(start) {
       const described = await describeModels(start.input);
       try {
-        return await withHeartbeat(async () => {
+        return await withHeartbeat(async (signal) => {
           const setup = await setUp(equipment, start, described);
-          await services.recorder?.started(currentRunId());
-          return { ...setup, searchAttributes: services.searchAttributes, rollOverAt: services.rollOverAt };
+          const snapshot = await services.recorder?.started(currentRunId(), signal);
+          const { searchAttributes, rollOverAt } = services;
+          return { ...setup, snapshot, searchAttributes, rollOverAt };
         });
       } catch (error) {
         throw error instanceof UsageError
@@ -64,12 +65,12 @@ export function createActivities(equipment: Equipment, services: Services): Acti
     loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)),
 
     finish: (ending) =>
-      withHeartbeat(async () => {
+      withHeartbeat(async (signal) => {
         const { result, failure } = ending;
         if (failure?.status !== 'cancelled') {
           await learning?.finished({ ...ending, success: isSuccess(result?.stopReason ?? null) });
         }
-        await services.recorder?.ended(currentRunId(), ending);
+        await services.recorder?.ended(currentRunId(), ending, signal);
       }),
   };
 }

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { packageVersion } from '../config/package.js';
 import { printable } from '../core/text.js';
+import { declareExport } from './declare/export.js';
 import { AGENT_OPTION, define, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
@@ -135,6 +136,7 @@ define(
   ['watch nightly'],
   async () => (await read()).watch,
 );
+declareExport(program);
 
 program.commandsGroup('Set up:');
 define(

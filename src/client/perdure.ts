@@ -12,6 +12,7 @@ import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
 import type { Progress } from '../local/progress.js';
 import { Conflict, control } from './control.js';
+import type { Exported, ExportOptions } from './export/export.js';
 import { forkState } from './fork.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { inspectionOf, progressInFlight, runOf, wholeStep } from './history/views.js';
@@ -187,6 +188,11 @@ export class Perdure {
       throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
     }
     return forkId;
+  }
+
+  /** Writes the run's record to a folder, which stays readable after Temporal has deleted the history. */
+  async export(id: string, options: ExportOptions): Promise<Exported> {
+    return (await import('./export/export.js')).exportRun(this, id, options);
   }
 
   /** What the agents of one scope remember. */

@@ -45,6 +45,8 @@ export interface Setup {
   onUnknownOutcome: 'report' | 'wait';
   /** Memory or a record wants to hear of the run's end. */
   finish: boolean;
+  /** The record that holds the copy of the corpus. A fork's is its original's. */
+  snapshot?: { folder: string; firstRunId: string };
   searchAttributes: boolean;
   /** The length of history at which the run continues as new. */
   rollOverAt: number;

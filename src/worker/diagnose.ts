@@ -8,7 +8,7 @@ import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import type { Role } from '../core/model.js';
 import type { Effect } from '../core/tools.js';
-import { checkPrices, equip } from './equipment.js';
+import { checkCorpus, checkPrices, equip } from './equipment.js';
 
 export interface Diagnosis {
   agent: string;
@@ -111,6 +111,7 @@ function otherChecks(equipment: Equipment): Promise<unknown>[] {
       Promise.reject(new Error(`The workspace ${workspace} does not exist; make it`)),
     ),
     checkPrices(equipment, {}),
+    checkCorpus(equipment.agent),
     web(),
     temporal(),
     bundle(),

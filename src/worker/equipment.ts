@@ -63,6 +63,11 @@ export async function checkPrices({ agent, models }: Equipment, input: RunInput)
   );
 }
 
+/** Refuses a corpus that could not be copied. A run looks again as it starts. */
+export async function checkCorpus(agent: AgentConfig): Promise<void> {
+  if (agent.corpus) await (await import('../client/export/corpus.js')).corpusOf(agent);
+}
+
 function secretsOf({ env, model, roles, tools }: AgentConfig): string[] {
   const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
   const named = holders.map((holder) => holder?.apiKeyEnv);

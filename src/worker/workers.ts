@@ -1,6 +1,6 @@
 import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
-import { createActivities, type Equipment } from '../../activities/index.js';
+import { createActivities, type Equipment, type Services } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { recordedPage } from '../client/fork.js';
@@ -47,9 +47,14 @@ export async function runWorkers(
   const { address, apiKey, tls, namespace, dataConverter } = server;
   const bundleFor = (own?: string): Promise<{ code: string }> =>
     workflowBundle(own, dataConverter !== undefined);
-  const [facts, bundles] = await Promise.all([
+  const recorderFor = async ({ agent }: Equipment): Promise<Services['recorder']> =>
+    (agent.record ?? agent.corpus)
+      ? (await import('../client/export/recorder.js')).createRecorder(perdure, agent)
+      : undefined;
+  const [facts, bundles, recorders] = await Promise.all([
     examineNamespace(client, server),
     Promise.all(posts.map(({ equipment }) => bundleFor(equipment.agent.workflows))),
+    Promise.all(posts.map(({ equipment }) => recorderFor(equipment))),
   ]);
   const connection = await NativeConnection.connect({ address, apiKey, tls });
   const common = {
@@ -76,7 +81,7 @@ export async function runWorkers(
     ...common,
     taskQueue,
     workflowBundle: bundles[index],
-    activities: createActivities(equipment, services),
+    activities: createActivities(equipment, { ...services, recorder: recorders[index] }),
   }));
   if (posts.some(({ equipment }) => equipment.learning)) {
     options.push({

@@ -5,7 +5,7 @@ import { loadAgent } from '../../config/load-agent.js';
 import type { AgentConfig } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { INPUT_LIMIT, parseRunInput, type RunInput, tooLarge } from '../../core/run-input.js';
-import { checkPrices } from '../../worker/equipment.js';
+import { checkCorpus, checkPrices } from '../../worker/equipment.js';
 import { open } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
 import { budgetFrom, readStdin } from '../input.js';
@@ -59,6 +59,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   const equipment = await ready(flags.detach ? withoutTools(agent) : agent, () => perdure!);
   try {
     await checkPrices(equipment, input);
+    await checkCorpus(agent);
     if (flags.detach) {
       perdure ??= await open(agent.env);
       await perdure.launch(start);

@@ -24,6 +24,8 @@ export interface LoggedStep {
   result?: RecordedStep['result'];
 }
 
+export class PromptGone extends Error {}
+
 /** The steps of a run, built from its activities. A step may take several: retries after a block, or an approval. */
 export class StepLog {
   readonly entries = new Map<number, LoggedStep>();
@@ -123,7 +125,7 @@ export class StepLog {
   private request(n: number): ModelStep {
     const request = this.entries.get(n)?.request;
     if (!request)
-      throw new Error(`The prompt of step ${n} is gone: Temporal has deleted that part of the history`);
+      throw new PromptGone(`The prompt of step ${n} is gone: Temporal has deleted that part of the history`);
     return request;
   }
 
