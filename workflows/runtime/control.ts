@@ -1,4 +1,4 @@
-import { defineSignal, log, setHandler } from '@temporalio/workflow';
+import { defineSignal, log, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
 import { PAUSED_BY_OPERATOR } from '../../src/core/run.js';
 import {
   answeredBy,
@@ -20,12 +20,17 @@ const DESCRIPTIONS: Record<SignalName, string> = {
 
 /** Control goes by signals alone, since they need no worker to be accepted. */
 export function listen(run: Run): void {
+  const handle = (name: string, argument?: unknown): void => {
+    const signal = parseSignal(name, argument);
+    if (signal && obey(run, signal)) return;
+    log.warn(`Ignored a ${name} signal. ${DESCRIPTIONS[name as SignalName] ?? ''}`);
+  };
+  // This takes the signals that came before the first task in their order; a handler by name takes its own first.
+  setDefaultSignalHandler(handle);
   for (const name of SIGNAL_NAMES) {
-    const handler = (argument?: unknown): void => {
-      const signal = parseSignal(name, argument);
-      if (!signal || !obey(run, signal)) log.warn(`Ignored a ${name} signal. ${DESCRIPTIONS[name]}`);
-    };
-    setHandler(defineSignal<[unknown?]>(name), handler, { description: DESCRIPTIONS[name] });
+    setHandler(defineSignal<[unknown?]>(name), (argument) => handle(name, argument), {
+      description: DESCRIPTIONS[name],
+    });
   }
 }
 
