@@ -1,9 +1,17 @@
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { parseInput, UsageError } from '../core/errors.js';
 import { isFinished, type Pending } from '../core/run.js';
-import { answeredBy, type Decision, type Signal, SIGNAL_BODIES, type SignalName } from '../core/signals.js';
+import {
+  answeredBy,
+  type Decision,
+  type Signal,
+  SIGNAL_BODIES,
+  type SignalName,
+  STEERING_LIMIT,
+} from '../core/signals.js';
 import { requirePrices } from '../core/usage.js';
 import { readHistory } from './history/reader.js';
+import type { RunHistory } from './history/run-history.js';
 
 /** A request that is well formed, but does not fit the state of its run. */
 export class Conflict extends UsageError {}
@@ -25,6 +33,7 @@ export async function control(
   const signal = { name, ...given } as Signal | { name: 'cancel' };
   if (signal.name === 'resume' && history.log.models)
     requirePrices(signal.budget?.usd, Object.values(history.log.models));
+  if (signal.name === 'steer') requireRoom(history, signal.text);
   const decides = signal.name === 'approve' || signal.name === 'deny' || signal.name === 'resolve';
   // Naming the step keeps a late decision from landing on the next question.
   const argument = decides ? { ...given, step: stepFor(id, signal, history.pending) } : given;
@@ -34,6 +43,15 @@ export async function control(
   } catch (error) {
     throw error instanceof WorkflowNotFoundError ? new Conflict(`Run ${id} has just ended`) : error;
   }
+}
+
+/** Steering is never cut or taken back, so it gets about a quarter of the window: a character for a token. */
+function requireRoom({ id, log, steered }: RunHistory, text: string): void {
+  const room = Math.min(STEERING_LIMIT, log.models?.main.contextTokens ?? Infinity) - steered;
+  if (text.length <= room) return;
+  throw new Conflict(
+    `Run ${id} has room for ${Math.max(room, 0)} more characters of steering; shorten it, or put it in a file that the agent can read`,
+  );
 }
 
 function stepFor(id: string, decision: Decision, pending: Pending[]): number {

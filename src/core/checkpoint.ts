@@ -77,6 +77,11 @@ export function initialState(input: RunInput, key: string): RunState {
   };
 }
 
+/** The characters of steering that a run holds. */
+export function steeredIn({ steering, fork }: RunState): number {
+  return [...steering, ...(fork?.steering ?? []).map(({ text }) => text)].join('').length;
+}
+
 const FORMAT = 1;
 const LONG_TEXT = 64;
 

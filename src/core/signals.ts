@@ -3,6 +3,9 @@ import { budgetSchema } from './budget.js';
 import { jsonObjectSchema } from './json.js';
 import { RESULT_LIMIT } from './tools.js';
 
+/** The most characters of steering in a run. All of it is in every later prompt and checkpoint. */
+export const STEERING_LIMIT = 100_000;
+
 const step = z.int().positive().optional();
 const words = z.string().regex(/\S/, 'is empty').max(RESULT_LIMIT);
 

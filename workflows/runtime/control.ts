@@ -1,4 +1,5 @@
 import { defineSignal, log, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
+import { steeredIn } from '../../src/core/checkpoint.js';
 import { PAUSED_BY_OPERATOR } from '../../src/core/run.js';
 import {
   answeredBy,
@@ -6,6 +7,7 @@ import {
   type Signal,
   SIGNAL_NAMES,
   type SignalName,
+  STEERING_LIMIT,
 } from '../../src/core/signals.js';
 import type { Run } from './run.js';
 
@@ -45,6 +47,7 @@ function obey({ state, blocks }: Run, signal: Signal): boolean {
       blocks.clear();
       return true;
     case 'steer':
+      if (steeredIn(state) + signal.text.length > STEERING_LIMIT) return false;
       if (state.fork) state.fork.steering.push({ text: signal.text, from: state.fork.at });
       else state.steering.push(signal.text);
       return true;

@@ -1,5 +1,5 @@
 import type { Budget } from '../../core/budget.js';
-import { checkpointIn, type RunState, unpack } from '../../core/checkpoint.js';
+import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/checkpoint.js';
 import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
 import { type Origin, PAUSED_BY_OPERATOR, type Pending, type Standing } from '../../core/run.js';
@@ -41,6 +41,8 @@ export class RunHistory {
   fork: RunState['fork'];
   raised: Budget = {};
   steps = 0;
+  /** The characters of steering so far. */
+  steered = 0;
   /** Whether the model has ever replied. */
   answered = false;
   closed: Extract<HistoryEvent, { type: 'closed' }> | undefined;
@@ -127,6 +129,7 @@ export class RunHistory {
         const { name, ...details } = signal;
         if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
         if (signal.name === 'resume') this.taskFailure = undefined;
+        if (signal.name === 'steer') this.steered += signal.text.length;
         this.unseen.push(signal);
         return this.act(name, details as JsonObject, event);
       }
@@ -167,6 +170,7 @@ export class RunHistory {
     this.executions.push({ runId, steps: state?.steps ?? 0, unfinished, firstAction: this.actions.length });
     if (!state) return;
     Object.assign(this, { setup: state.setup, raised: state.raised, carried: state.pending });
+    this.steered = steeredIn(state);
     this.fork ??= state.fork;
     this.steps = state.fork ? state.fork.at - 1 : state.steps;
     this.answered ||= state.usage.outputTokens > 0;
