@@ -11,6 +11,8 @@ import { visibleText } from './visible-text.js';
 
 /** The smallest default window of a common server. */
 const SMALL_WINDOW = 2048;
+/** A run holds all the results of one reply at once, and cannot roll over while they are many megabytes. */
+const MOST_CALLS = 128;
 
 type Reply = Pick<Completion, 'message' | 'reasoning' | 'json' | 'problem'>;
 type Usable = Pick<Completion, 'message' | 'json'>;
@@ -86,6 +88,8 @@ async function interpret(
 }
 
 function withCalls(content: string, drafts: Draft['calls'], request: ModelRequest): Usable | ReplyProblem {
+  if (drafts.length > MOST_CALLS)
+    return { kind: 'malformed_call', detail: `Make at most ${MOST_CALLS} tool calls in one reply.` };
   const calls = cleanCalls(drafts, request);
   return Array.isArray(calls) ? { message: { ...assistant(content), tool_calls: calls } } : calls;
 }
