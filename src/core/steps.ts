@@ -108,7 +108,11 @@ export type FaultType = 'blocked' | 'outage' | 'lost' | 'invalid';
 export function progressOf(cause: unknown): ModelProgress {
   const { details, lastHeartbeatDetails: last } = isRecord(cause) ? cause : ({} as Record<string, unknown>);
   if (Array.isArray(details)) return isProgress(details[0]) ? details[0] : { failedAttempts: [] };
-  return { failedAttempts: [...(isProgress(last) ? last.failedAttempts : []), SILENT_ATTEMPT] };
+  // Any other failure is retried, so it was the last attempt's.
+  const known = isProgress(last) ? last.failedAttempts : [];
+  return {
+    failedAttempts: Array.from({ length: MAX_ATTEMPTS }, (_, index) => known[index] ?? SILENT_ATTEMPT),
+  };
 }
 
 export function isProgress(value: unknown): value is ModelProgress {

@@ -112,9 +112,12 @@ export class Meter {
     await this.gate.until(() => before.length === 0 || before.some((one) => !this.reserved.has(one)));
   }
 
-  charge(usage: Usage, reservation?: Reservation): void {
+  release(reservation: Reservation): void {
+    this.reserved.delete(reservation);
+  }
+
+  charge(usage: Usage): void {
     this.state.usage = addUsage(this.state.usage, usage);
-    if (reservation) this.reserved.delete(reservation);
   }
 
   private limitReached(limit: keyof Budget): void {

@@ -75,9 +75,10 @@ export async function callModel<T>(
         ),
       );
     } catch (error) {
+      meter.release(reservation);
       let fault = faultOf(error);
       const { failedAttempts } = progressOf((error as ActivityFailure).cause);
-      meter.charge(modelUsage(undefined, failedAttempts, size.tokens, run.model(role).price), reservation);
+      meter.charge(modelUsage(undefined, failedAttempts, size.tokens, run.model(role).price));
       if (fault.type === 'lost') {
         if (++losses % MAX_ATTEMPTS > 0) continue;
         fault = { ...fault, type: 'outage' };
@@ -89,7 +90,8 @@ export async function callModel<T>(
       if (fault.type === 'blocked') await refreshModels(run, place.path);
       continue;
     }
-    meter.charge(learnFrom(run, role, size.tokens, result), reservation);
+    meter.release(reservation);
+    meter.charge(learnFrom(run, role, size.tokens, result));
     run.blocks.delete(place.path);
     run.endStep(path);
     return planned.conclude(result);
