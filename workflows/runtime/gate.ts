@@ -11,6 +11,10 @@ import { summaryOf, utf8Length } from '../../src/core/text.js';
 
 /** Temporal refuses a payload of 2 MiB. */
 export const PAYLOAD_LIMIT = 1_900_000;
+/** One workflow task carries every input that it schedules, in a message of at most 4 MB. */
+const BYTES_IN_FLIGHT = 2_500_000;
+/** What an activity weighs beside its input. It also keeps their number below Temporal's limit of 2,000. */
+const ACTIVITY_BYTES = 2500;
 const ROLL_OVER_BYTES = 8_000_000;
 const QUIET_HISTORY = 2000;
 
@@ -39,6 +43,7 @@ export class Gate {
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
   private finished = 0;
+  private load = 0;
   private readonly scope = CancellationScope.current();
 
   constructor(private readonly state: RunState) {}
@@ -92,7 +97,11 @@ export class Gate {
         `The input of "${label}" is ${bytes} bytes, above the ${PAYLOAD_LIMIT} that Temporal takes`,
       );
     }
+    const weight = bytes + ACTIVITY_BYTES;
+    const fits = (): boolean => this.load + weight <= BYTES_IN_FLIGHT;
     this.inFlight++;
+    while (!fits()) await this.until(() => fits() && this.state.paused === undefined);
+    this.load += weight;
     try {
       return await this.unlessCancelled(
         scheduleActivity<T>(name, [input], {
@@ -101,6 +110,7 @@ export class Gate {
         }),
       );
     } finally {
+      this.load -= weight;
       this.inFlight--;
       this.finished++;
     }

@@ -8,15 +8,12 @@ import type { Gate } from './gate.js';
 /** Under a budget of tokens or dollars every reply needs a cap, or one reply could overspend it. */
 const USUAL_REPLY_CAP = 8192;
 const SHORTEST_REPLY = 32;
-/** One workflow task must carry every prompt that it schedules, in a message of at most 4 MB. */
-const BYTES_IN_FLIGHT = 2_500_000;
 
 /** The most that a model call in flight can spend. */
 export interface Reservation {
   maxTokens?: number;
   tokens: number;
   usd: number;
-  bytes: number;
 }
 
 /** Keeps the one budget of a run. Calls in flight count at their worst, so parallel ones cannot overspend. */
@@ -61,22 +58,18 @@ export class Meter {
   }
 
   /** Undefined where the call must wait and ask again: for calls in flight, or for `resume`. */
-  reserve(
-    prompt: { tokens: number; bytes: number },
-    model: ModelInfo,
-    wanted?: number,
-  ): Reservation | undefined {
+  reserve(promptTokens: number, model: ModelInfo, wanted?: number): Reservation | undefined {
     const { modelCalls = Infinity, tokens = Infinity, usd = Infinity } = this.budget;
     const { usage } = this.state;
     const held = (key: keyof Reservation): number =>
       [...this.reserved].reduce((sum, one) => sum + one[key]!, 0);
     const price = model.price ?? { input: 0, output: 0 };
-    const promptUsd = (prompt.tokens * price.input) / 1e6;
+    const promptUsd = (promptTokens * price.input) / 1e6;
     const usdLeft = usd - (usage.usd ?? 0) - held('usd') - promptUsd;
     // How many tokens of reply each limit still allows.
     const room = {
       modelCalls: usage.modelCalls + this.reserved.size < modelCalls ? Infinity : 0,
-      tokens: tokens - usage.inputTokens - usage.outputTokens - held('tokens') - prompt.tokens,
+      tokens: tokens - usage.inputTokens - usage.outputTokens - held('tokens') - promptTokens,
       usd:
         usdLeft < 0 || (usd < Infinity && !model.price)
           ? 0
@@ -86,8 +79,7 @@ export class Meter {
     };
     const tightest = Math.floor(Math.min(...Object.values(room)));
     const usual = wanted ?? model.maxTokens ?? Math.min(USUAL_REPLY_CAP, Math.floor(model.contextTokens / 4));
-    if (this.reserved.size > 0 && (tightest < usual || held('bytes') + prompt.bytes > BYTES_IN_FLIGHT))
-      return undefined;
+    if (this.reserved.size > 0 && tightest < usual) return undefined;
     const short = (['modelCalls', 'tokens', 'usd'] as const).find(
       (key) => room[key] < Math.min(SHORTEST_REPLY, usual),
     );
@@ -98,9 +90,8 @@ export class Meter {
     const reply = Math.min(usual, tightest);
     const reservation = {
       maxTokens: Math.min(tokens, usd) < Infinity ? reply : wanted,
-      tokens: prompt.tokens + reply,
+      tokens: promptTokens + reply,
       usd: promptUsd + (reply * price.output) / 1e6,
-      bytes: prompt.bytes,
     };
     this.reserved.add(reservation);
     return reservation;

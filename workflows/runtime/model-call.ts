@@ -47,7 +47,7 @@ export async function callModel<T>(
     const { messages, tools, maxTokens, ...settings } = planned.request;
     const size = sizeOf(planned.request);
     const tokens = Math.ceil(size.tokens * (state.learned[role]?.density ?? 1));
-    const reservation = meter.reserve({ ...size, tokens }, run.model(role), maxTokens);
+    const reservation = meter.reserve(tokens, run.model(role), maxTokens);
     if (!reservation) {
       await meter.changed();
       continue;
