@@ -52,16 +52,15 @@ export function defineStrategy<Options = Record<string, never>>(strategy: Strate
         work(run, { skillLoop: useTools, ...strategy }),
         interruption(run, board),
       ]);
-      if ('format' in outcome) return await rollOver(outcome);
+      if (!('answer' in outcome)) return await rollOver(outcome);
       ending = { result: resultOf(run, outcome) };
     } catch (error) {
       if (error instanceof Error && error.name === 'ContinueAsNew') throw error;
       const cancelled = isCancellation(error);
-      ending = { failure: { status: cancelled ? 'cancelled' : 'failed', reason: messageOf(error) } };
+      const reason = clip(messageOf(error), 4000);
+      ending = { failure: { status: cancelled ? 'cancelled' : 'failed', reason } };
       // Any other throw would fail only the workflow task, and the run would hang while it shows as running.
-      failure = cancelled
-        ? error
-        : ApplicationFailure.nonRetryable(clip(messageOf(error), 4000), 'RunFailed');
+      failure = cancelled ? error : ApplicationFailure.nonRetryable(reason, 'RunFailed');
     }
     run.gate.shut = true;
     await finish(run, ending);

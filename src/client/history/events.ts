@@ -123,7 +123,7 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   if (event.workflowTaskScheduledEventAttributes) return { type: 'taskScheduled' };
   if (event.workflowTaskCompletedEventAttributes) return { type: 'taskCompleted' };
   const task = event.workflowTaskFailedEventAttributes;
-  if (task && WORKER_FAULTS.includes(task.cause ?? 0)) {
+  if (task && !PASSING_FAULTS.includes(task.cause ?? 0)) {
     return { type: 'taskFailed', message: (await error(task.failure))?.message ?? 'no cause was given' };
   }
 
@@ -143,5 +143,8 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   return undefined;
 }
 
-/** Causes of a failed workflow task that a retry will not mend: an unhandled failure, and non-determinism. */
-const WORKER_FAULTS: number[] = [14, 24];
+/**
+ * Causes of a failed workflow task that the next task mends: news that came during it (1, 31, 39), and the
+ * server's own housekeeping (a sticky queue's reset, a forced close, a failover, a reset).
+ */
+const PASSING_FAULTS: number[] = [1, 31, 39, 13, 17, 18, 20];
