@@ -5,6 +5,7 @@ import type { Activities, RecordedStep } from '../core/steps.js';
 import { utf8Length } from '../core/text.js';
 import { eventOf, readHistory } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
+import { cutShort } from './history/step-log.js';
 
 const PAGE_BYTES = 1_000_000;
 
@@ -74,10 +75,11 @@ export async function recordedPage(
     .sort(([a], [b]) => a - b);
   const steps: RecordedStep[] = [];
   let bytes = 0;
-  for (const [n, { step, result }] of wanted) {
-    bytes += utf8Length(JSON.stringify(result ?? null));
+  for (const [n, entry] of wanted) {
+    const { step, result, decision } = cutShort(entry);
+    bytes += utf8Length(JSON.stringify([result, decision]));
     if (bytes > PAGE_BYTES && steps.length > 0) return { steps, next: n };
-    steps.push({ step: n, path: step.path, result });
+    steps.push({ step: n, path: step.path, result, decision });
   }
   return { steps };
 }

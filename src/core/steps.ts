@@ -10,6 +10,7 @@ import type { Message } from './messages.js';
 import type { Completion, ModelInfo, ModelRequest, Role } from './model.js';
 import type { RunInput } from './run-input.js';
 import type { RunResult } from './run.js';
+import type { Decision } from './signals.js';
 import type { Effect, ToolResult, ToolSpec } from './tools.js';
 
 export interface ToolInfo extends ToolSpec {
@@ -162,6 +163,8 @@ export interface ForkPoint {
 export interface RecordedStep extends StepRef {
   /** Absent for a step that never finished. */
   result?: ModelResult | ToolOutcome | Failure[];
+  /** The operator's answer, where the call needed approval. */
+  decision?: Decision;
 }
 
 export type ToolCounts = Record<string, { ok: number; failed: number; ms: number }>;

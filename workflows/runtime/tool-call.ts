@@ -59,8 +59,8 @@ async function perform(run: Run, scope: Scope, call: Call): Promise<ToolOutcome>
   // Nobody is asked to approve, and no other worker is handed, arguments that do not fit.
   let admission = await admitCall(run, scope, step);
   let preface = '';
-  if (tool.approval && !reused && !('refused' in admission)) {
-    const decision = await askOperator(run, scope, step, 'approval');
+  if (tool.approval && !('refused' in admission)) {
+    const decision = await askOperator(run, scope, step, 'approval', reused?.decision);
     if (decision.name !== 'approve') {
       const reason = (decision.name === 'deny' && decision.reason) || '';
       return conclude(run, scope, step, { status: 'denied', content: run.say('denied', { reason }) });
@@ -154,8 +154,15 @@ function afterFailure(cause: Error | undefined, tool: ToolInfo | undefined): Too
 }
 
 /** The question and its answer are part of the state, so the wait can span rollovers. */
-function askOperator(run: Run, scope: Scope, step: ToolStep, kind: Pending['kind']): Promise<Decision> {
+function askOperator(
+  run: Run,
+  scope: Scope,
+  step: ToolStep,
+  kind: Pending['kind'],
+  recorded?: Decision,
+): Promise<Decision> {
   return scope.remember(kind, async () => {
+    if (recorded) return recorded;
     const { pending, decisions } = run.state;
     if (!decisions[step.step] && !pending.some((one) => one.step === step.step)) {
       pending.push({ step: step.step, kind, tool: step.tool, arguments: step.arguments });

@@ -7,10 +7,9 @@ import { answeredBy, parseSignal, type Signal } from '../../core/signals.js';
 import type { Models, Setup } from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
 import { addUsage } from '../../core/usage.js';
-import { fill, WORDING } from '../../core/wording.js';
 import type { Action, Note, RunEvent } from '../types.js';
 import type { HistoryEvent } from './events.js';
-import { type LoggedStep, StepLog } from './step-log.js';
+import { cutShort, type LoggedStep, StepLog } from './step-log.js';
 
 export interface Execution {
   runId: string;
@@ -97,8 +96,9 @@ export class RunHistory {
   inherit(original: RunHistory): void {
     const { at } = this.fork!;
     const start = this.executions[0]!;
-    for (const [n, entry] of original.log.entries) {
+    for (const [n, logged] of original.log.entries) {
       if (n >= at) continue;
+      const entry = cutShort(logged);
       this.log.entries.set(n, { ...entry, step: { ...entry.step, inherited: true } });
       if (n > start.steps || start.unfinished.includes(n))
         this.log.usage = addUsage(this.log.usage, entry.step.usage);
@@ -130,6 +130,10 @@ export class RunHistory {
         if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
         if (signal.name === 'resume') this.taskFailure = undefined;
         if (signal.name === 'steer') this.steered += signal.text.length;
+        if (signal.name === 'approve' || signal.name === 'deny') {
+          const entry = this.log.entries.get(answeredBy(signal, this.pending)?.step ?? 0);
+          if (entry) entry.decision = signal;
+        }
         this.unseen.push(signal);
         return this.act(name, details as JsonObject, event);
       }
@@ -187,6 +191,7 @@ export class RunHistory {
     const entry = foreign ? this.log.entries.get(Number(foreign)) : this.log.scheduled(activity, input, at);
     this.open.set(event.id, { activity, activityId, entry });
     if (entry) {
+      if (foreign || activity === 'callTool') entry.begun = true;
       this.steps = Math.max(this.steps, entry.step.n);
       return known && activity !== 'callModel' ? [] : [{ type: 'step', step: entry.step }];
     }
@@ -219,15 +224,9 @@ export class RunHistory {
   private close(event: Extract<HistoryEvent, { type: 'closed' }>): void {
     this.closed = event;
     this.taskPending = false;
-    // A tool that was cut short may have taken effect. A fork must hear of that, and not run it again.
-    for (const { activity, entry } of this.open.values()) {
-      if (entry?.step.kind !== 'tool' || entry.step.effect === 'read' || activity === 'admitCall') continue;
-      const content = fill(WORDING.unknownOutcome, { cause: 'the run ended while it ran' });
-      entry.step = { ...entry.step, status: 'unknown', result: content };
-      entry.result = { status: 'unknown', content };
-    }
     this.open.clear();
     for (const entry of this.log.entries.values()) {
+      Object.assign(entry, cutShort(entry));
       if (entry.step.status === 'running') entry.step = { ...entry.step, status: 'cancelled' };
     }
   }

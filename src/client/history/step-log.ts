@@ -15,6 +15,7 @@ import {
 } from '../../core/steps.js';
 import type { ToolSpec } from '../../core/tools.js';
 import { addUsage, modelUsage, NO_USAGE, ONE_TOOL_CALL, type Usage } from '../../core/usage.js';
+import { fill, WORDING } from '../../core/wording.js';
 import type { ModelCallStep, Step, ToolCallStep } from '../types.js';
 
 /** A step, with what only prompts and forks need. */
@@ -22,6 +23,21 @@ export interface LoggedStep {
   step: Step;
   request?: ModelStep;
   result?: RecordedStep['result'];
+  decision?: RecordedStep['decision'];
+  /** The tool itself has been scheduled. */
+  begun?: true;
+}
+
+/** A tool that has begun and has no result may have taken effect. A fork must hear of that, and not run it again. */
+export function cutShort(entry: LoggedStep): LoggedStep {
+  const { step, begun, result } = entry;
+  if (step.kind !== 'tool' || (step.effect ?? 'read') === 'read' || !begun || result) return entry;
+  const content = fill(WORDING.unknownOutcome, { cause: 'no result was recorded' });
+  return {
+    ...entry,
+    step: { ...step, status: 'unknown', result: content },
+    result: { status: 'unknown', content },
+  };
 }
 
 export class PromptGone extends Error {}
@@ -58,6 +74,7 @@ export class StepLog {
       // A fork walks through an inherited skill again, which changes nothing.
       if (known?.result) return undefined;
       entry = {
+        ...known,
         step: { ...base(input as ToolStep), kind: 'tool', tool, arguments: args, effect, idempotencyKey },
       };
     } else return undefined;
