@@ -74,12 +74,14 @@ export function modelActivities(
           try {
             const { role, schema, stop, temperature, maxTokens } = step;
             const request = { ...(await prompts.promptOf(step)), schema, stop, temperature, maxTokens };
+            let sentAt = Date.now();
             const completion = await models.complete(role, request, {
               signal,
               onText,
+              onSent: () => void (sentAt = Date.now()),
               ...(await access(role, step)),
             });
-            return { ...completion, failedAttempts: earlier };
+            return { ...completion, ms: Date.now() - sentAt, failedAttempts: earlier };
           } catch (error) {
             signal.throwIfAborted();
             const known = error instanceof ModelError ? error : undefined;

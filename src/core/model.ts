@@ -52,6 +52,8 @@ export interface Completion {
   usage: CallUsage;
   model: string;
   dialect: Dialect;
+  /** From sending the request to the end of the reply, without any wait for a turn at the endpoint. */
+  ms?: number;
   warnings?: string[];
 }
 
