@@ -1,14 +1,12 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Equipment } from '../../activities/index.js';
-import type { Reading } from '../client/history/reader.js';
-import { runOf, urlOf } from '../client/history/views.js';
+import { runOf, stands, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
 import { createLogger } from '../worker/logger.js';
-import { runWorkers } from '../worker/workers.js';
+import { type Post, runWorkers } from '../worker/workers.js';
 import { follow } from './follow.js';
 import { EXIT, type JsonFlag, printJson, quoted, tell } from './output.js';
 import { askPerson, hasTerminal } from './questions.js';
@@ -25,40 +23,49 @@ export function foregroundQueue({ name, file, workspace }: AgentConfig, id: stri
 export interface Job extends JsonFlag {
   id: string;
   /** Absent where some other worker has to do the steps. */
-  post?: { equipment: Equipment; taskQueue: string };
+  post?: Post;
   /** The run is new, so all that it has done is worth showing. */
   fresh: boolean;
+}
+
+/** Aborts at Ctrl-C or SIGTERM. A second one ends the process at once. */
+export function interruption(): AbortSignal {
+  const leaving = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+    process.on(signal, () => (leaving.signal.aborted ? process.exit(EXIT.interrupted) : leaving.abort()));
+  }
+  return leaving.signal;
+}
+
+/** Serves the posts in this process for as long as `body` takes. */
+export async function whileServing<T>(perdure: Perdure, posts: Post[], body: () => Promise<T>): Promise<T> {
+  if (!posts[0]) return body();
+  const log = createLogger(posts[0].equipment.agent.env, 'silent');
+  const worker = await runWorkers(perdure, posts, log, { graceMs: GRACE_MS });
+  worker.warnings.forEach((warning) => tell(`Warning: ${warning}`));
+  try {
+    return await Promise.race([body(), worker.done.then(() => new Promise<never>(() => {}))]);
+  } finally {
+    await worker.stop().catch(() => {});
+  }
 }
 
 /** Works one run in this process until it ends or needs a person, and returns the exit code. */
 export async function work(perdure: Perdure, job: Job): Promise<number> {
   const { id, post } = job;
   tell(`Run ${id}: ${urlOf(perdure.server, id)}`);
-  const leaving = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM'] as const) {
-    process.on(signal, () => (leaving.signal.aborted ? process.exit(EXIT.interrupted) : leaving.abort()));
-  }
-  const worker =
-    post &&
-    (await runWorkers(perdure, [post], createLogger(post.equipment.agent.env, 'silent'), {
-      graceMs: GRACE_MS,
-    }));
-  worker?.warnings.forEach((warning) => tell(`Warning: ${warning}`));
-  const broken = worker?.done.then(() => new Promise<never>(() => {}));
+  const leaving = interruption();
   try {
-    return report(
-      await Promise.race([settle(perdure, job, leaving.signal), ...(broken ? [broken] : [])]),
-      job,
+    return await whileServing(perdure, post ? [post] : [], async () =>
+      report(await settle(perdure, job, leaving), job),
     );
   } catch (error) {
     tell(
-      `${leaving.signal.aborted ? 'Interrupted. ' : ''}The run keeps its place. To go on:\n  perdure resume ${quoted(id)}`,
+      `${leaving.aborted ? 'Interrupted. ' : ''}The run keeps its place. To go on:\n  perdure resume ${quoted(id)}`,
     );
-    if (!leaving.signal.aborted) throw error;
+    if (!leaving.aborted) throw error;
     if (job.json) printJson(await perdure.get(id));
     return EXIT.interrupted;
-  } finally {
-    await worker?.stop().catch(() => {});
   }
 }
 
@@ -79,7 +86,7 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
         asking.withdrawn.abort();
         asking = undefined;
       }
-      if (!stands(reading)) continue;
+      if (!stands(reading.history)) continue;
       const [question] = run.pending;
       if (run.status !== 'waiting' || !question || !hasTerminal()) return run;
       if (asking) continue;
@@ -95,11 +102,4 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
     asking?.withdrawn.abort();
   }
   return run!;
-}
-
-/** An outage is waited through, unless the run has never had a reply: then the endpoint is likely just wrong. */
-function stands({ history }: Reading): boolean {
-  const { status, retrying } = history.standing;
-  if (history.closed) return true;
-  return history.idle && status !== 'running' && status !== 'cancelled' && !(retrying && history.answered);
 }

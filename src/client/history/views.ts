@@ -43,6 +43,16 @@ export function runOf(
   };
 }
 
+/**
+ * Whether a run has ended or needs a person. An outage is waited through, unless the endpoint has never
+ * replied: then it is likely just wrong.
+ */
+export function stands(history: RunHistory, replied: boolean = history.answered): boolean {
+  const { status, retrying } = history.standing;
+  if (history.closed) return true;
+  return history.idle && status !== 'running' && status !== 'cancelled' && !(retrying && replied);
+}
+
 export function inspectionOf(
   history: RunHistory,
   run: Run,
