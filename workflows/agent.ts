@@ -12,6 +12,8 @@ export interface Reply {
   json?: Json;
   /** The prompt as it stood, with steering, compaction and repairs, and then the reply. Continue from this. */
   history: Message[];
+  /** @internal With `asIs`, what was wrong with the reply. */
+  problem?: string;
 }
 
 export interface AskOptions {
@@ -24,6 +26,8 @@ export interface AskOptions {
   objection?(reply: Reply): string | undefined;
   /** Repair turns before `UnusableReplies` is thrown: 2 unless said. */
   repairs?: number;
+  /** @internal Takes the first reply, whatever is wrong with it. */
+  asIs?: boolean;
 }
 
 export type Round<State, Result> = { next: State } | { done: Result };

@@ -11,6 +11,7 @@ import { selfAsk as runSelfAsk } from './strategies/self-ask.js';
 import { toolLoop as runToolLoop } from './strategies/tool-loop.js';
 import { treeOfThoughts as runTreeOfThoughts } from './strategies/tree-of-thoughts.js';
 
+export { bare, evalCheck } from './eval.js';
 export { perdureMemory } from './memory.js';
 
 export const toolLoop = defineStrategy({ options: OPTIONS['tool-loop'], run: runToolLoop, planFirst: true });

@@ -36,6 +36,10 @@ export type StrategyName = keyof typeof STRATEGY_OPTIONS;
 export type OptionsOf<Name extends StrategyName> = z.output<(typeof STRATEGY_OPTIONS)[Name]>;
 export const STRATEGY_NAMES = Object.keys(STRATEGY_OPTIONS) as StrategyName[];
 
+/** What `eval` runs beside the strategies: the model on its own, and the agent's checks on an answer. */
+export const BARE = 'bare';
+export const EVAL_CHECK = 'eval-check';
+
 export function isBuiltIn(strategy: string): strategy is StrategyName {
   return Object.hasOwn(STRATEGY_OPTIONS, strategy);
 }

@@ -8,7 +8,7 @@ import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { builtFile, PACKAGE_ROOT } from '../config/package.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { MEMORY_WORKFLOW } from '../core/memory/memory.js';
-import { strategyOf, workflowTypeOf } from '../core/strategies.js';
+import { BARE, EVAL_CHECK, strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine } from '../core/text.js';
 
 export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
@@ -46,7 +46,8 @@ export async function requireStrategy(own: string, strategy: string): Promise<vo
     throw new UsageError(`${own} fails as it loads: ${(error as Error).message}`);
   }
   if (exported.includes(workflowTypeOf(strategy))) return;
-  const names = exported.filter((name) => name !== MEMORY_WORKFLOW).map(strategyOf);
+  const others = [MEMORY_WORKFLOW, BARE, workflowTypeOf(EVAL_CHECK)];
+  const names = exported.filter((name) => !others.includes(name)).map(strategyOf);
   throw new UsageError(
     `Unknown strategy "${strategy}"; export ${workflowTypeOf(strategy)} from ${own}, or use one of ${names.join(', ')}`,
   );

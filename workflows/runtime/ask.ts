@@ -82,6 +82,7 @@ function judge(run: Run, asking: Asking, result: Completion, options: AskOptions
     if (reply.text && !options.schema && (options.role ?? 'main') === 'main') run.state.latest = reply.text;
     return { done: reply };
   }
+  if (options.asIs) return { done: { ...reply, problem } };
   if (asking.repairs >= (options.repairs ?? REPAIRS)) throw new UnusableReplies(problem);
   const refused = assistant(clip(reply.text.trim(), 2000) || run.say('noReply'));
   const messages = [...asking.messages, refused, user(run.say('repair', { problem }))];

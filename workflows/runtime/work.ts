@@ -17,6 +17,8 @@ export interface Strategy<Options = Record<string, never>> {
   run(agent: Agent, options: Options): Promise<Outcome>;
   /** Whether the plan-first aid suits this strategy. */
   planFirst?: boolean;
+  /** @internal The outcome is final: the agent's output schema does not reshape it. */
+  asIs?: boolean;
   /** The loop in which skills run: the tool loop unless said. */
   skillLoop?(this: void, agent: Agent, messages: Message[]): Promise<Outcome>;
 }
@@ -53,7 +55,8 @@ export async function work<Options>(
   const outcome = await ifUsable(strategy.run(agent, options as Options));
   if (!outcome) return { answer: state.kept ?? '', stopReason: 'unusable_replies' };
   parseInput(outcomeSchema, outcome, `The strategy ${run.strategy} must return { answer, stopReason }`);
-  return run.setup.output && isSuccess(outcome.stopReason) ? withOutput(run, scope, agent, outcome) : outcome;
+  const shaped = run.setup.output && isSuccess(outcome.stopReason) && !strategy.asIs;
+  return shaped ? withOutput(run, scope, agent, outcome) : outcome;
 }
 
 /** Takes the answer as it is where it fits the output schema, and else has the model reshape it. */
