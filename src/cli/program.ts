@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { packageVersion } from '../config/package.js';
 import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
+import { declareBatches } from './declare/batches.js';
 import { AGENT_OPTION, define, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
@@ -66,6 +67,8 @@ define(
   .option('--steer <text>', 'guidance for the new steps')
   .option('-a, --agent <file>', 'the agent file, where the run did not start on this machine')
   .option(...DETACH);
+
+declareBatches(program);
 
 program.commandsGroup('Control:');
 const control = (): Promise<typeof import('./commands/control.js')> => import('./commands/control.js');

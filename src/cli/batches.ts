@@ -1,0 +1,127 @@
+/** What `batch` and `eval` share. */
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { mkdir, open as openFile, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { fileFault } from '../../activities/context/text-file.js';
+import type { Item } from '../client/batch-plan.js';
+import { Batch } from '../client/batch.js';
+import type { Perdure } from '../client/perdure.js';
+import type { Start } from '../client/start.js';
+import type { Run } from '../client/types.js';
+import { type AgentConfig, nameSchema } from '../core/agent-file.js';
+import { parseInput, UsageError } from '../core/errors.js';
+import { isFinished } from '../core/run.js';
+import { oneLine } from '../core/text.js';
+import { requireStrategy } from '../worker/bundle.js';
+import { checkPrices } from '../worker/equipment.js';
+import { open } from './connection.js';
+import { foregroundQueue, interruption, whileServing } from './foreground.js';
+import { reachOf, ready } from './origin.js';
+import { type JsonFlag, quoted, tell } from './output.js';
+
+const CONCURRENCY = 8;
+const RUNS_NAMED = 10;
+
+export interface BatchFlags extends JsonFlag {
+  agent?: string;
+  id?: string;
+  concurrency?: number;
+  out?: string;
+}
+
+export function batchId(kind: 'batch' | 'eval', { id }: BatchFlags): string {
+  return parseInput(nameSchema, id ?? `${kind}-${randomBytes(4).toString('hex')}`, 'Bad id');
+}
+
+/** The local model answers one call at a time, and its prompt cache serves one conversation best. */
+export function concurrencyOf(agent: AgentConfig, { concurrency }: BatchFlags): number {
+  return concurrency ?? (reachOf(agent) === 'local' ? 1 : CONCURRENCY);
+}
+
+/** Puts starts on the batch's own queue. */
+export function inForeground(agent: AgentConfig, id: string): (start: Start) => Start {
+  const taskQueue = foregroundQueue(agent, `${id}:`);
+  return (start) => ({ ...start, taskQueue, origin: { ...start.origin, provider: reachOf(agent) } });
+}
+
+/** Fails now rather than after hours of work, and leaves what the file holds. */
+export async function requireWritable(path: string, input: string): Promise<void> {
+  const [target, source] = await Promise.all([path, input].map((one) => stat(one).catch(() => undefined)));
+  if (target?.isFile() && target.ino === source?.ino && target.dev === source.dev)
+    throw new UsageError(`${path} is the file of tasks; give --out another path`);
+  try {
+    await mkdir(dirname(path), { recursive: true });
+    await (await openFile(path, 'a')).close();
+  } catch (error) {
+    const denied = (error as NodeJS.ErrnoException).code === 'EACCES';
+    throw new UsageError(`Cannot write ${path}: ${denied ? 'permission denied' : fileFault(error)}`);
+  }
+}
+
+interface Plan {
+  id: string;
+  file: string;
+  agent: AgentConfig;
+  items: readonly Item[];
+}
+
+/** Runs `body` with a worker in this process. Returns undefined after Ctrl-C. */
+export async function workBatch(
+  { id, file, agent, items }: Plan,
+  body: (batch: Batch, perdure: Perdure) => Promise<void>,
+): Promise<Batch | undefined> {
+  let perdure: Perdure;
+  const equipment = await ready(agent, () => perdure);
+  try {
+    await checkPrices(equipment, {});
+    for (const strategy of new Set(items.map(({ start }) => start.strategy)))
+      if (agent.workflows) await requireStrategy(agent.workflows, strategy);
+    perdure = await open(agent.env);
+    const leaving = interruption();
+    setMaxListeners(0, leaving);
+    const batch = new Batch(perdure, leaving);
+    try {
+      await batch.survey(file, items);
+      const done = [...batch.runs.values()].filter(({ status }) => isFinished(status)).length;
+      tell(`${id}: ${items.length} runs${done > 0 ? `, ${done} of them finished already` : ''}`);
+      const queues = new Set([items[0]!.start.taskQueue, ...batch.queues]);
+      const posts = [...queues].map((taskQueue) => ({ equipment, taskQueue }));
+      await whileServing(perdure, posts, () => body(batch, perdure));
+      return batch;
+    } catch (error) {
+      if (error instanceof UsageError) throw error;
+      tell(`${leaving.aborted ? 'Interrupted. ' : ''}The runs keep their place. ${howToGoOn(id)}`);
+      if (!leaving.aborted) throw error;
+      return undefined;
+    }
+  } finally {
+    await equipment.kit.close();
+  }
+}
+
+/** Names the runs that failed or need a person, and returns whether anything is left to do. */
+export function tellLeftovers(id: string, batch: Batch, items: readonly Item[]): boolean {
+  const troubled = [...batch.runs.values()].filter(({ status }) => status !== 'completed');
+  for (const run of troubled.slice(0, RUNS_NAMED)) tell(troubleOf(run));
+  if (troubled.length > RUNS_NAMED) tell(`… and ${troubled.length - RUNS_NAMED} more`);
+  const unstarted = items.filter(({ start }) => !batch.runs.has(start.id)).length;
+  if (unstarted > 0) tell(`${unstarted} runs were not started, since run after run was blocked.`);
+  const left = batch.halted !== undefined || troubled.some(({ status }) => !isFinished(status));
+  if (left) tell(howToGoOn(id));
+  return left;
+}
+
+function troubleOf({ id, status, reason, pending: [question] }: Run): string {
+  const run = quoted(id);
+  if (status === 'waiting' && question) {
+    const answer = question.kind === 'approval' ? 'approve' : 'resolve';
+    const call = oneLine(`${question.tool} ${JSON.stringify(question.arguments)}`, 200);
+    return `${id} waits on ${call}\n  perdure ${answer} ${run} ${question.step}`;
+  }
+  return `${id} is ${status}${reason ? `: ${reason}` : ''}${status === 'paused' ? `\n  perdure resume ${run} --detach` : ''}`;
+}
+
+function howToGoOn(id: string): string {
+  return `To go on, run this command again with --id ${quoted(id)}`;
+}

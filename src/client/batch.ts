@@ -1,0 +1,150 @@
+import { taskOf } from '../core/run-input.js';
+import { isFinished } from '../core/run.js';
+import type { Item } from './batch-plan.js';
+import { Conflict } from './control.js';
+import { readHistory, readings, UnknownRun } from './history/reader.js';
+import type { RunHistory } from './history/run-history.js';
+import { runOf, stands } from './history/views.js';
+import type { Perdure } from './perdure.js';
+import type { Start } from './start.js';
+import type { Run } from './types.js';
+
+const CALLS_AT_ONCE = 16;
+/** This many new runs blocked in a row point at the key or the endpoint, and not at their tasks. */
+const BLOCKED_IN_A_ROW = 3;
+
+/** Many runs, a few at a time. All its state is in Temporal, so it can be taken up again at any point. */
+export class Batch {
+  /** How each run stood when it was last seen, by its id. */
+  readonly runs = new Map<string, Run>();
+  /** The queues of the runs that had begun and not ended. */
+  readonly queues = new Set<string>();
+  /** Why no more runs were started. */
+  halted: string | undefined;
+  private readonly ended = new Set<string>();
+  private blockedInARow = 0;
+  private replied = false;
+
+  constructor(
+    private readonly perdure: Perdure,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** Finds the runs that exist already, and refuses a row that has changed beneath its run. */
+  async survey(file: string, items: readonly Item[]): Promise<void> {
+    await this.inLanes(items, CALLS_AT_ONCE, async ({ row, start }) => {
+      const history = await this.lookUp(start.id);
+      const difference = history && differenceOf(history, start);
+      if (difference) {
+        throw new Conflict(
+          `${file}:${row.line}: run ${start.id} exists with ${difference}; change that back, or choose another id`,
+        );
+      }
+    });
+  }
+
+  /** Starts every run and lifts every block, for workers to go on. */
+  async detach(items: readonly Item[]): Promise<void> {
+    await this.inLanes(items, CALLS_AT_ONCE, async ({ start }) => {
+      if (this.ended.has(start.id)) return;
+      await this.setGoing(start);
+      await this.lookUp(start.id);
+    });
+  }
+
+  /** Works the items until each has ended or needs a person. `then` keeps its item's lane until it is done. */
+  async work(
+    items: readonly Item[],
+    concurrency: number,
+    then: (item: Item, run: Run) => Promise<void> | void,
+  ): Promise<void> {
+    const pass = (some: readonly Item[], lift: boolean): Promise<void> =>
+      this.inLanes(some, concurrency, async (item) => {
+        const run = await (lift ? this.settle(item.start) : this.follow(item.start.id));
+        if (run) await then(item, run);
+      });
+    const begun = ({ start }: Item): boolean => this.runs.has(start.id);
+    // Runs that have begun move as soon as a worker is there, so they take the first lanes.
+    await pass([...items.filter(begun), ...items.filter((item) => !begun(item))], true);
+    // A person may have answered some runs while the others went on.
+    await pass(
+      items.filter((item) => begun(item) && !this.ended.has(item.start.id)),
+      false,
+    );
+  }
+
+  /** Works one run until it ends or needs a person. Undefined where the batch halted before it began. */
+  async settle(start: Start): Promise<Run | undefined> {
+    const known = this.runs.get(start.id);
+    if (this.ended.has(start.id)) return known;
+    if (!known && this.halted !== undefined) return undefined;
+    await this.setGoing(start);
+    const run = await this.follow(start.id);
+    // A run that blocks again is not counted, or a few hopeless tasks would stop their batch for good.
+    if (run.status !== 'blocked') this.blockedInARow = 0;
+    else if (!known && ++this.blockedInARow >= BLOCKED_IN_A_ROW) this.halted ??= run.reason ?? '';
+    return run;
+  }
+
+  /** Notes how a run stands, if it exists. */
+  async lookUp(id: string): Promise<RunHistory | undefined> {
+    try {
+      const { history, described } = await readHistory(this.perdure.temporal, id, { from: 'latest' });
+      this.runs.set(id, runOf(history, described, this.perdure.server));
+      if (history.closed) this.ended.add(id);
+      else this.queues.add(history.taskQueue);
+      return history;
+    } catch (error) {
+      if (error instanceof UnknownRun) return undefined;
+      throw error;
+    }
+  }
+
+  private async setGoing(start: Start): Promise<void> {
+    const known = this.runs.get(start.id);
+    if (!known) await this.perdure.launch(start);
+    if (known?.status !== 'blocked') return;
+    await this.perdure.resume(start.id).catch((error: unknown) => {
+      // It came out of an outage and ended by itself.
+      if (!(error instanceof Conflict)) throw error;
+    });
+  }
+
+  private async follow(id: string): Promise<Run> {
+    const options = { from: 'latest', follow: true, signal: this.signal } as const;
+    for await (const { history, described, live } of readings(this.perdure.temporal, id, options)) {
+      if (!live) continue;
+      this.replied ||= history.answered;
+      if (!stands(history, this.replied)) continue;
+      const run = runOf(history, described, this.perdure.server);
+      this.runs.set(id, run);
+      if (isFinished(run.status)) this.ended.add(id);
+      return run;
+    }
+    throw new Error(`The history of run ${id} ends before the run does`);
+  }
+
+  private async inLanes(
+    items: readonly Item[],
+    width: number,
+    body: (item: Item) => Promise<void>,
+  ): Promise<void> {
+    // A generator, so that a throw in one lane closes it for all.
+    const queue = (function* () {
+      yield* items;
+    })();
+    const lane = async (): Promise<void> => {
+      for (const item of queue) {
+        this.signal?.throwIfAborted();
+        await body(item);
+      }
+    };
+    await Promise.all(items.slice(0, width).map(lane));
+  }
+}
+
+function differenceOf({ input, strategy, origin }: RunHistory, start: Start): string | undefined {
+  if (taskOf(input) !== taskOf(start.input)) return 'another task';
+  if (strategy !== start.strategy) return `the strategy ${strategy}`;
+  return origin && origin.agent !== start.origin.agent ? `the agent ${origin.agent}` : undefined;
+}

@@ -1,0 +1,54 @@
+import type { Item } from '../client/batch-plan.js';
+import type { Batch } from '../client/batch.js';
+import { readHistory } from '../client/history/reader.js';
+import type { Perdure } from '../client/perdure.js';
+import type { Run } from '../client/types.js';
+import { isFinished } from '../core/run.js';
+import { EVAL_CHECK } from '../core/strategies.js';
+import { NO_USAGE } from '../core/usage.js';
+import { finalValue, matches } from './score.js';
+import type { CaseResult } from './summary.js';
+
+/** A case as it stands before it is scored. */
+export function unscored({ row, start }: Item, run?: Run): CaseResult {
+  return {
+    id: start.id,
+    strategy: start.strategy,
+    row: { line: row.line, id: row.id },
+    task: row.task,
+    expected: row.expected === undefined ? null : finalValue(row.expected),
+    answer: run?.answer ?? null,
+    correct: null,
+    status: run?.status ?? 'unstarted',
+    stopReason: run?.stopReason ?? null,
+    reason: run?.reason ?? null,
+    usage: run?.usage ?? NO_USAGE,
+    seconds: 0,
+  };
+}
+
+export async function judge(perdure: Perdure, batch: Batch, item: Item, run: Run): Promise<CaseResult> {
+  if (!isFinished(run.status)) return unscored(item, run);
+  const result = { ...unscored(item, run), seconds: await workingSeconds(perdure, run.id) };
+  if (run.answer === null) return { ...result, correct: false };
+  if (item.row.expected !== undefined) return { ...result, correct: matches(run.answer, item.row.expected) };
+
+  // A run of its own, so that its verdict is kept and its cost is not the strategy's.
+  const id = `${run.id}:check`;
+  const input = { task: item.row.task, options: { draft: run.output ?? run.answer } };
+  await batch.lookUp(id);
+  const check = await batch.settle({ ...item.start, id, strategy: EVAL_CHECK, input });
+  if (!check || !isFinished(check.status)) return result;
+  const [verdict] = check.verdicts ?? [];
+  return { ...result, correct: verdict?.pass ?? false, failures: verdict?.failures };
+}
+
+/** Model calls and tools time themselves, which leaves out queues, outages and the time after a kill. */
+async function workingSeconds(perdure: Perdure, id: string): Promise<number> {
+  const { history } = await readHistory(perdure.temporal, id);
+  const times = [...history.log.entries.values()].map(({ step, result }) => {
+    if (step.kind === 'check') return (step.seconds ?? 0) * 1000;
+    return result && 'ms' in result ? (result.ms ?? 0) : 0;
+  });
+  return Math.round(times.reduce((sum, ms) => sum + ms, 0)) / 1000;
+}

@@ -1,0 +1,93 @@
+import type { Failure } from '../core/checks.js';
+import { formatDuration } from '../core/duration.js';
+import { isSuccess, type Status, type StopReason } from '../core/run.js';
+import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
+
+const Z_95 = 1.959964;
+
+/** One case under one strategy: a line of results.jsonl. */
+export interface CaseResult {
+  /** The run's id. */
+  id: string;
+  strategy: string;
+  row: { line: number; id?: string };
+  task: string;
+  expected: string | null;
+  answer: string | null;
+  /** Null until the run, and its check where there is one, has ended. */
+  correct: boolean | null;
+  /** What the agent's checks found, where they decided. */
+  failures?: Failure[];
+  status: Status | 'unstarted';
+  stopReason: StopReason | null;
+  reason: string | null;
+  usage: Usage;
+  seconds: number;
+}
+
+/** A strategy's totals over the cases that were scored. */
+export interface Summary {
+  strategy: string;
+  scored: number;
+  correct: number;
+  accuracy: number | null;
+  /** Wilson's, at 95%. */
+  interval: [number, number];
+  atLimit: number;
+  usage: Usage;
+  seconds: number;
+}
+
+export function summarise(strategy: string, results: readonly CaseResult[]): Summary {
+  const scored = results.filter((result) => result.strategy === strategy && result.correct !== null);
+  const correct = scored.filter((result) => result.correct).length;
+  return {
+    strategy,
+    scored: scored.length,
+    correct,
+    accuracy: scored.length > 0 ? correct / scored.length : null,
+    interval: wilson(correct, scored.length),
+    atLimit: scored.filter(({ stopReason }) => stopReason && !isSuccess(stopReason)).length,
+    usage: scored.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
+    seconds: Math.round(scored.reduce((sum, { seconds }) => sum + seconds * 1000, 0)) / 1000,
+  };
+}
+
+function wilson(successes: number, trials: number): [number, number] {
+  if (trials === 0) return [0, 1];
+  const centre = successes + Z_95 ** 2 / 2;
+  const spread = Z_95 * Math.sqrt((successes * (trials - successes)) / trials + Z_95 ** 2 / 4);
+  const bound = (count: number): number => Math.min(1, Math.max(0, count / (trials + Z_95 ** 2)));
+  return [bound(centre - spread), bound(centre + spread)];
+}
+
+export function percent(share: number | null): string {
+  return share === null ? '-' : `${Math.round(share * 100)}%`;
+}
+
+/** The cells of the table, its heading first. */
+export function cellsOf(summaries: readonly Summary[]): string[][] {
+  return [
+    [
+      'strategy',
+      'correct',
+      'accuracy',
+      '95% interval',
+      'at a limit',
+      'model calls',
+      'tool calls',
+      'tokens',
+      'cost',
+      'time',
+    ],
+    ...summaries.map(({ strategy, scored, correct, accuracy, interval, atLimit, usage, seconds }) => [
+      strategy,
+      `${correct}/${scored}`,
+      percent(accuracy),
+      interval.map(percent).join(' to '),
+      ...[atLimit, usage.modelCalls, usage.toolCalls, usage.inputTokens + usage.outputTokens].map(String),
+      usage.usd === null ? '-' : `$${usage.usd.toFixed(4)}`,
+      formatDuration(seconds * 1000),
+    ]),
+  ];
+}

@@ -1,0 +1,136 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { planRuns } from '../../src/client/batch-plan.js';
+import { readTaskFile } from '../../src/config/task-file.js';
+import { call, cli, folder, lastOf, perdure, scripted, serve, unique, until } from '../support/harness.js';
+
+const numbered = (count) => Array.from({ length: count }, (_, index) => `task ${index + 1}`);
+const linesOf = (text) =>
+  text
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+const echo = (request) => `did ${lastOf(request)}`;
+
+function setUp(model, tasks, agent = {}) {
+  const id = unique('batch');
+  const file = { name: unique('agent'), memory: false, model: { baseUrl: model.url, name: 'scripted' } };
+  const cwd = folder({ 'agent.json': { ...file, ...agent }, 'tasks.txt': tasks.join('\n') });
+  const batch = (args = [], env = {}) =>
+    cli(['batch', 'tasks.txt', '-a', 'agent.json', '--id', id, ...args], { cwd, env });
+  return { id, cwd, batch };
+}
+
+describe('the runs of a file', () => {
+  async function idsOf(name, text) {
+    const rows = await readTaskFile(join(folder({ [name]: text }), name));
+    return planRuns(name, rows, 'b', (_task, id) => id).map(({ start }) => start);
+  }
+
+  it('are the same however the file is saved or ordered, and equal tasks are two runs', async () => {
+    const clean = await idsOf('a.txt', 'one, two\nthree\nthree\n');
+    expect(new Set(clean).size).toBe(3);
+    expect(await idsOf('a.txt', '\ufeffone, two\r\n\r\nthree \r\nthree')).toEqual(clean);
+    expect(await idsOf('a.csv', '\ufefftask;note\r\none, two;x\r\n;\r\nthree;\r\nthree;y\r\n')).toEqual(
+      clean,
+    );
+    const reordered = await idsOf('a.jsonl', '"three"\n{"task":"one, two"}\n\n"three"');
+    expect(reordered).toEqual([clean[1], clean[0], clean[2]]);
+  });
+
+  it("go by the row's id where it has one", async () => {
+    expect(await idsOf('a.csv', 'id,task\nx-1,one\nx 1/é,one')).toEqual([
+      'b:x-1',
+      expect.stringMatching(/^b:[\da-f]{16}$/),
+    ]);
+  });
+});
+
+describe('perdure batch', () => {
+  it('does each task once across a kill -9, within its cap, and prints in input order', async () => {
+    const tasks = numbered(12);
+    const answered = [];
+    let held = 0;
+    let stalling = true;
+    const model = await scripted((request) => {
+      if (stalling && answered.length >= 5) return (held++, { stall: true });
+      answered.push(lastOf(request));
+      return { text: echo(request), delayMs: lastOf(request) === 'task 1' ? 300 : 0 };
+    });
+    const { cwd, batch } = setUp(model, tasks);
+    const first = batch(['--concurrency', '3']);
+    await until(() => held === 3 && first.output().stdout.split('\n').length > 1);
+    first.child.kill('SIGKILL');
+    await first;
+    expect(model.requests).toHaveLength(8);
+
+    stalling = false;
+    tasks.reverse();
+    writeFileSync(join(cwd, 'tasks.txt'), `\ufeff${tasks.join('\r\n\r\n')}`);
+    const { code, stdout, stderr } = await batch();
+    expect(code).toBe(0);
+    expect(stderr).toContain('5 of them finished already');
+    expect(stderr).toContain('12/12 tasks');
+    expect(linesOf(stdout).map(({ answer }) => answer)).toEqual(tasks.map((task) => `did ${task}`));
+    expect(linesOf(stdout)[1]).toMatchObject({ task: 'task 11', row: { line: 3 }, stopReason: 'answered' });
+    expect([answered.length, new Set(answered)]).toEqual([12, new Set(tasks)]);
+  });
+
+  it('halts at a bad key, and lifts the blocks when run again', async () => {
+    const model = await scripted(echo, { apiKey: 'right' });
+    const { batch } = setUp(model, numbered(7));
+    const bad = await batch(['--concurrency', '1', '--json'], { OPENAI_API_KEY: 'wrong' });
+    expect(bad.code).toBe(4);
+    expect(bad.json().map(({ status }) => status)).toEqual([
+      ...Array(3).fill('blocked'),
+      ...Array(4).fill('unstarted'),
+    ]);
+    expect(bad.stderr).toContain('4 runs were not started');
+
+    const good = await batch(['--json'], { OPENAI_API_KEY: 'right' });
+    expect(good.code).toBe(0);
+    expect(good.json().map(({ answer }) => answer)).toEqual(numbered(7).map((task) => `did ${task}`));
+  });
+
+  it('goes on past a run that needs a person, and exits with the worst outcome', async () => {
+    const model = await scripted((request) =>
+      request.messages[1].content === 'ask' ? call('evaluate_expression', { expression: '1+1' }) : 'done',
+    );
+    const agent = { approval: ['evaluate_expression'], options: { maxIterations: 1 } };
+    const { cwd, batch } = setUp(model, ['ask', 'plain'], agent);
+    const first = await batch(['--concurrency', '1']);
+    const [asking, plain] = linesOf(first.stdout);
+    expect([first.code, asking.status, plain.answer]).toEqual([4, 'waiting', 'done']);
+    expect(first.stderr).toContain(`perdure approve ${asking.id} 2`);
+
+    await perdure.approve(asking.id);
+    const second = await batch(['--out', 'out/results.jsonl']);
+    expect([second.code, second.stdout]).toEqual([3, '']);
+    const written = linesOf(readFileSync(join(cwd, 'out/results.jsonl'), 'utf8'));
+    expect(written.map(({ status }) => status)).toEqual(['completed', 'completed']);
+  });
+
+  it('leaves detached runs to a worker, and refuses a row that changed beneath its run', async () => {
+    const { agent, model } = await serve(echo);
+    const { id, cwd, batch } = setUp(model, ['{"id":"a","task":"one"}'], { name: agent.name });
+    expect((await batch(['--detach'])).code).toBe(0);
+    expect((await perdure.result(`${id}:a`)).answer).toBe('did one');
+
+    writeFileSync(join(cwd, 'tasks.txt'), '{"id":"b","task":"two"}\n{"id":"a","task":"changed"}');
+    const { code, stderr } = await batch();
+    expect([code, stderr]).toEqual([
+      2,
+      expect.stringContaining(`tasks.txt:2: run ${id}:a exists with another task`),
+    ]);
+    await expect(perdure.get(`${id}:b`)).rejects.toThrow('There is no run');
+  });
+
+  it('refuses bad input before anything starts, and never writes over its tasks', async () => {
+    const model = await scripted([]);
+    const bad = await setUp(model, ['{"task":"one"}', '{"task":']).batch();
+    expect([bad.code, bad.stderr]).toEqual([2, expect.stringContaining('tasks.txt:2: not a JSON object')]);
+    const same = await setUp(model, ['one']).batch(['--out', './tasks.txt']);
+    expect([same.code, same.stderr]).toEqual([2, expect.stringContaining('is the file of tasks')]);
+  });
+});
