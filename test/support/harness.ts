@@ -28,7 +28,7 @@ export const perdure = await connect({ env });
 afterAll(() => perdure.close());
 
 export const unique = (prefix) => `${prefix}-${randomBytes(4).toString('hex')}`;
-export const until = (condition) => vi.waitUntil(condition, { timeout: 45_000, interval: 50 });
+export const until = (condition, timeout = 45_000) => vi.waitUntil(condition, { timeout, interval: 50 });
 export const call = (name, args = {}) => ({ calls: [{ name, arguments: args }] });
 export const lastOf = (request) => request.messages.at(-1).content;
 
@@ -88,4 +88,10 @@ export function cli(args, { cwd = home, env: extra = {}, input } = {}) {
     child.on('close', (code) => resolve({ code, ...seen, json: () => JSON.parse(seen.stdout) })),
   );
   return Object.assign(ended, { child, output: () => seen });
+}
+
+/** Holds a reply or a tool until the test lets it go. */
+export function latch() {
+  let open;
+  return { opened: new Promise((resolve) => (open = resolve)), open };
 }

@@ -1,0 +1,58 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { call, cli, folder, scripted } from '../support/harness.js';
+import { project } from '../support/project.js';
+
+test('tool calls one tool, with no model and no server', async () => {
+  const [good, bad, unknown] = await Promise.all([
+    cli(['tool', 'evaluate_expression', '{"expression":"6*7"}', '--json']),
+    cli(['tool', 'evaluate_expression', '{"expression":"1/0"}', '--json']),
+    cli(['tool', 'nothing', '{}']),
+  ]);
+  expect([good.code, good.json()]).toEqual([0, { ok: true, result: { result: 42 } }]);
+  expect([bad.code, bad.json(), unknown.code]).toEqual([1, { ok: false, error: expect.any(String) }, 2]);
+});
+
+test('check lists every fault at once', async () => {
+  const model = await scripted([], { apiKey: 'the-right-key' });
+  const cwd = folder({
+    'skills/good/SKILL.md': '---\nname: good\ndescription: Works\n---\nBody',
+    'skills/bad/SKILL.md': 'no front matter',
+    'AGENTS.md': 'HOUSE RULE',
+    'agent.json': {
+      model: { baseUrl: model.url, name: 'scripted' },
+      tools: { clock: true, mcp: { docs: { command: './missing' } }, web: { provider: 'brave' } },
+      skills: ['skills'],
+      agentsMd: { sources: ['AGENTS.md'] },
+      approval: ['run_comand'],
+    },
+  });
+  const checked = await cli(['check', '-a', 'agent.json', '--json'], { cwd });
+  const { tools, skills, systemPrompt, warnings, errors } = checked.json();
+  expect([checked.code, skills]).toEqual([2, [{ name: 'good', description: 'Works' }]]);
+  expect(tools).toContainEqual({ name: 'get_current_datetime', effect: 'read' });
+  expect(systemPrompt).toContain('HOUSE RULE');
+  expect(warnings.join()).toContain('run_comand');
+  expect(errors).toEqual(
+    [/docs/, /bad/, /key/i, /BRAVE_API_KEY/].map((cause) => expect.stringMatching(cause)),
+  );
+});
+
+test("memory shows a run's mistake, takes a fix and a note, and moves between scopes", async () => {
+  const { run, cwd } = await project([call('read', { fail: 'No such port' }), 'Done'], { memory: true });
+  await run();
+  const memory = (args, options = {}) =>
+    cli(['memory', ...args, '-a', 'agent.json', '--json'], { cwd, ...options });
+  const [{ signature }] = (await memory(['list'])).json().mistakes;
+  await Promise.all([memory(['fix', signature, 'Use codes']), memory(['note', 'Ports have codes'])]);
+  const exported = (await memory(['export'])).stdout;
+  await memory(['forget']);
+  expect((await memory(['list'])).json()).toMatchObject({ mistakes: [], notes: [] });
+
+  const saved = join(folder({ 'memory.json': `\ufeff${exported.replaceAll('\n', '\r\n')}` }), 'memory.json');
+  await memory(['import', saved]);
+  expect((await memory(['list'])).json()).toMatchObject({
+    mistakes: [{ signature, tool: 'read', count: 1, fix: 'Use codes' }],
+    notes: [{ text: 'Ports have codes' }],
+  });
+});
