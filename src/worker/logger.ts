@@ -6,6 +6,9 @@ import { parseInput } from '../core/errors.js';
 
 const levelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'silent']);
 
+/** These carry an error's message, which may quote a task or a reply. Our own lines tell of the same events. */
+const MAY_QUOTE_USERS = new Set(['Activity failed', 'Workflow failed']);
+
 /** JSON lines on standard error, at the level of `PERDURE_LOG` where it is set. */
 export function createLogger(env: Env, level: Level | 'silent'): Logger {
   return pino({ level: parseInput(levelSchema, env.PERDURE_LOG ?? level, 'PERDURE_LOG') }, destination(2));
@@ -16,7 +19,10 @@ export function installRuntime(log: Logger): void {
   const at =
     (level: Level): TemporalLogger['info'] =>
     (message, meta) =>
-      log[level]({ ...meta, taskToken: undefined, error: undefined, err: meta?.error as unknown }, message);
+      log[MAY_QUOTE_USERS.has(message) ? 'debug' : level](
+        { ...meta, taskToken: undefined, error: undefined, err: meta?.error as unknown },
+        message,
+      );
   // The SDK's info lines tell of its own states, which nobody who runs agents needs.
   const levels = {
     trace: at('trace'),

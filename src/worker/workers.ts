@@ -9,6 +9,7 @@ import type { Perdure } from '../client/perdure.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
 import { workflowBundle } from './bundle.js';
 import { installRuntime } from './logger.js';
+import { type Observer, observed, runEndSink } from './observe.js';
 
 const ROLL_OVER_AT = 2000;
 
@@ -24,6 +25,7 @@ export interface Tuning {
   /** The length of history at which a run continues as new. */
   rollOverAt?: number;
   promptCacheEntries?: number;
+  observers?: Observer[];
 }
 
 export interface RunningWorker {
@@ -31,6 +33,8 @@ export interface RunningWorker {
   done: Promise<void>;
   /** Takes no new work, lets running steps finish, and closes the agents' tools. */
   stop(): Promise<void>;
+  /** False from the moment that it stops taking work. */
+  isRunning(): boolean;
   /** What falls short on this Temporal server. */
   warnings: string[];
 }
@@ -77,11 +81,17 @@ export async function runWorkers(
     apiKeyFor: tuning.apiKeyFor,
     loadRecorded: recordedPage.bind(undefined, client),
   };
+  const { observers = [] } = tuning;
   const options: TemporalWorkerOptions[] = posts.map(({ equipment, taskQueue }, index) => ({
     ...common,
     taskQueue,
     workflowBundle: bundles[index],
-    activities: createActivities(equipment, { ...services, recorder: recorders[index] }),
+    activities: observed(
+      createActivities(equipment, { ...services, recorder: recorders[index] }),
+      equipment,
+      observers,
+    ),
+    sinks: runEndSink(equipment.agent.name, observers),
   }));
   if (posts.some(({ equipment }) => equipment.learning)) {
     options.push({
@@ -101,5 +111,6 @@ export async function runWorkers(
     await Promise.all([connection.close(), ...posts.map(({ equipment }) => equipment.kit.close())]);
     await Promise.all(runs);
   });
-  return { done, warnings: facts.warnings, stop: () => (shutDown(), done) };
+  const isRunning = (): boolean => workers.every((worker) => worker.getState() === 'RUNNING');
+  return { done, isRunning, warnings: facts.warnings, stop: () => (shutDown(), done) };
 }

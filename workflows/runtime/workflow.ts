@@ -5,6 +5,7 @@ import {
   isCancellation,
   log,
   makeContinueAsNewFunc,
+  proxySinks,
   scheduleActivity,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -17,6 +18,7 @@ import {
   unpack,
 } from '../../src/core/checkpoint.js';
 import { messageOf } from '../../src/core/errors.js';
+import type { RunEnd, RunEndSink } from '../../src/core/run-end.js';
 import { parseRunInput, type RunInput, taskOf } from '../../src/core/run-input.js';
 import { type Outcome, type RunResult, WORKFLOW_TASK_TIMEOUT_MS } from '../../src/core/run.js';
 import type { Ending } from '../../src/core/steps.js';
@@ -65,6 +67,7 @@ export function defineStrategy<Options = Record<string, never>>(strategy: Strate
     run.gate.shut = true;
     await finish(run, ending);
     board.index(ending.failure?.status ?? 'completed');
+    announce({ status: ending.failure?.status ?? 'completed', stopReason: ending.result?.stopReason });
     if (!ending.result) throw failure;
     return ending.result;
   };
@@ -78,8 +81,16 @@ function stateFrom(argument: unknown): RunState {
   try {
     return initialState(parseRunInput(argument), firstExecutionRunId);
   } catch (error) {
+    announce({ status: 'failed' });
     throw ApplicationFailure.nonRetryable(messageOf(error), 'BadInput');
   }
+}
+
+function announce(end: Omit<RunEnd, 'strategy'>): void {
+  const { workflowType, unsafe } = workflowInfo();
+  // A worker that only replays histories has no sinks, and would complain of the call.
+  if (unsafe.isReplaying) return;
+  proxySinks<RunEndSink>().perdure.runEnded({ ...end, strategy: strategyOf(workflowType) });
 }
 
 /** Resolves when the strategy is held at the gate for good: with a checkpoint, or at the end of the budget. */
