@@ -26,13 +26,15 @@ export const listFilterSchema = z.strictObject({
 });
 export type ListFilter = z.input<typeof listFilterSchema>;
 
-/** Open runs first, then the latest to end. */
+/** Open runs first, then the latest to end. `among` names the only agents whose runs may be seen. */
 export async function listRuns(
   client: Client,
   server: Server,
   filter: z.output<typeof listFilterSchema>,
+  among?: readonly string[],
 ): Promise<Run[]> {
   const { status, agent, strategy, limit, page } = filter;
+  const wanted = (name: string): boolean => name === (agent ?? name) && (among?.includes(name) ?? true);
   const statuses =
     status && (IN_TEMPORAL[status] ?? ['Running']).map((one) => `ExecutionStatus = "${one}"`).join(' OR ');
   const candidates = client.workflow.list({ query: statuses ?? 'ExecutionStatus != "ContinuedAsNew"' });
@@ -40,18 +42,14 @@ export async function listRuns(
   let batch: WorkflowExecutionInfo[] = [];
   const read = async (): Promise<void> => {
     for (const run of await Promise.all(batch.map((info) => currentRun(client, server, info)))) {
-      if (run.status === (status ?? run.status) && run.agent === (agent ?? run.agent)) runs.set(run.id, run);
+      if (run.status === (status ?? run.status) && wanted(run.agent)) runs.set(run.id, run);
     }
     batch = [];
   };
   for await (const info of candidates) {
     const indexed = info.typedSearchAttributes.get({ name: 'PerdureAgent', type: 'KEYWORD' });
     const isRun = BUILT_IN_TYPES.includes(info.type) || indexed || info.memo?.origin;
-    if (
-      !isRun ||
-      (agent && indexed && indexed !== agent) ||
-      (strategy && info.type !== workflowTypeOf(strategy))
-    )
+    if (!isRun || (indexed && !wanted(indexed)) || (strategy && info.type !== workflowTypeOf(strategy)))
       continue;
     if (batch.push(info) === READ_AT_ONCE) await read();
     if (runs.size >= limit * page) break;

@@ -6,7 +6,8 @@ export interface JsonObject {
 }
 export type JsonSchema = Record<string, unknown>;
 
-export const jsonObjectSchema: z.ZodType<JsonObject> = z.record(z.string(), z.json());
+export const jsonSchema: z.ZodType<Json> = z.json();
+export const jsonObjectSchema: z.ZodType<JsonObject> = z.record(z.string(), jsonSchema);
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);

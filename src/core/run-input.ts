@@ -42,8 +42,10 @@ export function parseRunInput(value: unknown): RunInput {
   return input;
 }
 
+export class TooLarge extends UsageError {}
+
 export function tooLarge(size: string): UsageError {
-  return new UsageError(
+  return new TooLarge(
     `The task is ${size} and the limit is ${INPUT_LIMIT / 1024} KB; put long material in a file for the files toolbox`,
   );
 }
