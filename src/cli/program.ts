@@ -3,6 +3,7 @@ import { packageVersion } from '../config/package.js';
 import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
 import { declareBatches } from './declare/batches.js';
+import { declareServing } from './declare/serving.js';
 import { AGENT_OPTION, define, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
@@ -140,6 +141,9 @@ define(
   async () => (await read()).watch,
 );
 declareExport(program);
+
+program.commandsGroup('Serve:');
+declareServing(program);
 
 program.commandsGroup('Set up:');
 define(

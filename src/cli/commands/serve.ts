@@ -1,0 +1,103 @@
+import { once, setMaxListeners } from 'node:events';
+import type { Logger } from 'pino';
+import { connect } from '../../client/perdure.js';
+import { loadAgent } from '../../config/load-agent.js';
+import { durationSchema, milliseconds } from '../../core/duration.js';
+import { parseInput, UsageError } from '../../core/errors.js';
+import { createApp } from '../../http/app.js';
+import { listen } from '../../http/listen.js';
+import type { Progress } from '../../local/progress.js';
+import { createLogger } from '../../worker/logger.js';
+import { Metrics } from '../../worker/metrics.js';
+import { checkAgents, serveAgents } from '../../worker/service.js';
+import { reachOf } from '../origin.js';
+import { EXIT, type JsonFlag, print, printJson } from '../output.js';
+
+interface ServeFlags extends JsonFlag {
+  host?: string;
+  port?: number;
+  grace?: string;
+}
+
+export function worker(files: string[], flags: ServeFlags): Promise<void> {
+  if (flags.host !== undefined && flags.port === undefined)
+    throw new UsageError('A worker listens only when it has a port; add --port, or leave out --host');
+  return workUntilStopped(files, flags, false);
+}
+
+export function serve(files: string[], flags: ServeFlags): Promise<void> {
+  return workUntilStopped(files, { port: 8080, ...flags }, true);
+}
+
+async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boolean): Promise<void> {
+  const { host = '127.0.0.1', port, grace } = flags;
+  const graceMs = grace === undefined ? undefined : durationMs(grace);
+  const agents = await Promise.all(files.length > 0 ? files.map((file) => loadAgent(file)) : [loadAgent()]);
+  checkAgents(agents);
+  const { env } = agents[0];
+  const log = createLogger(env, 'info');
+  const token = env.PERDURE_API_TOKEN?.trim();
+  const onProgress = ({ label, done, total }: Progress): void => {
+    if (done === total) log.info(label);
+  };
+
+  // The port comes first, so that a process that cannot have it never takes a step.
+  const listener = port === undefined ? undefined : await listen({ host, port, token });
+  const perdure = await connect({ env, onProgress });
+  const metrics = new Metrics();
+  const { worker, equipped } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
+  const stopping = stopSignal(log);
+  const stopped = new AbortController();
+  // Every open stream listens to it.
+  setMaxListeners(0, stopped.signal);
+  const served = equipped.map((equipment) => ({ ...equipment, provider: reachOf(equipment.agent) }));
+  listener?.open(
+    createApp({
+      perdure,
+      worker,
+      metrics,
+      log,
+      token,
+      stopped: stopped.signal,
+      agents: withApi ? served : undefined,
+    }),
+  );
+
+  worker.warnings.forEach((warning) => log.warn(warning));
+  for (const { agent, kit } of equipped)
+    for (const warning of [...kit.skillErrors, ...kit.warnings]) log.warn({ agent: agent.name }, warning);
+  const ready = {
+    agents: agents.map(({ name }) => name),
+    url: listener?.url ?? null,
+    ui: perdure.server.uiUrl,
+  };
+  log.info(ready, 'ready');
+  if (flags.json) printJson(ready);
+  else if (listener) print(listener.url);
+
+  try {
+    await Promise.race([once(stopping, 'abort').then(() => worker.stop()), worker.done]);
+  } finally {
+    stopped.abort();
+    await listener?.close();
+  }
+  await perdure.close();
+  log.info('stopped');
+}
+
+function durationMs(text: string): number {
+  return milliseconds(parseInput(durationSchema, Number(text) || text, 'Bad --grace'));
+}
+
+/** Aborts at the first signal. The second ends the process, and its steps go to another worker. */
+function stopSignal(log: Logger): AbortSignal {
+  const stopping = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+    process.on(signal, () => {
+      if (stopping.signal.aborted) process.exit(EXIT.interrupted);
+      log.info({ signal }, 'stopping when the running steps have finished');
+      stopping.abort();
+    });
+  }
+  return stopping.signal;
+}

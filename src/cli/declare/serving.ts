@@ -1,0 +1,41 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { define } from '../define.js';
+
+const HOST = [
+  '--host <host>',
+  'the address to listen on (default: 127.0.0.1); any other needs PERDURE_API_TOKEN',
+] as const;
+const GRACE = [
+  '--grace <duration>',
+  'how long running steps get to finish at SIGTERM (default: 2m)',
+] as const;
+
+export function declareServing(program: Command): void {
+  const serving = (): Promise<typeof import('../commands/serve.js')> => import('../commands/serve.js');
+  define(
+    program,
+    'worker [files...]',
+    "work these agents' runs until stopped",
+    ['worker researcher.yaml support.yaml', 'worker agent.yaml --port 9090'],
+    async () => (await serving()).worker,
+  )
+    .option(...HOST)
+    .option('--port <port>', 'serve /healthz and /metrics here; 0 picks a free port', portNumber)
+    .option(...GRACE);
+  define(
+    program,
+    'serve [files...]',
+    'a worker with the HTTP API and an OpenAI-compatible endpoint',
+    ['serve agent.yaml', 'serve researcher.yaml support.yaml --host 0.0.0.0 --port 8080'],
+    async () => (await serving()).serve,
+  )
+    .option(...HOST)
+    .option('--port <port>', 'the port to listen on (default: 8080); 0 picks a free one', portNumber)
+    .option(...GRACE);
+}
+
+function portNumber(text: string): number {
+  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError('Give a port from 0 to 65535.');
+  return Number(text);
+}

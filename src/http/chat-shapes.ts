@@ -1,0 +1,94 @@
+/** The part of OpenAI's chat completions that an agent can speak. */
+import { z } from 'zod';
+import type { Run } from '../client/types.js';
+import type { RunInput } from '../core/run-input.js';
+import { isSuccess, STOP_REASONS } from '../core/run.js';
+import { HttpError } from './errors.js';
+
+/** The caller's own tools are not the agent's, so their results are only what its assistant once knew. */
+const ROLES = {
+  system: 'system',
+  developer: 'system',
+  user: 'user',
+  assistant: 'assistant',
+  tool: 'assistant',
+  function: 'assistant',
+} as const;
+
+const part = z.object({ type: z.string(), text: z.string().optional(), refusal: z.string().optional() });
+const message = z.object({
+  role: z.enum(Object.keys(ROLES) as (keyof typeof ROLES)[]),
+  content: z.union([z.string(), z.array(part)], 'expected text or a list of parts').nullish(),
+});
+
+export const chatRequestSchema = z.object({
+  model: z.string().describe('The name of an agent'),
+  messages: z.array(message),
+  stream: z.boolean().nullish(),
+  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
+});
+
+export function conversationOf(messages: z.infer<typeof message>[]): RunInput['messages'] {
+  return messages
+    .map(({ role, content }) => ({
+      role: ROLES[role],
+      content: typeof content === 'string' ? content : (content ?? []).map(textOf).join('\n'),
+    }))
+    .filter(({ role, content }) => content !== '' || role === 'user');
+}
+
+function textOf({ type, text, refusal }: z.infer<typeof part>): string {
+  const said = text ?? refusal;
+  if (said === undefined) throw new HttpError(400, `An agent reads only text; leave out the ${type} part`);
+  return said;
+}
+
+export const modelSchema = z
+  .object({ id: z.string(), object: z.literal('model'), created: z.int(), owned_by: z.string() })
+  .meta({ id: 'Model' });
+
+export const completionSchema = z
+  .object({
+    id: z.string().describe("The run's id"),
+    object: z.literal('chat.completion'),
+    created: z.int(),
+    model: z.string(),
+    choices: z.tuple([
+      z.object({
+        index: z.literal(0),
+        message: z.object({ role: z.literal('assistant'), content: z.string(), refusal: z.null() }),
+        logprobs: z.null(),
+        finish_reason: z.enum(['stop', 'length']).describe('`length` for a run that ended at a limit'),
+      }),
+    ]),
+    usage: z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }),
+    perdure: z.object({ stopReason: z.enum(STOP_REASONS).nullable(), url: z.string() }),
+  })
+  .meta({ id: 'ChatCompletion' });
+
+export function headOf({ id, agent, startedAt }: Run): { id: string; created: number; model: string } {
+  return { id, created: Math.floor(Date.parse(startedAt) / 1000), model: agent };
+}
+
+export function completionOf(run: Run): z.infer<typeof completionSchema> {
+  const { answer, stopReason, url } = run;
+  const { inputTokens, outputTokens } = run.usage;
+  return {
+    ...headOf(run),
+    object: 'chat.completion',
+    choices: [
+      {
+        index: 0,
+        message: { role: 'assistant', content: answer ?? '', refusal: null },
+        logprobs: null,
+        finish_reason: isSuccess(stopReason) ? 'stop' : 'length',
+      },
+    ],
+    usage: {
+      prompt_tokens: inputTokens,
+      completion_tokens: outputTokens,
+      total_tokens: inputTokens + outputTokens,
+    },
+    perdure: { stopReason, url },
+  };
+}

@@ -1,0 +1,157 @@
+import { createHash } from 'node:crypto';
+import type { Context } from 'hono';
+import { z } from 'zod';
+import { Conflict } from '../client/control.js';
+import { readings } from '../client/history/reader.js';
+import { runOf } from '../client/history/views.js';
+import type { Perdure } from '../client/perdure.js';
+import type { Run } from '../client/types.js';
+import { isFinished } from '../core/run.js';
+import {
+  chatRequestSchema,
+  completionOf,
+  completionSchema,
+  conversationOf,
+  headOf,
+  modelSchema,
+} from './chat-shapes.js';
+import { HttpError, httpErrorOf } from './errors.js';
+import { type Route, route } from './route.js';
+import type { ServedRuns } from './served-runs.js';
+import type { ServedAgent, Service } from './service.js';
+import { eventStream, whileWanted } from './stream.js';
+
+/** OpenAI's clients obey this header. Without it they retry a 409 or a 5xx, and each retry would be a run. */
+const SHOULD_RETRY = 'x-should-retry';
+
+export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
+  const created = Math.floor(Date.now() / 1000);
+  const modelOf = (id: string): z.infer<typeof modelSchema> => ({
+    id,
+    object: 'model',
+    created,
+    owned_by: 'perdure',
+  });
+  const agentFor = (model: string): ServedAgent => {
+    const served = runs.agent(model);
+    if (served) return served;
+    const message = `No agent ${JSON.stringify(model.slice(0, 100))} is served here; use one of ${runs.names.join(', ')} as the model`;
+    throw new HttpError(404, message, 'model_not_found');
+  };
+
+  return [
+    route({
+      method: 'GET',
+      path: '/v1/models',
+      operationId: 'listModels',
+      summary: 'List the agents as models',
+      replies: {
+        200: {
+          description: 'The agents',
+          json: z.object({ object: z.literal('list'), data: z.array(modelSchema) }),
+        },
+      },
+      handle: (c) => c.json({ object: 'list', data: runs.names.map(modelOf) }),
+    }),
+    route({
+      method: 'GET',
+      path: '/v1/models/:model',
+      operationId: 'getModel',
+      summary: 'Read one agent as a model',
+      replies: { 200: { description: 'The agent', json: modelSchema } },
+      handle: (c) => c.json(modelOf(agentFor(c.req.param('model')!).agent.name)),
+    }),
+    route({
+      method: 'POST',
+      path: '/v1/chat/completions',
+      operationId: 'chat',
+      summary: 'Run an agent on a conversation, and wait for its answer',
+      body: chatRequestSchema,
+      headers: { 'Idempotency-Key': 'The same key attaches to the same run' },
+      replies: { 200: { description: 'The answer', json: completionSchema, text: 'text/event-stream' } },
+      async handle(c, { body }) {
+        const served = agentFor(body.model);
+        const messages = conversationOf(body.messages);
+        const key = c.req.header('idempotency-key');
+        runs.requireRunning();
+        // From here on a run may exist, and only a key keeps a retry from starting another.
+        if (!key) c.header(SHOULD_RETRY, 'false');
+        const id = key ? idFor(body.model, key) : undefined;
+        const { run } = await runs.start(served, { messages, id }).catch((error: unknown) => {
+          if (!(error instanceof Conflict)) throw error;
+          c.header(SHOULD_RETRY, 'false');
+          throw new HttpError(409, 'This Idempotency-Key was used with other messages; use a new key');
+        });
+        c.header('x-perdure-run-id', run.id);
+        if (body.stream) return streamed(c, service, run, body.stream_options?.include_usage === true);
+        return c.json(
+          completionOf(await whileWanted(c, service, (signal) => answered(service.perdure, run.id, signal))),
+        );
+      },
+    }),
+  ];
+}
+
+function idFor(agent: string, key: string): string {
+  return `chat-${createHash('sha256').update(`${agent} ${key}`).digest('hex').slice(0, 32)}`;
+}
+
+/** The answer comes in one piece: until a run ends, nobody knows which of its replies that will be. */
+function streamed(c: Context, service: Service, run: Run, withUsage: boolean): Response {
+  return eventStream(c, service, async (stream, signal) => {
+    const send = (value: object): Promise<void> => stream.writeSSE({ data: JSON.stringify(value) });
+    const head = { ...headOf(run), object: 'chat.completion.chunk' };
+    const chunk = (delta: object, finish: string | null = null): object => ({
+      ...head,
+      choices: [{ index: 0, delta, logprobs: null, finish_reason: finish }],
+    });
+    await send(chunk({ role: 'assistant', content: '' }));
+    try {
+      const { choices, usage, perdure } = completionOf(await answered(service.perdure, run.id, signal));
+      await send(chunk({ content: choices[0].message.content }));
+      await send({ ...chunk({}, choices[0].finish_reason), perdure });
+      if (withUsage) await send({ ...head, choices: [], usage });
+      await stream.writeSSE({ data: '[DONE]' });
+    } catch (error) {
+      await send(httpErrorOf(error, service.log).openAiBody);
+    }
+  });
+}
+
+/** The completed run. Unlike `wait`, this does not sit out an outage: somebody is watching a chat. */
+async function answered({ temporal, server }: Perdure, id: string, signal: AbortSignal): Promise<Run> {
+  try {
+    for await (const { history, described, live } of readings(temporal, id, {
+      from: 'latest',
+      follow: true,
+      signal,
+    })) {
+      const { status, retrying } = history.standing;
+      if (!live || !(isFinished(status) || (history.idle && status !== 'running'))) continue;
+      const run = runOf(history, described, server);
+      if (status === 'completed') return run;
+      // No client retries a 422.
+      throw new HttpError(422, whyNoAnswer(run, retrying), `run_${status}`);
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+  throw new HttpError(
+    503,
+    `This server has stopped, and run ${id} goes on with the next worker; GET /runs/${id} gives its answer`,
+  );
+}
+
+function whyNoAnswer(
+  { id, status, reason, pending: [question] }: Run,
+  retrying: boolean | undefined,
+): string {
+  if (status === 'waiting' && question) {
+    const [what, routes] =
+      question.kind === 'approval' ? ['approval', 'approve or /deny'] : ['the outcome', 'resolve'];
+    return `Run ${id} waits for ${what} of ${question.tool}; POST /runs/${id}/${routes}`;
+  }
+  const state = `Run ${id} ${status === 'failed' ? 'failed' : `is ${status}`}${reason ? ` (${reason})` : ''}`;
+  if (isFinished(status)) return state;
+  return `${state}; ${retrying ? `it tries again by itself, see GET /runs/${id}` : `POST /runs/${id}/resume lets it go on`}`;
+}

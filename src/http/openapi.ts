@@ -1,0 +1,92 @@
+import { z } from 'zod';
+import { packageVersion } from '../config/package.js';
+import type { JsonSchema } from '../core/json.js';
+import { type Route, route } from './route.js';
+import { errorSchema, openAiErrorSchema } from './schemas.js';
+
+/** The routes, and one more that describes them all. */
+export function withDocument(routes: Route[]): Route[] {
+  let document: object | undefined;
+  const all: Route[] = [
+    ...routes,
+    route({
+      method: 'GET',
+      path: '/openapi.json',
+      operationId: 'openapi',
+      summary: 'This document',
+      replies: { 200: { description: 'OpenAPI 3.1', json: z.looseObject({ openapi: z.string() }) } },
+      handle: (c) => c.json((document ??= documentOf(all))),
+    }),
+  ];
+  return all;
+}
+
+function documentOf(routes: Route[]): object {
+  const schemas: Record<string, unknown> = {};
+  /** Named schemas move to the document's components. */
+  const convert = (schema: z.ZodType): JsonSchema => {
+    // Wrapped, because zod writes a named schema out in place when it is the root.
+    const converted = JSON.stringify(z.toJSONSchema(z.array(schema), { io: 'input' }));
+    const { items, $defs } = JSON.parse(converted.replaceAll('"#/$defs/', '"#/components/schemas/')) as {
+      items: JsonSchema;
+      $defs?: object;
+    };
+    Object.assign(schemas, $defs);
+    return items;
+  };
+  const paths: Record<string, Record<string, object>> = {};
+  for (const one of routes)
+    (paths[one.path.replace(/:(\w+)/g, '{$1}')] ??= {})[one.method.toLowerCase()] = operationOf(one, convert);
+  return {
+    openapi: '3.1.0',
+    info: { title: 'perdure', version: packageVersion() },
+    security: [{ token: [] }],
+    paths,
+    components: {
+      schemas,
+      securitySchemes: {
+        token: { type: 'http', scheme: 'bearer', description: 'PERDURE_API_TOKEN, where it is set' },
+      },
+    },
+  };
+}
+
+function operationOf(one: Route, convert: (schema: z.ZodType) => JsonSchema): object {
+  const { path, operationId, summary, access, body, query, headers = {} } = one;
+  const asJson = (schema: z.ZodType): object => ({ 'application/json': { schema: convert(schema) } });
+  const text = { type: 'string' };
+  const filters = Object.entries((query && convert(query).properties) ?? {});
+  const replies = Object.entries(one.replies).map(([status, { description, json, text: type, each }]) => {
+    const content = {
+      ...(json && asJson(json)),
+      ...(type && { [type]: { schema: each ? convert(each) : text } }),
+    };
+    return [status, { description, content: json || type ? content : undefined }] as const;
+  });
+  const error = path.startsWith('/v1/') ? openAiErrorSchema : errorSchema;
+  return {
+    operationId,
+    summary,
+    security: access === 'open' ? [] : undefined,
+    parameters: [
+      ...[...path.matchAll(/:(\w+)/g)].map(([, name]) => ({
+        name,
+        in: 'path',
+        required: true,
+        schema: text,
+      })),
+      ...filters.map(([name, schema]: [string, unknown]) => ({ name, in: 'query', schema })),
+      ...Object.entries(headers).map(([name, description]) => ({
+        name,
+        in: 'header',
+        description,
+        schema: text,
+      })),
+    ],
+    requestBody: body && { required: !body.safeParse({}).success, content: asJson(body) },
+    responses: {
+      ...Object.fromEntries(replies),
+      default: { description: 'The cause', content: asJson(error) },
+    },
+  };
+}

@@ -1,0 +1,154 @@
+/** What the API answers with. These schemas only describe: the compiler holds each to its type. */
+import { z } from 'zod';
+import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
+import { findingSchema } from '../core/checks.js';
+import { jsonObjectSchema, jsonSchema } from '../core/json.js';
+import { ROLES } from '../core/model.js';
+import { STATUSES, STOP_REASONS } from '../core/run.js';
+import { EFFECTS } from '../core/tools.js';
+
+// The document needs a name for a schema that refers to itself.
+z.globalRegistry.add(jsonSchema, { id: 'Json' });
+
+/** Takes only a schema whose values are the type's, no more and no fewer. */
+function describing<Type>() {
+  return <Schema extends z.ZodType<Type>>(
+    schema: Schema & ([Type] extends [z.output<Schema>] ? unknown : never),
+  ): Schema => schema;
+}
+
+const text = z.string();
+const count = z.number();
+const time = z.iso.datetime();
+const flag = z.literal(true).optional();
+const status = z.enum(STATUSES);
+
+const usage = z
+  .object({
+    modelCalls: count,
+    toolCalls: count,
+    inputTokens: count,
+    outputTokens: count,
+    usd: count.nullable(),
+  })
+  .meta({ id: 'Usage' });
+const failures = z.array(
+  findingSchema.extend({ severity: z.enum(['fail', 'warn']), crashed: flag }).meta({ id: 'Failure' }),
+);
+
+export const runSchema = describing<Run>()(
+  z.object({
+    id: text,
+    agent: text,
+    strategy: text,
+    task: text,
+    status,
+    reason: text.nullable().describe('Why it is paused, blocked or failed'),
+    answer: text.nullable(),
+    output: jsonSchema,
+    stopReason: z.enum(STOP_REASONS).nullable(),
+    verdicts: z.array(z.object({ pass: z.boolean(), failures })).optional(),
+    usage,
+    pending: z.array(
+      z.object({
+        step: count,
+        kind: z.enum(['approval', 'unknown_outcome']),
+        tool: text,
+        arguments: jsonObjectSchema,
+      }),
+    ),
+    startedAt: time,
+    endedAt: time.nullable(),
+    forkedFrom: z.object({ id: text, at: count }).optional(),
+    url: text.describe('The run in the Temporal UI'),
+  }),
+).meta({ id: 'Run' });
+
+const anyStep = z.object({
+  n: count,
+  path: text,
+  status: z.enum(['running', 'waiting', 'ok', 'error', 'denied', 'unknown', 'cancelled']),
+  attempts: count,
+  failedAttempts: z.array(z.object({ error: text, lost: flag })),
+  startedAt: time,
+  seconds: count.nullable(),
+  usage,
+  inherited: flag,
+});
+const call = z.object({
+  id: text,
+  type: z.literal('function'),
+  function: z.object({ name: text, arguments: text }),
+  echo: jsonObjectSchema.optional(),
+});
+const problems = z.enum(['truncated', 'empty', 'malformed_call', 'refused', 'invalid_json', 'overflow']);
+const step = describing<Step>()(
+  z.discriminatedUnion('kind', [
+    anyStep.extend({
+      kind: z.literal('model'),
+      role: z.enum(ROLES),
+      model: text.optional(),
+      text: text.optional(),
+      calls: z.array(call).optional(),
+      reasoning: text.optional(),
+      problem: z.object({ kind: problems, detail: text }).optional(),
+      estimated: flag,
+      warnings: z.array(text).optional(),
+    }),
+    anyStep.extend({
+      kind: z.literal('tool'),
+      tool: text,
+      arguments: jsonObjectSchema,
+      effect: z.enum(EFFECTS).optional(),
+      idempotencyKey: text,
+      result: text.optional(),
+      mistake: z.object({ signature: text, count, hint: text, guard: text.optional() }).optional(),
+    }),
+    anyStep.extend({
+      kind: z.literal('check'),
+      check: text,
+      draft: jsonSchema,
+      failures: failures.optional(),
+    }),
+  ]),
+).meta({ id: 'Step' });
+
+const jsonList = z.array(jsonSchema).optional();
+export const wholeStepSchema = describing<WholeStep>()(
+  step.and(z.object({ messages: jsonList, system: jsonSchema.optional(), tools: jsonList })),
+).meta({ id: 'WholeStep' });
+
+const note = z
+  .object({ path: text, kind: text, data: jsonSchema, at: time, after: count })
+  .meta({ id: 'Note' });
+const action = z
+  .object({ action: text, details: jsonObjectSchema, by: text, at: time, after: count })
+  .meta({ id: 'Action' });
+
+export const inspectedRunSchema = describing<InspectedRun>()(
+  runSchema.extend({
+    steps: z.array(step),
+    notes: z.array(note),
+    actions: z.array(action),
+    usageByRole: z.record(text, usage),
+    usageByModel: z.record(text, usage),
+    remembered: z.object({ mistakes: text.optional(), exemplar: text.optional() }).optional(),
+    warnings: z.array(text),
+  }),
+).meta({ id: 'InspectedRun' });
+
+export type StreamedEvent = RunEvent | { type: 'end'; run: Run };
+export const eventSchema = describing<StreamedEvent>()(
+  z.discriminatedUnion('type', [
+    z.object({ type: z.literal('step'), step }),
+    z.object({ type: z.literal('note'), note }),
+    z.object({ type: z.literal('action'), action }),
+    z.object({ type: z.literal('status'), status, reason: text.nullable() }),
+    z.object({ type: z.literal('end'), run: runSchema }),
+  ]),
+).meta({ id: 'Event' });
+
+export const errorSchema = z.object({ error: text, code: text }).meta({ id: 'Error' });
+export const openAiErrorSchema = z
+  .object({ error: z.object({ message: text, type: text, param: z.null(), code: text }) })
+  .meta({ id: 'OpenAiError' });

@@ -1,0 +1,24 @@
+import type { Logger } from 'pino';
+import type { Equipment } from '../../activities/index.js';
+import type { Perdure } from '../client/perdure.js';
+import type { Metrics } from '../worker/metrics.js';
+import type { RunningWorker } from '../worker/workers.js';
+
+export interface ServedAgent extends Equipment {
+  /** For the memo `origin`, by which `perdure resume` knows that it may work a run. */
+  provider: string;
+}
+
+/** What the routes are a face of. */
+export interface Service {
+  perdure: Perdure;
+  worker: Pick<RunningWorker, 'isRunning'>;
+  metrics: Metrics;
+  log: Logger;
+  token: string | undefined;
+  /** Absent for a plain worker, which serves only its health and metrics. */
+  agents: ServedAgent[] | undefined;
+  /** Aborts once the worker has finished its last step, and ends the requests that still wait. */
+  stopped: AbortSignal;
+  keepAliveMs?: number;
+}

@@ -1,0 +1,67 @@
+import type { Logger } from 'pino';
+import type { Equipment } from '../../activities/index.js';
+import type { ApiKeyFor } from '../../activities/model/activity.js';
+import type { Perdure } from '../client/perdure.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import { UsageError } from '../core/errors.js';
+import { MEMORY_QUEUE } from '../core/memory/memory.js';
+import { agentQueue } from '../core/run.js';
+import type { ToolDefinition } from '../core/tools.js';
+import type { Progress } from '../local/progress.js';
+import { requireStrategy } from './bundle.js';
+import { equip } from './equipment.js';
+import type { Observer } from './observe.js';
+import { openTelemetry } from './telemetry.js';
+import { type RunningWorker, runWorkers } from './workers.js';
+
+const GRACE_MS = 120_000;
+
+export interface WorkerOptions {
+  /** From `loadAgent`. Each is served on its queue, `perdure-NAME`. */
+  agents: AgentConfig[];
+  /** More tools, for every one of these agents. */
+  tools?: ToolDefinition[];
+  apiKeyFor?: ApiKeyFor;
+  /** How long running steps get to finish at `stop`: two minutes unless said. */
+  graceMs?: number;
+  /** Hears of downloads, such as that of the local model. */
+  onProgress?(this: void, progress: Progress): void;
+}
+
+/** Refuses agents that cannot share a worker. */
+export function checkAgents(agents: AgentConfig[]): asserts agents is [AgentConfig, ...AgentConfig[]] {
+  const twice = agents.find(({ name }, index) => agents.findIndex((other) => other.name === name) !== index);
+  if (twice) throw new UsageError(`Two agents are named ${twice.name}; give each its own name`);
+  if (agents.some(({ name }) => agentQueue(name) === MEMORY_QUEUE))
+    throw new UsageError(`The queue ${MEMORY_QUEUE} is perdure's own; give the agent memory another name`);
+  if (!agents[0]) throw new UsageError('A worker needs at least one agent');
+}
+
+/** Opens the agents and works their queues, with logs and traces. */
+export async function serveAgents(
+  perdure: Perdure,
+  options: WorkerOptions,
+  log: Logger,
+  more: Observer[] = [],
+): Promise<{ worker: RunningWorker; equipped: Equipment[] }> {
+  const { agents, apiKeyFor, graceMs = GRACE_MS } = options;
+  checkAgents(agents);
+  const telemetry = await openTelemetry(agents[0].env, log, perdure.server.namespace);
+  const memory = perdure.memory.bind(perdure);
+  const equipped = await Promise.all(agents.map((agent) => equip(agent, { ...options, memory })));
+  try {
+    for (const { agent, kit } of equipped) {
+      if (kit.errors[0])
+        throw new UsageError(`${agents.length > 1 ? `${agent.name}: ` : ''}${kit.errors[0]}`);
+      if (agent.workflows) await requireStrategy(agent.workflows, agent.strategy);
+    }
+    const posts = equipped.map((equipment) => ({ equipment, taskQueue: agentQueue(equipment.agent.name) }));
+    const observers = [...telemetry.observers, ...more];
+    const worker = await runWorkers(perdure, posts, log, { apiKeyFor, graceMs, observers });
+    const done = worker.done.finally(() => telemetry.close());
+    return { equipped, worker: { ...worker, done, stop: () => (void worker.stop(), done) } };
+  } catch (error) {
+    await Promise.all([telemetry.close(), ...equipped.map(({ kit }) => kit.close())]);
+    throw error;
+  }
+}
