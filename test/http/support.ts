@@ -25,7 +25,7 @@ export function obedient({ messages }) {
 }
 
 /** Calls a server as a program would. `raw` is sent as it is, and any header can be set. */
-export function caller(url, token = undefined) {
+export function caller(url, token?) {
   const open = async (method, path, { body, raw, headers } = {}) => {
     const sent = raw ?? (body && JSON.stringify(body));
     const all = {
@@ -102,7 +102,7 @@ export async function serveHere(files, { client = perdure, cwd = folder() } = {}
     await Promise.all([worker.stop(), ...listeners.map((listener) => listener.close())]);
     await model.close();
   });
-  const face = async (token = undefined) => {
+  const face = async (token?) => {
     const listener = await listen({ host: '127.0.0.1', port: 0, token });
     listeners.push(listener);
     const served = equipped.map((equipment) => ({ ...equipment, provider: 'endpoint' }));
