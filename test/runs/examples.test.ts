@@ -1,0 +1,55 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import prime from '../../examples/strategies/prime.mjs';
+import twentyFour from '../../examples/strategies/twenty-four.mjs';
+import { loadAgent } from '../../src/config/load-agent.js';
+import { STRATEGY_NAMES } from '../../src/core/strategies.js';
+import { assertSurvivesRollover } from '../../src/testing/index.js';
+import { call, cli, env, folder, lastOf, perdure, scripted } from '../support/harness.js';
+
+test('each strategy has an example', async () => {
+  const agents = await Promise.all(
+    STRATEGY_NAMES.map((name) => loadAgent(`examples/strategies/${name}.yaml`, { env })),
+  );
+  expect(agents.map(({ strategy }) => strategy)).toEqual(STRATEGY_NAMES);
+});
+
+test("the examples' checks tell right from wrong", () => {
+  const passes = (check, draft) => check({ task: 'Make 24 from 1 2 3 4', draft }).failures.length === 0;
+  expect(['It is 97.', '91', 'none'].map((draft) => passes(prime, draft))).toEqual([true, false, false]);
+  expect(
+    ['(1+2+3)*4 = 24', '24', '4*6', '1+2+3+4', '(1*2*3*4'].map((draft) => passes(twentyFour, draft)),
+  ).toEqual([true, false, false, false, false]);
+});
+
+test("the user's own strategy gets rollover and audit", async () => {
+  const agent = await loadAgent('examples/own-strategy/agent.yaml', { env });
+  const script = (request) => `Heard ${lastOf(request).length}`;
+  const run = await assertSurvivesRollover(perdure, { agent, task: 'Tea?', options: { rounds: 2 }, script });
+  expect([run.strategy, run.stopReason, run.steps[3].path]).toEqual([
+    'debate',
+    'answered',
+    'round 2 / side 2 / argue',
+  ]);
+});
+
+test('the fixer mends the failing test, in its second episode', async () => {
+  const cwd = folder();
+  cpSync('examples/fix-test', cwd, { recursive: true });
+  const model = await scripted([
+    call('run_command', { command: 'node --test' }),
+    'It looks fine.',
+    'Read the code and mend the comparison.',
+    call('read_file', { path: 'fare.mjs' }),
+    call('edit_file', { path: 'fare.mjs', old: '> 10', new: '>= 10' }),
+    'Mended.',
+  ]);
+  const run = await cli(['run', '-a', 'agent.yaml', 'Make the failing test pass.'], {
+    cwd,
+    env: { OPENAI_BASE_URL: model.url },
+  });
+  expect([run.code, run.stdout]).toEqual([0, 'Mended.\n']);
+  expect(lastOf(model.requests[1])).toContain('ten passengers');
+  expect(readFileSync(join(cwd, 'repo/fare.mjs'), 'utf8')).toContain('>= 10');
+});
