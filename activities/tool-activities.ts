@@ -42,10 +42,12 @@ export function toolActivities(
     const definition =
       step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
     const started = performance.now();
-    const { value, ...result } = await runTool(definition, step.arguments, {
+    const { value, timedOut, ...result } = await runTool(definition, step.arguments, {
       signal,
       idempotencyKey: step.idempotencyKey,
     });
+    // Temporal retries it with the same key. Once is enough: a tool that hangs twice will hang again.
+    if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);
     const found =
       step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
     return {

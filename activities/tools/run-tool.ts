@@ -35,7 +35,7 @@ export async function runTool(
   tool: ToolDefinition,
   args: unknown,
   context: ToolContext,
-): Promise<ToolResult & { value?: Json }> {
+): Promise<ToolResult & { value?: Json; timedOut?: true }> {
   const limit = tool.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(tool.timeout);
   try {
     const result = await withTimeLimit(limit, context.signal, async (signal) => {
@@ -47,8 +47,8 @@ export async function runTool(
   } catch (error) {
     context.signal.throwIfAborted();
     if (error instanceof TimedOut) {
-      const unsafe = (tool.effect ?? 'unsafe') === 'unsafe';
-      return { status: unsafe ? 'unknown' : 'error', content: `${tool.name} ${error.message}` };
+      const status = tool.effect === 'read' ? 'error' : 'unknown';
+      return { status, content: `${tool.name} ${error.message}`, timedOut: true };
     }
     // By name, since a user's module may import another copy of this package.
     const unknown = error instanceof Error && error.name === OutcomeUnknown.name;

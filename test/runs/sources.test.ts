@@ -89,5 +89,6 @@ test('a flood and a tool that never returns are results, and the run goes on', a
     'error',
     'unknown',
   ]);
+  expect([steps[2].attempts, steps[3].attempts]).toEqual([2, 1]);
   expect(steps[1].result.length).toBeLessThan(33_000);
 });

@@ -110,12 +110,12 @@ describe('failures', () => {
 
   test.concurrent.each([
     ['read', 'error'],
-    ['idempotent', 'error'],
+    ['idempotent', 'unknown'],
     ['unsafe', 'unknown'],
     [undefined, 'unknown'],
   ])('a %s tool that never returns is abandoned as %s', async (effect, status) => {
     const result = await run({ effect, timeout: '20ms', run: () => new Promise(() => {}) });
-    expect(result).toEqual({ status, content: 'tide timed out after 20ms' });
+    expect(result).toEqual({ status, content: 'tide timed out after 20ms', timedOut: true });
   });
 
   test('a limit longer than a timer can hold does not fire at once', async () => {
