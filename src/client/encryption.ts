@@ -59,6 +59,15 @@ export class EncryptionCodec implements PayloadCodec {
   }
 }
 
+/** For a client with no key: whichever call meets an encrypted payload says so in the same words. */
+export const KEYLESS: PayloadCodec = {
+  encode: async (payloads) => payloads,
+  async decode(payloads) {
+    if (payloads.every((payload) => metadata(payload, 'encoding') !== ENCODING)) return payloads;
+    throw new UsageError(`This data is encrypted; set ${VARIABLE} to the key that its worker has`);
+  },
+};
+
 export function codecFromEnv(env: Env): EncryptionCodec | undefined {
   const list = env[VARIABLE]?.trim();
   return list ? new EncryptionCodec(list.split(',').flatMap((secret) => secret.trim() || [])) : undefined;

@@ -6,7 +6,7 @@ import { builtFile } from '../config/package.js';
 import type { Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { LocalOptions } from '../local/progress.js';
-import { codecFromEnv } from './encryption.js';
+import { codecFromEnv, KEYLESS } from './encryption.js';
 
 /** A page of history can pass gRPC's usual 4 MB. */
 const LARGEST_MESSAGE = 256 * 1024 * 1024;
@@ -48,7 +48,7 @@ export async function findServer(options: LocalOptions): Promise<Server> {
 }
 
 export async function openClient(server: Server): Promise<Client> {
-  const { address, namespace, apiKey, tls, dataConverter } = server;
+  const { address, namespace, apiKey, tls, dataConverter = { payloadCodecs: [KEYLESS] } } = server;
   const channelArgs = { 'grpc.max_receive_message_length': LARGEST_MESSAGE };
   const connection = await Connection.connect({
     address,

@@ -16,7 +16,8 @@ export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 /** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
 export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
   const code = await codeFor(own);
-  return { code: encrypted ? `globalThis.PERDURE_ENCRYPTED = true;${code}` : code };
+  // The SDK wants its own mark on the first line, and a line more would shift the source map.
+  return { code: encrypted ? code.replace('\n', '\nglobalThis.PERDURE_ENCRYPTED = true;') : code };
 }
 
 const built = new Map<string | undefined, Promise<string>>();

@@ -6,7 +6,7 @@ import {
 } from '@temporalio/common/internal/internal-non-workflow';
 import { tsToMs } from '@temporalio/common/time';
 import type { temporal } from '@temporalio/proto';
-import { messageOf, UsageError } from '../../core/errors.js';
+import { UsageError } from '../../core/errors.js';
 import type { Origin, RunResult, Standing } from '../../core/run.js';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
@@ -42,16 +42,8 @@ export async function decodeEvent(
   event: RawEvent,
   converter: LoadedDataConverter,
 ): Promise<HistoryEvent | undefined> {
-  const meaning = await meaningOf(event, converter).catch((error: unknown) => {
-    throw isSealed(error)
-      ? new UsageError('This run is encrypted; set PERDURE_ENCRYPTION_KEY to the key that its worker has')
-      : error;
-  });
+  const meaning = await meaningOf(event, converter);
   return meaning && { ...meaning, id: Number(event.eventId), at: tsToMs(event.eventTime) };
-}
-
-function isSealed(error: unknown): boolean {
-  return messageOf(error).includes('binary/encrypted');
 }
 
 async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promise<Meaning | undefined> {
@@ -63,9 +55,7 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
     decodeOptionalFailureToOptionalError(converter, failure);
   // What a person sent may be anything, and must not make the run unreadable.
   const lenient = (holder?: { payloads?: Payload[] | null } | null): Promise<unknown> =>
-    value(holder).catch((fault: Error) =>
-      fault instanceof UsageError || isSealed(fault) ? Promise.reject(fault) : undefined,
-    );
+    value(holder).catch((fault: Error) => (fault instanceof UsageError ? Promise.reject(fault) : undefined));
 
   const started = event.workflowExecutionStartedEventAttributes;
   if (started) {
