@@ -23,7 +23,12 @@ export const promptsIn = (out) => namesIn(out, 'calls').map((file) => promptOf(o
 /** Every file under a folder, by its relative name. */
 export function filesIn(out) {
   const names = readdirSync(out, { recursive: true }).filter((name) => statSync(join(out, name)).isFile());
-  return Object.fromEntries(names.sort().map((name) => [name, readFileSync(join(out, name), 'latin1')]));
+  return Object.fromEntries(
+    names
+      .map(String)
+      .sort()
+      .map((name) => [name, readFileSync(join(out, name), 'latin1')]),
+  );
 }
 
 /** The files whose name or content holds the text, as it is or inside base64 at any alignment. */
@@ -34,6 +39,6 @@ export function holding(files, text) {
       .slice(4, -4),
   );
   return Object.entries(files)
-    .filter(([name, content]) => [text, ...encoded].some((form) => `${name} ${content}`.includes(form)))
+    .filter(([name, content]) => [text, ...encoded].some((form) => [name, content].join().includes(form)))
     .map(([name]) => name);
 }
