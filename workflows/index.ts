@@ -1,5 +1,6 @@
 /** `perdure/workflows`: the workflow types, and what it takes to write a strategy or start one as a child. */
 import { STRATEGY_OPTIONS } from '../src/core/strategies.js';
+import * as builtIn from './built-in.js';
 import { type AgentWorkflow, defineStrategy } from './runtime/workflow.js';
 import { revise, type ReviseFunctions } from './strategies/revise.js';
 
@@ -22,6 +23,10 @@ export type { Message } from '../src/core/messages.js';
 export type { RunInput } from '../src/core/run-input.js';
 export { agentQueue, type Outcome, type RunResult } from '../src/core/run.js';
 export { type AgentWorkflow, defineStrategy, type ReviseFunctions };
+
+// Temporal takes a workflow's type from its function's name, as in `executeChild(toolLoop)`.
+for (const [name, workflow] of Object.entries(builtIn))
+  Object.defineProperty(workflow, 'name', { value: name });
 
 /** The `revise` strategy over the user's own functions and any JSON draft. */
 export function defineRevise<Draft = string>(functions: ReviseFunctions<Draft>): AgentWorkflow {
