@@ -9,6 +9,9 @@ const levelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'silent']
 /** These carry an error's message, which may quote a task or a reply. Our own lines tell of the same events. */
 const MAY_QUOTE_USERS = new Set(['Activity failed', 'Workflow failed']);
 
+/** The SDK warns of this for the memory's worker, which has none by design. */
+const AS_MEANT = 'No activities registered, not polling for activity tasks';
+
 /** JSON lines on standard error, at the level of `PERDURE_LOG` where it is set. */
 export function createLogger(env: Env, level: Level | 'silent'): Logger {
   return pino({ level: parseInput(levelSchema, env.PERDURE_LOG ?? level, 'PERDURE_LOG') }, destination(2));
@@ -19,7 +22,7 @@ export function installRuntime(log: Logger): void {
   const at =
     (level: Level): TemporalLogger['info'] =>
     (message, meta) =>
-      log[MAY_QUOTE_USERS.has(message) ? 'debug' : level](
+      log[MAY_QUOTE_USERS.has(message) || message === AS_MEANT ? 'debug' : level](
         { ...meta, taskToken: undefined, error: undefined, err: meta?.error as unknown },
         message,
       );
