@@ -3,7 +3,7 @@ import type { Perdure } from '../client/perdure.js';
 import { newRunId } from '../client/start.js';
 import type { InspectedRun } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
-import { UsageError } from '../core/errors.js';
+import { messageOf, UsageError } from '../core/errors.js';
 import type { RunInput } from '../core/run-input.js';
 import type { ToolDefinition } from '../core/tools.js';
 import { equip } from '../worker/equipment.js';
@@ -49,6 +49,7 @@ async function play(
   tuning: { rollOverAt?: number; promptCacheEntries?: number },
 ): Promise<{ run: InspectedRun; prompts: string[] }> {
   const model = await startScriptedModel(script);
+  let played;
   try {
     const scripted = {
       provider: 'openai',
@@ -67,11 +68,18 @@ async function play(
     try {
       const { id } = await perdure.wait(await perdure.start({ ...start, agent, taskQueue }));
       const prompts = model.requests.map(({ messages, tools }) => JSON.stringify({ messages, tools })).sort();
-      return { run: await perdure.inspect(id), prompts };
+      played = { run: await perdure.inspect(id), prompts };
     } finally {
       await worker.stop();
     }
-  } finally {
-    await model.close();
+  } catch (error) {
+    // Its complaint of unused replies would hide the cause.
+    await model.close().catch(() => {});
+    throw error;
   }
+  const { status, reason } = played.run;
+  await model.close().catch((cause: unknown) => {
+    throw new Error(`${messageOf(cause)}; the run is ${status}${reason ? `: ${reason}` : ''}`, { cause });
+  });
+  return played;
 }
