@@ -1,7 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { UsageError } from '../core/errors.js';
 import { SEARCH_ATTRIBUTES } from '../core/search-attributes.js';
-import type { Server } from './server.js';
 
 const SHORT_RETENTION_DAYS = 30;
 /** Temporal's `IndexedValueType`. */
@@ -12,20 +11,25 @@ export interface NamespaceFacts {
   warnings: string[];
 }
 
-/** Registers the search attributes where it may, and tells what falls short on someone else's cluster. */
-export async function examineNamespace(
-  client: Client,
-  { embedded, namespace }: Server,
-): Promise<NamespaceFacts> {
-  if (embedded) return { searchAttributes: true, warnings: [] };
-  const warnings: string[] = [];
-  const described = await client.workflowService
+/** Refuses a namespace that does not exist. Infinity where the server keeps its settings to itself. */
+export async function retentionDays({ workflowService, options: { namespace } }: Client): Promise<number> {
+  const described = await workflowService
     .describeNamespace({ namespace })
     .catch((error: { code?: number }) => {
       if (error.code === 5)
         throw new UsageError(`Temporal has no namespace ${namespace}; create it, or set TEMPORAL_NAMESPACE`);
     });
-  const days = Number(described?.config?.workflowExecutionRetentionTtl?.seconds ?? Infinity) / 86_400;
+  return Number(described?.config?.workflowExecutionRetentionTtl?.seconds ?? Infinity) / 86_400;
+}
+
+/** Registers the search attributes where it may, and tells what falls short on someone else's cluster. */
+export async function examineNamespace(
+  client: Client,
+  { embedded, namespace }: { embedded: boolean; namespace: string },
+): Promise<NamespaceFacts> {
+  if (embedded) return { searchAttributes: true, warnings: [] };
+  const warnings: string[] = [];
+  const days = await retentionDays(client);
   if (days < SHORT_RETENTION_DAYS) {
     warnings.push(
       `Namespace ${namespace} deletes finished histories after ${days} day(s); raise its retention, or set record in the agent file`,

@@ -7,6 +7,7 @@ import type { Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { LocalOptions } from '../local/progress.js';
 import { codecFromEnv, KEYLESS } from './encryption.js';
+import { retentionDays } from './namespace.js';
 
 /** A page of history can pass gRPC's usual 4 MB. */
 const LARGEST_MESSAGE = 256 * 1024 * 1024;
@@ -62,7 +63,19 @@ export async function openClient(server: Server): Promise<Client> {
     );
   });
   // History keeps this with every signal, which tells who paused, steered or approved.
-  return new Client({ connection, namespace, dataConverter, identity: `${userName()}@${hostname()}` });
+  const client = new Client({
+    connection,
+    namespace,
+    dataConverter,
+    identity: `${userName()}@${hostname()}`,
+  });
+  try {
+    if (!server.embedded) await retentionDays(client);
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+  return client;
 }
 
 function userName(): string {
