@@ -22,6 +22,7 @@ import { type JsonFlag, quoted, tell } from './output.js';
 
 const CONCURRENCY = 8;
 const RUNS_NAMED = 10;
+const OUTAGE_TOLD_EVERY_MS = 60_000;
 
 export interface BatchFlags extends JsonFlag {
   agent?: string;
@@ -80,7 +81,7 @@ export async function workBatch(
     perdure = await open(agent.env);
     const leaving = interruption();
     setMaxListeners(0, leaving);
-    const batch = new Batch(perdure, leaving);
+    const batch = new Batch(perdure, leaving, outageTeller());
     try {
       await batch.survey(file, items);
       const done = [...batch.runs.values()].filter(({ status }) => isFinished(status)).length;
@@ -98,6 +99,16 @@ export async function workBatch(
   } finally {
     await equipment.kit.close();
   }
+}
+
+/** Every open run meets an outage, and again at each try, so it is told only now and then. */
+function outageTeller(): (reason: string) => void {
+  let toldAt = 0;
+  return (reason) => {
+    if (Date.now() - toldAt < OUTAGE_TOLD_EVERY_MS) return;
+    toldAt = Date.now();
+    tell(`Waiting through an outage: ${reason}`);
+  };
 }
 
 /** Names the runs that failed or need a person, and returns whether anything is left to do. */

@@ -28,6 +28,7 @@ export class Batch {
   constructor(
     private readonly perdure: Perdure,
     private readonly signal?: AbortSignal,
+    private readonly onOutage?: (reason: string) => void,
   ) {}
 
   /** Finds the runs that exist already, and refuses a row that has changed beneath its run. */
@@ -115,7 +116,10 @@ export class Batch {
     for await (const { history, described, live } of readings(this.perdure.temporal, id, options)) {
       if (!live) continue;
       this.replied ||= history.answered;
-      if (!stands(history, this.replied)) continue;
+      if (!stands(history, this.replied)) {
+        if (history.standing.retrying) this.onOutage?.(history.standing.reason ?? '');
+        continue;
+      }
       const run = runOf(history, described, this.perdure.server);
       this.runs.set(id, run);
       if (isFinished(run.status)) this.ended.add(id);
