@@ -2,17 +2,24 @@ import { type Budget, budgetSchema } from '../core/budget.js';
 import { decodeFile } from '../core/decode.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { isRecord, type JsonObject, parseJson } from '../core/json.js';
+import { INPUT_LIMIT, tooLarge } from '../core/run-input.js';
 import { oneLine } from '../core/text.js';
 
 /** Standard input as text. It stops reading as soon as the limit is passed. */
-export async function readStdin(limit: number, tooLarge: () => Error): Promise<string> {
+export async function readStdin(limit: number, refusal: () => Error): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > limit) throw tooLarge();
+    if ((size += chunk.length) > limit) throw refusal();
     chunks.push(chunk);
   }
   return decodeFile(Buffer.concat(chunks));
+}
+
+/** The task as typed, or standard input for `-`. */
+export async function readTask(given: string): Promise<string> {
+  // UTF-16 takes two bytes for what the limit counts as one.
+  return given === '-' ? (await readStdin(2 * INPUT_LIMIT, () => tooLarge('over 1 MB'))).trimEnd() : given;
 }
 
 /** `--budget tokens=5000 --budget time=2h`, or the same with commas. */

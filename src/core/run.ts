@@ -68,7 +68,8 @@ export interface Origin {
   workspace?: string;
   file?: string;
   provider?: string;
-  at: string;
+  /** Absent for a scheduled run, whose memo is written before it starts. */
+  at?: string;
   forkedFrom?: { id: string; at: number };
 }
 

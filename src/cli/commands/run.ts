@@ -4,11 +4,11 @@ import { checkStart, newRunId } from '../../client/start.js';
 import { loadAgent } from '../../config/load-agent.js';
 import type { AgentConfig } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
-import { INPUT_LIMIT, parseRunInput, type RunInput, tooLarge } from '../../core/run-input.js';
+import { parseRunInput, type RunInput } from '../../core/run-input.js';
 import { checkCorpus, checkPrices } from '../../worker/equipment.js';
 import { open } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
-import { budgetFrom, readStdin } from '../input.js';
+import { budgetFrom, readTask } from '../input.js';
 import { agentOf, reachOf, ready } from '../origin.js';
 import type { JsonFlag } from '../output.js';
 
@@ -22,9 +22,7 @@ interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> 
 }
 
 export async function run(given: string, flags: RunFlags): Promise<number | void> {
-  // UTF-16 takes two bytes for what the limit counts as one.
-  const task =
-    given === '-' ? (await readStdin(2 * INPUT_LIMIT, () => tooLarge('over 1 MB'))).trimEnd() : given;
+  const task = await readTask(given);
   const { model, lang, units, id = newRunId() } = flags;
   let input = parseRunInput({ task, model, lang, units, budget: budgetFrom(flags.budget) });
   let agent = await loadAgent(flags.agent);

@@ -36,4 +36,37 @@ export function declareBatches(program: Command): void {
     .option('--limit <n>', 'only the first cases', wholeNumber)
     .option(...CONCURRENCY)
     .option('--out <dir>', "the folder for results.jsonl and chart.html (default: the eval's id)");
+
+  declareSchedule(
+    program.command('schedule').description('run a task again and again, on Temporal Schedules'),
+  );
+}
+
+function declareSchedule(schedule: Command): void {
+  const load = (): Promise<typeof import('../commands/schedule.js')> => import('../commands/schedule.js');
+  define(
+    schedule,
+    'create <id> <task>',
+    "start a run at each of these times, for the agent's workers",
+    [
+      'schedule create digest "Summarise the new tickets" -a agent.yaml --cron "0 7 * * MON-FRI" --timezone Europe/Lisbon',
+      'schedule create watch - -a agent.yaml --every 15m < task.md',
+    ],
+    async () => (await load()).create,
+  )
+    .option(...AGENT_OPTION)
+    .option(...STRATEGY)
+    .option('--cron <expression>', 'minute, hour, day of the month, month and day of the week')
+    .option('--timezone <zone>', 'the zone of --cron, such as Europe/Lisbon (default: UTC)')
+    .option('--every <duration>', 'an interval, such as 90s, 15m or 1d');
+  define(schedule, 'list', 'list the schedules', ['schedule list'], async () => (await load()).list);
+  for (const [action, summary] of [
+    ['pause', 'start no more runs until resumed'],
+    ['resume', 'start runs again'],
+    ['delete', 'remove a schedule; its runs stay'],
+  ] as const) {
+    define(schedule, `${action} <id>`, summary, [`schedule ${action} digest`], async () =>
+      (await load()).control(action),
+    );
+  }
 }

@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type Client,
+  isGrpcServiceError,
+  ScheduleAlreadyRunning,
+  type ScheduleHandle,
+  ScheduleNotFoundError,
+  type ScheduleSpec,
+} from '@temporalio/client';
+import { z } from 'zod';
+import { nameSchema } from '../core/agent-file.js';
+import { durationSchema, milliseconds } from '../core/duration.js';
+import { messageOf, parseInput, UsageError } from '../core/errors.js';
+import { runInputSchema, taskOf } from '../core/run-input.js';
+import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
+import { strategyOf, workflowTypeOf } from '../core/strategies.js';
+import { oneLine, summaryOf } from '../core/text.js';
+import { Conflict } from './control.js';
+import type { Start } from './start.js';
+
+/** This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep. */
+const MEMO_KEY = 'perdure';
+const LISTED_WITHIN_MS = 5000;
+const LONGEST_INTERVAL_MS = 3650 * 86_400_000;
+const GRPC_NOT_FOUND = 5;
+
+const timingSchema = z.object({
+  cron: z.string().optional(),
+  timezone: z.string().optional(),
+  every: z.union([z.string(), z.number()]).optional(),
+});
+export type Timing = z.infer<typeof timingSchema>;
+
+export interface Schedule extends Timing {
+  id: string;
+  agent: string;
+  strategy: string;
+  task: string;
+  paused: boolean;
+  nextAt: string | null;
+  /** The id of the latest run. */
+  lastRun: string | null;
+  runs: number;
+  /** The times that passed while the run before had not ended. */
+  skipped: number;
+}
+
+/** Refuses what is wrong with a timing, short of the cron expression, which only the server reads. */
+export function specOf({ cron, timezone, every }: Timing): ScheduleSpec {
+  if ((cron === undefined) === (every === undefined)) throw new UsageError('Give either --cron or --every');
+  if (every !== undefined) {
+    if (timezone !== undefined) throw new UsageError('--timezone goes with --cron; an interval has none');
+    const ms = milliseconds(parseInput(durationSchema, every, 'Bad --every'));
+    if (ms % 1000 !== 0 || ms > LONGEST_INTERVAL_MS)
+      throw new UsageError('Bad --every: give whole seconds, from 1s up to 3650d');
+    return { intervals: [{ every: ms }] };
+  }
+  try {
+    Intl.DateTimeFormat('en', { timeZone: timezone });
+  } catch {
+    throw new UsageError(`Unknown time zone "${oneLine(timezone!, 60)}"; give one such as Europe/Lisbon`);
+  }
+  return { cronExpressions: [cron!], timezone };
+}
+
+/** Each run's id is `start.id` with its time added. */
+export async function createSchedule(client: Client, start: Start, timing: Timing): Promise<Schedule> {
+  const { strategy, taskQueue, input, origin } = start;
+  const id = parseInput(nameSchema, start.id, 'Bad id');
+  const handle = await client.schedule
+    .create({
+      scheduleId: id,
+      spec: specOf(timing),
+      policies: { overlap: 'SKIP' },
+      memo: { [MEMO_KEY]: timing },
+      action: {
+        type: 'startWorkflow',
+        workflowType: workflowTypeOf(strategy),
+        workflowId: id,
+        taskQueue,
+        args: [input],
+        // Each run has a start time of its own.
+        memo: { origin: { ...origin, at: undefined } },
+        staticSummary: summaryOf(taskOf(input)),
+        workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
+      },
+    })
+    .catch((error: unknown) => {
+      if (error instanceof ScheduleAlreadyRunning)
+        throw new Conflict(`Schedule ${id} exists; delete it first, or choose another id`);
+      if (!(error instanceof TypeError)) throw error;
+      throw new UsageError(`Bad schedule: ${error.message}. A cron expression looks like "0 7 * * MON-FRI"`);
+    });
+  const schedule = await scheduleOf(handle);
+  if (schedule.nextAt === null) {
+    await handle.delete();
+    throw new UsageError(`"${timing.cron}" names no time that will come; check its day and month`);
+  }
+  // Temporal's lists lag, and a `list` straight after a `create` should show it.
+  const deadline = Date.now() + LISTED_WITHIN_MS;
+  while (Date.now() < deadline && !(await idsOf(client)).includes(id)) await sleep(100);
+  return schedule;
+}
+
+export async function listSchedules(client: Client): Promise<Schedule[]> {
+  const schedules: Schedule[] = [];
+  for (const id of await idsOf(client)) {
+    try {
+      schedules.push(await scheduleOf(client.schedule.getHandle(id)));
+    } catch (error) {
+      // It was deleted a moment ago.
+      if (!(error instanceof ScheduleNotFoundError)) throw error;
+    }
+  }
+  return schedules;
+}
+
+/** Runs that have begun are left as they are. Returns the schedule as it then stands, or last stood. */
+export async function controlSchedule(
+  client: Client,
+  id: string,
+  action: 'pause' | 'resume' | 'delete',
+): Promise<Schedule> {
+  const request = { namespace: client.options.namespace, scheduleId: parseInput(nameSchema, id, 'Bad id') };
+  const found = await client.workflowService.describeSchedule(request).catch((error: unknown) => {
+    if (!isGrpcServiceError(error) || Number(error.code) !== GRPC_NOT_FOUND) throw error;
+  });
+  if (!found?.memo?.fields?.[MEMO_KEY])
+    throw new UsageError(`There is no schedule ${id}; \`perdure schedule list\` shows them`);
+  const handle = client.schedule.getHandle(id);
+  const before = await scheduleOf(handle);
+  const note = `by ${client.options.identity}`;
+  if (action === 'delete') return handle.delete().then(() => before);
+  await (action === 'pause' ? handle.pause(`Paused ${note}`) : handle.unpause(`Resumed ${note}`));
+  return scheduleOf(handle);
+}
+
+/** Undecoded, since other programs' schedules may have codecs of their own. */
+async function idsOf({ workflowService, options: { namespace } }: Client): Promise<string[]> {
+  const ids: string[] = [];
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const page = await workflowService.listSchedules({ namespace, nextPageToken });
+    ids.push(
+      ...page.schedules.flatMap(({ scheduleId, memo }) => (memo?.fields?.[MEMO_KEY] && scheduleId) || []),
+    );
+    ({ nextPageToken } = page);
+  } while (nextPageToken.length > 0);
+  return ids.sort();
+}
+
+async function scheduleOf(handle: ScheduleHandle): Promise<Schedule> {
+  const { scheduleId: id } = handle;
+  const { action, memo, state, info } = await handle.describe().catch((error: unknown) => {
+    if (!messageOf(error).includes('binary/encrypted')) throw error;
+    throw new UsageError(`Schedule ${id} is encrypted; set PERDURE_ENCRYPTION_KEY to its workers' key`);
+  });
+  return {
+    id,
+    agent: action.taskQueue.replace(/^perdure-/, ''),
+    strategy: strategyOf(action.workflowType),
+    task: taskOf(runInputSchema.safeParse(action.args?.[0]).data ?? {}),
+    ...timingSchema.safeParse(memo?.[MEMO_KEY]).data,
+    paused: state.paused,
+    nextAt: (!state.paused && info.nextActionTimes[0]?.toISOString()) || null,
+    lastRun: info.recentActions.at(-1)?.action.workflow.workflowId ?? null,
+    runs: info.numActionsTaken,
+    skipped: info.numActionsSkippedOverlap,
+  };
+}
