@@ -1,0 +1,7 @@
+name: assistant
+tools:
+  math: true
+  clock: true
+  # Every worker mounts this volume, since any of them may take a run's next step.
+  files: { root: /workspace, write: true }
+budget: { modelCalls: 200 }
