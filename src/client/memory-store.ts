@@ -2,13 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { parseInput, UsageError } from '../core/errors.js';
-import {
-  MEMORY_QUEUE,
-  MEMORY_SIGNAL,
-  MEMORY_WORKFLOW,
-  memoryWorkflowId,
-  type Memory,
-} from '../core/memory/memory.js';
+import { MEMORY_QUEUE, MEMORY_SIGNAL, MEMORY_WORKFLOW, memoryWorkflowId } from '../core/memory/memory.js';
 import { hasSeen, mistakeOf, noteId, reduce } from '../core/memory/reducer.js';
 import { shelve, unshelve } from '../core/memory/retention.js';
 import {
@@ -36,7 +30,7 @@ const DEADLINE_MS = 15_000;
 const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
 
 /** One scope's memory in Temporal. Nothing here needs a worker. */
-export class MemoryStore implements Memory {
+export class MemoryStore {
   readonly #client: Client;
   readonly #scope: string;
   #fold = NO_HISTORY;
@@ -46,16 +40,18 @@ export class MemoryStore implements Memory {
   #lastRefresh: Promise<unknown> = Promise.resolve();
   #nextRefresh?: Promise<void>;
 
+  /** @internal */
   constructor(client: Client, scope: string) {
     this.#client = client;
     this.#scope = scope;
   }
 
-  /** Signals in the current execution at the last read. A worker folds them away at 250. */
+  /** @internal Signals in the current execution at the last read. A worker folds them away at 250. */
   get backlog(): number {
     return this.#fold.signals;
   }
 
+  /** @internal */
   async write(events: MemoryEvent[]): Promise<void> {
     await this.#checkRoom();
     await this.#request(() =>
@@ -71,6 +67,7 @@ export class MemoryStore implements Memory {
     this.#unseen = [...this.#unseen, ...events.map((event) => ({ event, until }))].slice(-UNSEEN.events);
   }
 
+  /** @internal */
   async read(): Promise<MemoryState> {
     await this.#refresh();
     const { state } = this.#fold;
@@ -122,7 +119,7 @@ export class MemoryStore implements Memory {
   }
 
   /**
-   * Waits for requests that their callers gave up on. Call it before closing the connection: the SDK
+   * @internal Waits for requests that their callers gave up on. Call it before closing the connection: the SDK
    * throws an uncaught error when it retries a request on a closed one.
    */
   async settled(): Promise<void> {
