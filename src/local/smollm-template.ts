@@ -1,7 +1,7 @@
 /**
  * SmolLM2's own chat template drops tools. This one lists them in the format that the model was
  * trained to call. Shown a bare result, the model repeats its call for ever, so a result is a user
- * turn that asks for the answer. Each 100 tokens here cost seconds on a small machine.
+ * turn that asks for the answer, or after an error for a corrected call. Each 100 tokens here cost seconds on a small machine.
  */
 export const SMOLLM_TEMPLATE: string = String.raw`
 {%- set has_system = messages[0].role == 'system' -%}
@@ -23,7 +23,11 @@ export const SMOLLM_TEMPLATE: string = String.raw`
     {%- endif -%}
     {{- 'The tool returned: ' + message.content + '\n' -}}
     {%- if loop.last or messages[loop.index0 + 1].role != 'tool' -%}
-      {{- 'Now answer my question in plain words, using this result.<|im_end|>\n' -}}
+      {%- if message.content.startswith('Error') or message.content.startswith('REPEATED FAILURE') -%}
+        {{- 'Call the tool again, with corrected arguments.<|im_end|>\n' -}}
+      {%- else -%}
+        {{- 'Now answer my question in plain words, using this result.<|im_end|>\n' -}}
+      {%- endif -%}
     {%- endif -%}
   {%- elif not (loop.first and has_system) -%}
     {{- '<|im_start|>' + message.role + '\n' + (message.content or '') -}}

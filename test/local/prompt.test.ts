@@ -38,6 +38,16 @@ describe("SmolLM2's template", () => {
     ]);
   });
 
+  test('asks for a corrected call after an error', () => {
+    const turn = [
+      { role: 'assistant', content: null, tool_calls: [call('1')] },
+      { role: 'tool', content: 'Error: b is missing' },
+    ];
+    expect(render({ messages: [...question, ...turn], tools })[0]).toContain(
+      'b is missing\nCall the tool again',
+    );
+  });
+
   test('says nothing of tools where there are none', () => {
     expect(render({ messages: question, tools: [] })[0]).not.toContain('tool');
   });

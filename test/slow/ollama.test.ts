@@ -1,0 +1,82 @@
+// Both providers against a real Ollama server, which must be on the PATH, with the local model's file.
+import { execFileSync, spawn } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { cacheDir } from '../../src/local/paths.js';
+import { freePort } from '../../src/local/ports.js';
+import { cli, env, folder, until } from '../support/harness.js';
+import { PRODUCT, PRODUCT_TASK } from '../support/strategy-scripts.js';
+
+const PLAIN = `{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n`;
+const WITH_TOOLS = `<|im_start|>system
+{{ .System }}{{ if .Tools }}
+
+You have access to the following tools:
+<tools>{{ json .Tools }}</tools>
+
+Always use a tool to calculate. To use a tool, reply in exactly this format:
+<tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>{{ end }}<|im_end|>
+{{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
+{{ .Content }}<|im_end|>
+{{ else if eq .Role "assistant" }}<|im_start|>assistant
+{{ .Content }}{{ if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}<|im_end|>
+{{ else if eq .Role "tool" }}<|im_start|>user
+The tool returned: {{ .Content }}
+Now answer my question in plain words, using this result.<|im_end|>
+{{ end }}{{ end }}<|im_start|>assistant
+`;
+
+const host = `127.0.0.1:${await freePort()}`;
+let server;
+
+beforeAll(async () => {
+  const models = join(cacheDir(env), 'models');
+  const gguf = readdirSync(models, { recursive: true }).find((file) => /SmolLM2.*\.gguf$/.test(file));
+  expect(gguf, 'Run once on the local model SmolLM2-1.7B-Instruct-Q8_0, to fetch it').toBeDefined();
+  const modelFile = (template) =>
+    `FROM ${join(models, gguf)}\nTEMPLATE """${template}"""\nPARAMETER stop <|im_end|>\nPARAMETER temperature 0`;
+  const cwd = folder({ tooled: modelFile(WITH_TOOLS), plain: modelFile(PLAIN) });
+  const options = {
+    cwd,
+    env: { ...env, HOME: cwd, OLLAMA_HOST: host, OLLAMA_NO_CLOUD: '1' },
+    stdio: 'ignore',
+  };
+  server = spawn('ollama', ['serve'], options);
+  await until(() => fetch(`http://${host}`).catch(() => false));
+  for (const name of ['tooled', 'plain']) execFileSync('ollama', ['create', name, '-f', name], options);
+});
+afterAll(() => server?.kill());
+
+const agentOn = (provider, name) => ({
+  cwd: folder({
+    'agent.json': {
+      model: {
+        provider,
+        name,
+        baseUrl: `http://${host}${provider === 'anthropic' ? '' : '/v1'}`,
+        timeout: '10m',
+      },
+      tools: { math: true },
+      memory: false,
+    },
+  }),
+});
+
+test.for(['openai', 'anthropic'])('%s completes a run with a tool', async (provider) => {
+  const run = (
+    await cli(['run', PRODUCT_TASK, '-a', 'agent.json', '--json'], agentOn(provider, 'tooled'))
+  ).json();
+  expect(run).toMatchObject({ stopReason: 'answered', usage: { modelCalls: 2, toolCalls: 1 } });
+  expect(run.answer.replaceAll(',', '')).toContain(PRODUCT);
+});
+
+test.for(['ollama', 'anthropic'])(
+  'check notices a model that refuses tools, through %s',
+  async (provider) => {
+    const { errors } = (
+      await cli(['check', '-a', 'agent.json', '--json'], agentOn(provider, 'plain'))
+    ).json();
+    expect(errors).toEqual([expect.stringMatching(/does not support tools[^]*react/)]);
+  },
+);
