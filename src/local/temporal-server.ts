@@ -30,6 +30,12 @@ const DYNAMIC_CONFIG = {
   'history.workflowIdReuseMinimalInterval': '0s',
   'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
 };
+export const SERVER_SETTINGS: string[] = [
+  ...Object.entries(PRAGMAS).map(([name, value]) => `--sqlite-pragma=${name}=${value}`),
+  ...Object.entries(DYNAMIC_CONFIG).map(
+    ([name, value]) => `--dynamic-config-value=${name}=${JSON.stringify(value)}`,
+  ),
+];
 
 const port = z.int().min(1).max(65_535);
 const infoSchema = z.object({ port, uiPort: port, newDatabase: z.boolean() });
@@ -107,10 +113,7 @@ async function plan(
     `--port=${info.port}`,
     `--ui-port=${info.uiPort}`,
     `--db-filename=${database}`,
-    ...Object.entries(PRAGMAS).map(([name, value]) => `--sqlite-pragma=${name}=${value}`),
-    ...Object.entries(DYNAMIC_CONFIG).map(
-      ([name, value]) => `--dynamic-config-value=${name}=${JSON.stringify(value)}`,
-    ),
+    ...SERVER_SETTINGS,
     ...flags,
   ];
   return { command, args, env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' }, info };
