@@ -1,8 +1,16 @@
-import { connect, type Perdure } from '../client/perdure.js';
+import type { Perdure } from '../client/perdure.js';
 import type { Env } from '../core/agent-file.js';
 import { showProgress } from './output.js';
 
 /** The connection lasts as long as the command does. */
-export function open(env?: Env): Promise<Perdure> {
+export async function open(env?: Env): Promise<Perdure> {
+  const { connect } = await import('../client/perdure.js');
   return connect({ env, onProgress: showProgress });
+}
+
+/** Sets the embedded server going. Loading the SDK takes as long as its start, and would hold that up. */
+export async function launchServer(env: Env): Promise<void> {
+  if (env.TEMPORAL_ADDRESS) return;
+  const { launchTemporal } = await import('../local/temporal-server.js');
+  await launchTemporal({ env, onProgress: showProgress });
 }

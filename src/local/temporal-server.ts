@@ -54,15 +54,23 @@ export async function ensureTemporal(options: LocalOptions): Promise<TemporalSer
   if (last?.ready && (await daemon.isAlive(last)) && (await probe(last.info.uiPort, HEALTH_PATH)))
     return describe(last);
 
-  const binary = await findTemporalBinary(options);
-  const flags = await optionalFlags(binary, options.env);
   // Another program may take a port between our look and the server's bind.
   for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
-    const instance = await daemon.start((previous) => plan(previous, binary, flags, options.env));
+    const instance = await launchTemporal(options);
     if (await becomesReady(daemon, instance)) return describe(instance);
     await sleep(Math.random() * 300 * attempt);
   }
   throw new UsageError(`The Temporal server did not start: ${await daemon.lastWords()}`);
+}
+
+/** The running server, or a new one. It may not be ready yet. */
+export async function launchTemporal(options: LocalOptions): Promise<Instance<Info>> {
+  const daemon = daemonOf(options.env);
+  const last = await daemon.last();
+  if (last && (await daemon.isAlive(last))) return last;
+  const binary = await findTemporalBinary(options);
+  const flags = await optionalFlags(binary, options.env);
+  return daemon.start((previous) => plan(previous, binary, flags, options.env));
 }
 
 /** Whether a server was running. Its data stays. */

@@ -1,4 +1,3 @@
-import { readHistory } from '../../client/history/reader.js';
 import type { Perdure } from '../../client/perdure.js';
 import { checkStart, newRunId } from '../../client/start.js';
 import { loadAgent } from '../../config/load-agent.js';
@@ -6,8 +5,7 @@ import type { AgentConfig } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { parseRunInput, type RunInput } from '../../core/run-input.js';
 import { checkCorpus, checkPrices } from '../../worker/equipment.js';
-import { open } from '../connection.js';
-import { leaveToWorkers } from '../detached.js';
+import { launchServer, open } from '../connection.js';
 import { budgetFrom, readTask } from '../input.js';
 import { agentOf, reachOf, ready } from '../origin.js';
 import type { JsonFlag } from '../output.js';
@@ -31,6 +29,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
 
   if (flags.continue !== undefined) {
     perdure = await open(agent.env);
+    const { readHistory } = await import('../../client/history/reader.js');
     const { history } = await readHistory(perdure.temporal, flags.continue, { from: 'latest' });
     if (history.closed?.status !== 'completed') {
       throw new UsageError(
@@ -61,9 +60,11 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     if (flags.detach) {
       perdure ??= await open(agent.env);
       await perdure.launch(start);
+      const { leaveToWorkers } = await import('../detached.js');
       return await leaveToWorkers(perdure, id, start.taskQueue, flags);
     }
     // The server starts in its own process while this one loads the worker.
+    await launchServer(agent.env);
     const [opened, { foregroundQueue, work }] = await Promise.all([
       perdure ?? open(agent.env),
       import('../foreground.js'),
