@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
 import { createActivities, type Equipment, type Services } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { recordedPage } from '../client/fork.js';
+import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
@@ -12,6 +14,10 @@ import { installRuntime } from './logger.js';
 import { type Observer, observed, runEndSink } from './observe.js';
 
 const ROLL_OVER_AT = 2000;
+/** Memory's worker only folds old signals away, so a short run goes without it until they near a fold. */
+const MEMORY_DELAY_MS = 5000;
+const MEMORY_BACKLOG = 200;
+const MEMORY_READ_MS = 1000;
 
 export interface Post {
   equipment: Equipment;
@@ -55,7 +61,11 @@ export async function runWorkers(
     (agent.record ?? agent.corpus)
       ? (await import('../client/export/recorder.js')).createRecorder(perdure, agent)
       : undefined;
-  const [facts, bundles, recorders] = await Promise.all([
+  const stores = posts.flatMap(({ equipment: { agent } }) =>
+    agent.memory ? perdure.memory(agent.memory.scope) : [],
+  );
+  const [memoryDue, facts, bundles, recorders] = await Promise.all([
+    hasBacklog(stores),
     examineNamespace(client, server),
     Promise.all(posts.map(({ equipment }) => bundleFor(equipment.agent.workflows))),
     Promise.all(posts.map(({ equipment }) => recorderFor(equipment))),
@@ -93,24 +103,44 @@ export async function runWorkers(
     ),
     sinks: runEndSink(equipment.agent.name, observers),
   }));
-  if (posts.some(({ equipment }) => equipment.learning)) {
-    options.push({
-      ...common,
-      taskQueue: MEMORY_QUEUE,
-      enableNonLocalActivities: false,
-      workflowBundle: await bundleFor(),
-      maxCachedWorkflows: 50,
-    });
-  }
+  const forMemory = async (): Promise<TemporalWorkerOptions> => ({
+    ...common,
+    taskQueue: MEMORY_QUEUE,
+    enableNonLocalActivities: false,
+    workflowBundle: await bundleFor(),
+    maxCachedWorkflows: 50,
+  });
+  if (memoryDue) options.push(await forMemory());
 
   const workers = await Promise.all(options.map((one) => Worker.create(one)));
-  const shutDown = (): void =>
+  const stopping = new AbortController();
+  const shutDown = (): void => {
+    stopping.abort();
     workers.filter((worker) => worker.getState() === 'RUNNING').forEach((worker) => worker.shutdown());
+  };
   const runs = workers.map((worker) => worker.run().finally(shutDown));
+  const serveMemoryLater = async (): Promise<void> => {
+    if (!(await sleep(MEMORY_DELAY_MS, true, { signal: stopping.signal }).catch(() => false))) return;
+    const worker = await Worker.create(await forMemory());
+    workers.push(worker);
+    const running = worker.run();
+    if (stopping.signal.aborted) shutDown();
+    await running;
+  };
+  if (stores.length > 0 && !memoryDue) runs.push(serveMemoryLater().finally(shutDown));
   const done = Promise.allSettled(runs).then(async () => {
     await Promise.all([connection.close(), ...posts.map(({ equipment }) => equipment.kit.close())]);
     await Promise.all(runs);
   });
   const isRunning = (): boolean => workers.every((worker) => worker.getState() === 'RUNNING');
   return { done, isRunning, warnings: facts.warnings, stop: () => (shutDown(), done) };
+}
+
+/** A read that is slow or fails may well be that of a long history. */
+function hasBacklog(stores: MemoryStore[]): Promise<boolean> {
+  const read = Promise.all(stores.map((store) => store.read())).then(
+    () => stores.some(({ backlog }) => backlog >= MEMORY_BACKLOG),
+    () => true,
+  );
+  return Promise.race([read, sleep(MEMORY_READ_MS, true, { ref: false })]);
 }
