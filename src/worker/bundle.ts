@@ -16,8 +16,12 @@ export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 /** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
 export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
   const code = await codeFor(own);
-  // The SDK wants its own mark on the first line, and a line more would shift the source map.
-  return { code: encrypted ? code.replace('\n', '\nglobalThis.PERDURE_ENCRYPTED = true;') : code };
+  return { code: encrypted ? precede(code, 'globalThis.PERDURE_ENCRYPTED = true;') : code };
+}
+
+/** The first line is the SDK's version mark, and a new line would shift the source map. */
+function precede(code: string, statement: string): string {
+  return code.replace('\n', `\n${statement}`);
 }
 
 const built = new Map<string | undefined, Promise<string>>();
