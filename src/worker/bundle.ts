@@ -13,6 +13,13 @@ import { oneLine } from '../core/text.js';
 
 export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 
+/**
+ * In the sandbox each use of a global is a call into Node, and a binding of the same name is a plain
+ * variable. Temporal replaces none of these.
+ */
+const BOUND_GLOBALS =
+  'const { Array, JSON, Map, Math, Number, Object, Reflect, Set, String, Symbol } = globalThis;';
+
 /** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
 export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
   const code = await codeFor(own);
@@ -86,7 +93,7 @@ export async function buildBundle(own?: string): Promise<string> {
         },
       }),
     });
-    return code;
+    return precede(code, BOUND_GLOBALS);
   } catch (error) {
     const said = complaints.slice(complaints.findIndex((line) => line.includes('ERROR'))).join(' ');
     throw new UsageError(
