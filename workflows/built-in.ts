@@ -1,4 +1,7 @@
-/** The workflow types, and nothing else: a worker registers every function that its bundle exports. */
+/**
+ * The workflow types, and nothing else: a worker registers every function that its bundle exports.
+ * All runs on a worker share the modules imported from here, so none may keep a run's state at its top level.
+ */
 import { STRATEGY_OPTIONS as OPTIONS } from '../src/core/strategies.js';
 import { defineStrategy } from './runtime/workflow.js';
 import { chainOfThought as runChainOfThought } from './strategies/chain-of-thought.js';

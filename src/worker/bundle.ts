@@ -69,7 +69,7 @@ export async function requireStrategy(own: string, strategy: string): Promise<vo
 export async function buildBundle(own?: string): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), 'perdure-bundle-'));
   const entry = join(folder, 'workflows.js');
-  const modules = [builtFile('workflows/built-in.js'), own].filter(Boolean);
+  const modules = [builtFile('workflows/built-in.js'), own].filter((path) => path !== undefined);
   const complaints: string[] = [];
   try {
     await writeFile(
@@ -78,10 +78,22 @@ export async function buildBundle(own?: string): Promise<string> {
     );
     const { code } = await bundleWorkflowCode({
       workflowsPath: entry,
+      // Loaded once, and not for each run. Temporal freezes what a shared module exports, which zod cannot
+      // bear; but webpack joins all into one module that exports only functions. A user's code may keep state.
+      preloadModules: own ? [] : modules,
       failureConverterPath: builtFile('workflows/failure-converter.js'),
       logger: new DefaultLogger('ERROR', ({ message }) => complaints.push(stripVTControlCharacters(message))),
       webpackConfigHook: (config) => ({
         ...config,
+        // Each worker parses the map, and needs only its lines.
+        devtool: 'inline-nosources-cheap-module-source-map',
+        optimization: {
+          ...config.optimization,
+          concatenateModules: true,
+          innerGraph: true,
+          sideEffects: true,
+          usedExports: true,
+        },
         resolve: {
           ...config.resolve,
           // The user's module may lie outside any package, and must share this copy of the runtime.
