@@ -70,6 +70,8 @@ test('with no failures memory costs one read and one write a run, and without me
     { memory: true },
     { tools: [tide], client },
   );
+  // A worker reads once as it starts, to learn of a backlog.
+  expect(uses.splice(0)).toEqual(['read']);
   expect((await run()).answer).toBe('Fine');
   expect(uses).toEqual(['read', 'write']);
   expect((await run()).answer).toBe('Still fine');
