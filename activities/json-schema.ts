@@ -1,8 +1,10 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
-import { Ajv2020 } from 'ajv/dist/2020.js';
+import { createRequire } from 'node:module';
+import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
 import { LRUCache } from 'lru-cache';
 import type { JsonSchema } from '../src/core/json.js';
 
+/** ajv is slow to load, and an agent whose tools have zod inputs never needs it. */
+const load: (name: string) => { default: typeof Ajv } = createRequire(import.meta.url);
 const OPTIONS = { strict: false, allErrors: true, validateFormats: false, logger: false } as const;
 const compiled = new LRUCache<string, ValidateFunction>({ max: 500 });
 
@@ -14,7 +16,7 @@ export function compileSchema(schema: JsonSchema): ValidateFunction {
     const { $schema: draft, ...body } = schema;
     const older = typeof draft === 'string' ? draft.includes('draft-0') : key.includes('"items":[');
     // One instance a schema, so that two schemas may share an $id.
-    validate = (older ? new Ajv(OPTIONS) : new Ajv2020(OPTIONS)).compile(body);
+    validate = new (load(older ? 'ajv' : 'ajv/dist/2020.js').default)(OPTIONS).compile(body);
     compiled.set(key, validate);
   }
   return validate;
