@@ -14,7 +14,7 @@ const STEPPED = new Set(['floor', 'ceil', 'round', 'factorial', 'gcd', 'lcm']);
 
 /** The expression's value. An integer that a double cannot hold is given as its digits. */
 export async function evaluateExpression(text: string): Promise<number | string> {
-  const [expression, ...others] = await parseSides(text.replace(TIMES, '*'));
+  const [expression, ...others] = parseSides(text.replace(TIMES, '*'));
   if (!expression || others.length > 0) throw new Error('Leave out the "=", or use solve_equation.');
   const value = valueOf(expression);
   if (typeof value === 'number') return significant(value);

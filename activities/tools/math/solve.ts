@@ -11,7 +11,7 @@ export async function solveEquation(
   text: string,
   signal: AbortSignal,
 ): Promise<{ solutions: number[]; method: string }> {
-  const [left, right, ...others] = await parseSides(text);
+  const [left, right, ...others] = parseSides(text);
   if (!left || others.length > 0) throw new Error('Give one equation, with one "=".');
   const expression = right ? call('-', left, right) : left;
   const unknowns = unknownsOf(expression);
