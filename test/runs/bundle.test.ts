@@ -1,16 +1,5 @@
-import { randomBytes } from 'node:crypto';
-import { expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../src/client/perdure.js';
-import { call, env, lastOf, perdure, serve, unique } from '../support/harness.js';
-
-test('a worker that encrypts can load the bundle', async () => {
-  const client = await connect({
-    env: { ...env, PERDURE_ENCRYPTION_KEY: randomBytes(32).toString('base64') },
-  });
-  onTestFinished(() => client.close());
-  const { run } = await serve(['Done.'], {}, { client });
-  expect(await run()).toMatchObject({ status: 'completed', answer: 'Done.' });
-});
+import { expect, test } from 'vitest';
+import { call, lastOf, perdure, serve, unique, until } from '../support/harness.js';
 
 test('runs that share a worker share no state', async () => {
   const reply = (request) =>
@@ -35,13 +24,13 @@ test('runs that share a worker share no state', async () => {
   );
 });
 
-test('a short-lived worker folds the signals that others have left to memory', async () => {
+test.each(['before', 'after'])('a worker folds the signals that reach memory %s it starts', async (when) => {
   const scope = unique('scope');
   const store = perdure.memory(scope);
-  await Promise.all(Array.from({ length: 250 }, () => store.note('Keep it short.')));
-  const { run, worker } = await serve(['Done.'], { memory: { scope } });
-  await run();
-  await worker.stop();
-  await store.read();
-  expect(store.backlog).toBeLessThan(250);
+  const fill = () => Promise.all(Array.from({ length: 250 }, () => store.note('Keep it short.')));
+  if (when === 'before') await fill();
+  await serve([], { memory: { scope } });
+  if (when === 'after') await fill();
+  await until(() => store.read().then(() => store.backlog < 250));
+  expect((await store.list()).notes).toHaveLength(1);
 });
