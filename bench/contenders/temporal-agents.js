@@ -11,6 +11,12 @@ const taskQueue = 'agents';
 const settings = { instructions: INSTRUCTIONS, model: MODEL, tool: TOOL, maxTurns: MOST_TURNS };
 let client;
 
+/** The Agents SDK has dynamic imports, for which webpack would add a browser's loader. */
+function inOneFile(config) {
+  const parser = { javascript: { ...config.module.parser?.javascript, dynamicImportMode: 'eager' } };
+  return { ...config, module: { ...config.module, parser } };
+}
+
 serve({
   async open({ modelUrl, address }) {
     // Traces go nowhere.
@@ -25,10 +31,7 @@ serve({
       workflowsPath: fileURLToPath(new URL('temporal-agents-workflow.js', import.meta.url)),
       activities: { [TOOL.name]: async (args) => readPage(args) },
       plugins,
-      // Without this the bundle looks for a browser's address as it loads.
-      bundlerOptions: {
-        webpackConfigHook: (config) => ({ ...config, output: { ...config.output, publicPath: '' } }),
-      },
+      bundlerOptions: { webpackConfigHook: inOneFile },
     });
     void worker.run();
     client = new Client({ connection: await Connection.connect({ address }), plugins });
