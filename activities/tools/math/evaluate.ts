@@ -13,7 +13,7 @@ const CANCELLING = new Set(['+', '-', 'sin', 'cos', 'tan']);
 const STEPPED = new Set(['floor', 'ceil', 'round', 'factorial', 'gcd', 'lcm']);
 
 /** The expression's value. An integer that a double cannot hold is given as its digits. */
-export async function evaluateExpression(text: string): Promise<number | string> {
+export function evaluateExpression(text: string): number | string {
   const [expression, ...others] = parseSides(text.replace(TIMES, '*'));
   if (!expression || others.length > 0) throw new Error('Leave out the "=", or use solve_equation.');
   const value = valueOf(expression);

@@ -44,7 +44,7 @@ export const mathTools: ToolDefinition[] = [
     description: 'Calculate, e.g. 2*(3+4)^2/sqrt(5)',
     input: z.object({ expression: formula }),
     effect: 'read',
-    run: async ({ expression }) => ({ result: await evaluateExpression(expression) }),
+    run: ({ expression }) => ({ result: evaluateExpression(expression) }),
   }),
   defineTool({
     name: 'unit_convert',
