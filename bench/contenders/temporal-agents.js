@@ -1,21 +1,18 @@
-import { fileURLToPath } from 'node:url';
-import { setTraceProcessors } from '@openai/agents-core';
-import { OpenAIProvider } from '@openai/agents-openai';
+import { createRequire } from 'node:module';
 import { Client, Connection } from '@temporalio/client';
 import { OpenAIAgentsPlugin } from '@temporalio/openai-agents';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { serve } from '../support/child.js';
 import { INSTRUCTIONS, MODEL, MOST_TURNS, readPage, TOOL } from '../support/job.js';
 
+// The plugin is CommonJS, and an import would load a second copy of the Agents SDK beside its own.
+const require = createRequire(import.meta.url);
+const { setTraceProcessors } = require('@openai/agents-core');
+const { OpenAIProvider } = require('@openai/agents-openai');
+
 const taskQueue = 'agents';
 const settings = { instructions: INSTRUCTIONS, model: MODEL, tool: TOOL, maxTurns: MOST_TURNS };
 let client;
-
-/** The Agents SDK has dynamic imports, for which webpack would add a browser's loader. */
-function inOneFile(config) {
-  const parser = { javascript: { ...config.module.parser?.javascript, dynamicImportMode: 'eager' } };
-  return { ...config, module: { ...config.module, parser } };
-}
 
 serve({
   async open({ modelUrl, address }) {
@@ -28,10 +25,9 @@ serve({
     const worker = await Worker.create({
       connection: await NativeConnection.connect({ address }),
       taskQueue,
-      workflowsPath: fileURLToPath(new URL('temporal-agents-workflow.js', import.meta.url)),
+      workflowsPath: require.resolve('./temporal-agents-workflow.cjs'),
       activities: { [TOOL.name]: async (args) => readPage(args) },
       plugins,
-      bundlerOptions: { webpackConfigHook: inOneFile },
     });
     void worker.run();
     client = new Client({ connection: await Connection.connect({ address }), plugins });
