@@ -1,6 +1,6 @@
 // npm run bench [-- NAME...]: see docs/benchmarks.md.
 import { spawnSync } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
 import { deep, disk, many, short, slow } from './measures/compare.js';
@@ -69,14 +69,16 @@ function sizesFrom({ quick = false, size = [] }) {
   return sizes;
 }
 
+/** Goes by the lock file's content: a checkout changes its date, and an install may take minutes. */
 function installPeers() {
-  const changedAt = (file) =>
-    statSync(new URL(file, import.meta.url), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  if (changedAt('node_modules/.package-lock.json') >= changedAt('package-lock.json')) return;
+  const lock = readFileSync(new URL('package-lock.json', import.meta.url), 'utf8');
+  const installed = new URL('node_modules/.installed-lock.json', import.meta.url);
+  if (existsSync(installed) && readFileSync(installed, 'utf8') === lock) return;
   tell('Installing the peers in bench/ (once)');
   const options = { cwd: import.meta.dirname, stdio: ['ignore', 2, 2] };
   if (spawnSync('npm', ['ci', '--no-audit', '--no-fund'], options).status !== 0)
-    refuse('The peers could not be installed; run npm ci in bench/');
+    refuse('The peers could not be installed; see the output of npm above');
+  writeFileSync(installed, lock);
 }
 
 function print(rows, heading) {
