@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { budgetSchema } from './budget.js';
 import { parseInput, UsageError } from './errors.js';
-import { jsonObjectSchema } from './json.js';
+import { isRecord, jsonObjectSchema } from './json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from './strategies.js';
 import { utf8Length } from './text.js';
 
@@ -33,6 +33,7 @@ export const runInputSchema = z.strictObject({
 export type RunInput = z.infer<typeof runInputSchema>;
 
 export function parseRunInput(value: unknown): RunInput {
+  if (!isRecord(value)) throw new UsageError('Bad input: give one JSON object, such as {"task": "…"}');
   const input = parseInput(runInputSchema, value, 'Bad input');
   if ((input.task === undefined) === (input.messages === undefined)) {
     throw new UsageError('Bad input: give either task or messages');
