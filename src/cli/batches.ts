@@ -13,6 +13,7 @@ import { type AgentConfig, nameSchema } from '../core/agent-file.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
+import { BARE } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
 import { checkPrices } from '../worker/equipment.js';
 import { open } from './connection.js';
@@ -77,7 +78,7 @@ export async function workBatch(
   try {
     await checkPrices(equipment, {});
     for (const strategy of new Set(items.map(({ start }) => start.strategy)))
-      if (agent.workflows) await requireStrategy(agent.workflows, strategy);
+      if (agent.workflows && strategy !== BARE) await requireStrategy(agent.workflows, strategy);
     perdure = await open(agent.env);
     const leaving = interruption();
     setMaxListeners(0, leaving);

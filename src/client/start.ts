@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { AgentConfig } from '../core/agent-file.js';
 import { lowerBudget } from '../core/budget.js';
 import { parseInput } from '../core/errors.js';
+import { memoryWorkflowId } from '../core/memory/memory.js';
 import { checkStrategy, parseRunInput, type RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
 
@@ -12,7 +13,8 @@ export const runIdSchema = z
   .regex(
     /^[^\p{C}\s](?:[^\p{C}]{0,198}[^\p{C}\s])?$/u,
     'use 1 to 200 printable characters, with no space at either end',
-  );
+  )
+  .refine((id) => !id.startsWith(memoryWorkflowId('')), 'is reserved for memory; choose another');
 
 export interface StartOptions extends RunInput {
   /** A loaded agent, or the name of one that a worker serves. */

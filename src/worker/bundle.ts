@@ -38,8 +38,19 @@ function codeFor(own: string | undefined): Promise<string> {
   return built.get(own)!;
 }
 
+const strategyTypes = new Map<string, Promise<string[]>>();
+
 /** Refuses a strategy that the user's module does not export, which Temporal would retry for ever. */
 export async function requireStrategy(own: string, strategy: string): Promise<void> {
+  if (!strategyTypes.has(own)) strategyTypes.set(own, readStrategyTypes(own));
+  const types = await strategyTypes.get(own)!;
+  if (types.includes(workflowTypeOf(strategy))) return;
+  throw new UsageError(
+    `Unknown strategy "${strategy}"; export ${workflowTypeOf(strategy)} from ${own}, or use one of ${types.map(strategyOf).join(', ')}`,
+  );
+}
+
+async function readStrategyTypes(own: string): Promise<string[]> {
   // The bundle is read in a context of its own, as the worker's sandbox will read it.
   const sandbox = {
     __webpack_module_cache__: {},
@@ -51,18 +62,13 @@ export async function requireStrategy(own: string, strategy: string): Promise<vo
     AbortController,
   };
   const script = `${await codeFor(own)}\n;Object.keys(__TEMPORAL__.importWorkflows())`;
-  let exported: string[];
+  const others = [MEMORY_WORKFLOW, BARE, workflowTypeOf(EVAL_CHECK)];
   try {
-    exported = runInNewContext(script, sandbox, { timeout: 20_000 }) as string[];
+    const exported = runInNewContext(script, sandbox, { timeout: 20_000 }) as string[];
+    return exported.filter((name) => !others.includes(name));
   } catch (error) {
     throw new UsageError(`${own} fails as it loads: ${(error as Error).message}`);
   }
-  if (exported.includes(workflowTypeOf(strategy))) return;
-  const others = [MEMORY_WORKFLOW, BARE, workflowTypeOf(EVAL_CHECK)];
-  const names = exported.filter((name) => !others.includes(name)).map(strategyOf);
-  throw new UsageError(
-    `Unknown strategy "${strategy}"; export ${workflowTypeOf(strategy)} from ${own}, or use one of ${names.join(', ')}`,
-  );
 }
 
 /** A user's export takes the place of a built-in workflow of the same name. */
