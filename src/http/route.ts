@@ -1,3 +1,4 @@
+import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import type { z } from 'zod';
 import { decodeFile } from '../core/decode.js';
@@ -62,22 +63,21 @@ async function readJson(c: Context, limitMb: number): Promise<unknown> {
   return value;
 }
 
-async function readBytes(c: Context, limitMb: number): Promise<Buffer> {
-  const check = (size: number): void => {
-    if (size > limitMb * MB)
-      throw new HttpError(413, `The body is above the limit of ${limitMb} MB; send less`);
-  };
-  check(Number(c.req.header('content-length') ?? 0));
-  const reader = (c.req.raw.body as ReadableStream<Uint8Array> | null)?.getReader();
-  const chunks: Uint8Array[] = [];
-  for (let size = 0; ;) {
-    const chunk = await reader?.read().catch(() => {
-      throw new HttpError(400, 'The body was cut short; send it again');
-    });
-    if (!chunk?.value) return Buffer.concat(chunks);
-    check((size += chunk.value.length));
-    chunks.push(chunk.value);
-  }
+/** The rest of a refused body is read and dropped, so that the caller gets the answer and not a reset. */
+function readBytes(c: Context, limitMb: number): Promise<Buffer> {
+  const { incoming } = c.env as HttpBindings;
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const fits = (bytes: number): boolean => bytes <= limitMb * MB;
+    const refuse = (): void =>
+      reject(new HttpError(413, `The body is above the limit of ${limitMb} MB; send less`));
+    if (!fits(Number(c.req.header('content-length') ?? 0))) return refuse();
+    incoming
+      .on('data', (chunk: Buffer) => (fits((size += chunk.length)) ? chunks.push(chunk) : refuse()))
+      .on('end', () => resolve(Buffer.concat(chunks)))
+      .on('error', () => reject(new HttpError(400, 'The body was cut short; send it again')));
+  });
 }
 
 /** Validation recurses, and would overflow the stack. */
