@@ -69,6 +69,7 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   const ready = {
     agents: agents.map(({ name }) => name),
     url: listener?.url ?? null,
+    temporal: perdure.server.address,
     ui: perdure.server.uiUrl,
   };
   log.info(ready, 'ready');
