@@ -1,5 +1,7 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import { requiredTsToDate } from '@temporalio/common/time';
 import { z } from 'zod';
+import { UsageError } from '../core/errors.js';
 import { type Status, STATUSES } from '../core/run.js';
 import { STRATEGY_NAMES, workflowTypeOf } from '../core/strategies.js';
 import { eventOf, readHistory } from './history/reader.js';
@@ -9,6 +11,8 @@ import type { Server } from './server.js';
 import type { Run } from './types.js';
 
 const READ_AT_ONCE = 10;
+/** In Temporal's `WorkflowExecutionStatus`. */
+const COMPLETED = 2;
 const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
 /** The statuses that Temporal may give a run with ours. */
 const IN_TEMPORAL: Partial<Record<Status, string[]>> = {
@@ -26,6 +30,12 @@ export const listFilterSchema = z.strictObject({
 });
 export type ListFilter = z.input<typeof listFilterSchema>;
 
+interface Listed extends Pick<WorkflowExecutionInfo, 'workflowId' | 'runId' | 'type' | 'startTime'> {
+  status: { code: number };
+  /** From its search attributes, where it has them. */
+  agent?: string;
+}
+
 /** Open runs first, then the latest to end. `among` names the only agents whose runs may be seen. */
 export async function listRuns(
   client: Client,
@@ -37,20 +47,22 @@ export async function listRuns(
   const wanted = (name: string): boolean => name === (agent ?? name) && (among?.includes(name) ?? true);
   const statuses =
     status && (IN_TEMPORAL[status] ?? ['Running']).map((one) => `ExecutionStatus = "${one}"`).join(' OR ');
-  const candidates = client.workflow.list({ query: statuses ?? 'ExecutionStatus != "ContinuedAsNew"' });
   const runs = new Map<string, Run>();
-  let batch: WorkflowExecutionInfo[] = [];
+  let batch: Listed[] = [];
+  const readOne = (info: Listed): Promise<Run | undefined> =>
+    currentRun(client, server, info).catch((error: unknown) => {
+      // A run under another key must not hide the runs of the agents that were asked for.
+      if (error instanceof UsageError && (agent ?? among) && !info.agent) return undefined;
+      throw error;
+    });
   const read = async (): Promise<void> => {
-    for (const run of await Promise.all(batch.map((info) => currentRun(client, server, info)))) {
-      if (run.status === (status ?? run.status) && wanted(run.agent)) runs.set(run.id, run);
+    for (const run of await Promise.all(batch.map(readOne))) {
+      if (run && run.status === (status ?? run.status) && wanted(run.agent)) runs.set(run.id, run);
     }
     batch = [];
   };
-  for await (const info of candidates) {
-    const indexed = info.typedSearchAttributes.get({ name: 'PerdureAgent', type: 'KEYWORD' });
-    const isRun = BUILT_IN_TYPES.includes(info.type) || indexed || info.memo?.origin;
-    if (!isRun || (indexed && !wanted(indexed)) || (strategy && info.type !== workflowTypeOf(strategy)))
-      continue;
+  for await (const info of candidates(client, statuses ?? 'ExecutionStatus != "ContinuedAsNew"')) {
+    if ((info.agent && !wanted(info.agent)) || (strategy && info.type !== workflowTypeOf(strategy))) continue;
     if (batch.push(info) === READ_AT_ONCE) await read();
     if (runs.size >= limit * page) break;
   }
@@ -58,14 +70,38 @@ export async function listRuns(
   return [...runs.values()].slice(limit * (page - 1), limit * page);
 }
 
+/** The workflows that are runs. The SDK's own listing decodes every memo, and fails at one that it cannot. */
+async function* candidates({ workflowService, options }: Client, query: string): AsyncGenerator<Listed> {
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const page = await workflowService.listWorkflowExecutions({
+      namespace: options.namespace,
+      query,
+      nextPageToken,
+    });
+    for (const { execution, type, status, startTime, memo, searchAttributes } of page.executions) {
+      const indexed = searchAttributes?.indexedFields?.PerdureAgent?.data;
+      if (!BUILT_IN_TYPES.includes(type!.name!) && !indexed && !memo?.fields?.origin) continue;
+      yield {
+        workflowId: execution!.workflowId!,
+        runId: execution!.runId!,
+        type: type!.name!,
+        status: { code: status! },
+        startTime: requiredTsToDate(startTime, 'startTime'),
+        // Another client may have written the one keyword as a list.
+        agent: indexed
+          ? [JSON.parse(Buffer.from(indexed).toString()) as string | string[]].flat()[0]
+          : undefined,
+      };
+    }
+    nextPageToken = page.nextPageToken;
+  } while (nextPageToken?.length);
+}
+
 /** A completed run is told by two events. Any other needs its latest execution. */
-export async function currentRun(
-  client: Client,
-  server: Server,
-  info: Omit<WorkflowExecutionInfo, 'raw'>,
-): Promise<Run> {
+export async function currentRun(client: Client, server: Server, info: Listed): Promise<Run> {
   const { workflowId: id, runId } = info;
-  if (info.status.name !== 'COMPLETED') {
+  if (info.status.code !== COMPLETED) {
     const { history, described } = await readHistory(client, id, { from: 'latest' });
     return runOf(history, described, server);
   }

@@ -1,8 +1,9 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { connect } from '../../src/client/perdure.js';
 import { memoryWorkflowId } from '../../src/core/memory/memory.js';
 import { eventSchema, inspectedRunSchema, runSchema, wholeStepSchema } from '../../src/http/schemas.js';
-import { folder, perdure, unique, until } from '../support/harness.js';
+import { env, folder, perdure, unique, until } from '../support/harness.js';
 import { eventsIn, serveHere } from './support.js';
 
 const [agent, other] = [unique('clerk'), unique('other')];
@@ -87,9 +88,10 @@ describe('runs', () => {
   });
 
   test('the runs of other agents do not exist', async () => {
-    const id = await perdure.start({ agent: unique('stranger'), task: 'say hello' });
+    const stranger = unique('stranger');
+    const id = await perdure.start({ agent: stranger, task: 'say hello' });
     await until(async () =>
-      (await perdure.list({ status: 'running', limit: 1000 })).some((run) => run.id === id),
+      (await perdure.list({ status: 'running', agent: stranger })).some((run) => run.id === id),
     );
     for (const path of ['', '?steps', '/events', '/steps/1'])
       expect((await api.get(`/runs/${id}${path}`)).status).toBe(404);
@@ -103,6 +105,21 @@ describe('runs', () => {
     expect((await api.get('/runs?status=running')).body.map((run) => run.id)).not.toContain(id);
     expect((await perdure.get(id)).status).toBe('running');
     await perdure.cancel(id);
+  });
+
+  test("another agent's encrypted run does not break the list", async () => {
+    const sealed = await connect({ env: { ...env, PERDURE_ENCRYPTION_KEY: 'cd'.repeat(32) } });
+    const stranger = unique('stranger');
+    const id = await sealed.start({ agent: stranger, task: 'say hello' });
+    onTestFinished(() =>
+      sealed.temporal.workflow
+        .getHandle(id)
+        .terminate()
+        .then(() => sealed.close()),
+    );
+    const own = await settled('call refund');
+    await until(async () => (await sealed.list({ status: 'running', agent: stranger })).length > 0);
+    await until(async () => (await api.get('/runs')).body.some((run) => run.id === own));
   });
 
   test('a namesake that worked elsewhere is not forked into this workspace', async () => {
