@@ -22,7 +22,7 @@ async function stage(token?) {
     PERDURE_API_TOKEN: token,
     OPENAI_BASE_URL: (await scripted(obedient)).url,
   };
-  onTestFinished(async () => void (await stopTemporal({ env })));
+  onTestFinished(() => stopTemporal({ env }));
   const client = await connect({ env });
   onTestFinished(() => client.close());
   const server = cli(['serve', '--port', String(port)], { env });
