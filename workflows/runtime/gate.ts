@@ -7,7 +7,7 @@ import {
 } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
 import { type Activities, MAX_ATTEMPTS } from '../../src/core/steps.js';
-import { summaryOf, utf8Length } from '../../src/core/text.js';
+import { digest, summaryOf, utf8Length } from '../../src/core/text.js';
 
 /** Temporal refuses a payload of 2 MiB. */
 export const PAYLOAD_LIMIT = 1_900_000;
@@ -42,6 +42,7 @@ export class Gate {
   shut = false;
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
+  private scheduled = 0;
   private finished = 0;
   private load = 0;
   private readonly scope = CancellationScope.current();
@@ -105,6 +106,8 @@ export class Gate {
     try {
       return await this.unlessCancelled(
         scheduleActivity<T>(name, [input], {
+          // A replay compares ids but not inputs, and must not hand one step's result to another.
+          activityId: `${++this.scheduled}.${digest(label)}`,
           ...options,
           summary: summaryOf(label.replaceAll(' / ', ' · ')),
         }),

@@ -6,6 +6,15 @@ const SIDE_BY_SIDE = 8;
 
 type Body<T> = (scope: Scope) => Promise<T>;
 
+/** The code no longer fits its journal. No result records this, since the old code can still go on. */
+export class Divergence extends Error {
+  override name = 'Divergence';
+}
+
+function passOnDivergence(error: unknown): void {
+  if (error instanceof Divergence) throw error;
+}
+
 /**
  * A place in the journal. Entries are matched by position, so code that runs again after a rollover
  * must ask for the same things in the same order; what has finished then returns at once.
@@ -40,7 +49,7 @@ export class Scope {
       }));
       const queue = places.values();
       const lane = async (): Promise<void> => {
-        for (const { entry, path, body } of queue) await settle(entry, path, body).catch(() => {});
+        for (const { entry, path, body } of queue) await settle(entry, path, body).catch(passOnDivergence);
       };
       await Promise.all(places.slice(0, SIDE_BY_SIDE).map(lane));
       return places.map(({ entry }) => resultOf<T>(entry));
@@ -88,7 +97,7 @@ export class Scope {
   private next(label: string): JournalEntry {
     const entry = ((this.entry.children ??= [])[this.position++] ??= { label });
     if (entry.label !== label) {
-      throw new Error(
+      throw new Divergence(
         `After a rollover, "${this.path || 'the strategy'}" did "${label}" where it had done "${entry.label}". A strategy must be deterministic, and must branch on agent.version when its steps change.`,
       );
     }
@@ -107,6 +116,7 @@ async function settle<T>(entry: JournalEntry, path: string, body: Body<T>): Prom
     try {
       entry.end = { value: frozen(await body(new Scope(entry, path)), path) };
     } catch (error) {
+      passOnDivergence(error);
       entry.end = {
         error: { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) },
       };

@@ -27,6 +27,7 @@ import { clip, utf8Length } from '../../src/core/text.js';
 import { useTools } from '../strategies/tool-loop.js';
 import { listen } from './control.js';
 import { PAYLOAD_LIMIT, RETRIED } from './gate.js';
+import { Divergence } from './journal.js';
 import { Run } from './run.js';
 import { StatusBoard } from './status.js';
 import { type Strategy, work } from './work.js';
@@ -34,6 +35,8 @@ import { type Strategy, work } from './work.js';
 /** Temporal terminates a workflow at 51,200 events or 50 MB. */
 const LAST_EVENT = 45_000;
 const LAST_BYTE = 42_000_000;
+/** Set ahead of the bundle where histories are only replayed. A replay hears of a failed task, not of a failed run. */
+const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
 
 export type AgentWorkflow = (input: RunInput) => Promise<RunResult>;
 
@@ -59,6 +62,8 @@ export function defineStrategy<Options = Record<string, never>>(strategy: Strate
     } catch (error) {
       if (error instanceof Error && error.name === 'ContinueAsNew') throw error;
       const cancelled = isCancellation(error);
+      // This fails only the task: the run shows as blocked, and goes on once the change is taken back.
+      if (error instanceof Divergence || (REHEARSAL && !cancelled)) throw new Error(messageOf(error));
       const reason = clip(messageOf(error), 4000);
       ending = { failure: { status: cancelled ? 'cancelled' : 'failed', reason } };
       // Any other throw would fail only the workflow task, and the run would hang while it shows as running.
