@@ -47,6 +47,14 @@ test('a reply with a flood of tool calls is asked for again', async () => {
   expect(lastOf(model.requests[1])).toContain('at most 128');
 });
 
+test('a rollover that is due does not retry a blocked step', async () => {
+  const { run } = await serve([{ status: 401 }, 'Done'], {}, { rollOverAt: 1 });
+  const { id, status } = await run();
+  expect(status).toBe('blocked');
+  await perdure.resume(id);
+  expect(await perdure.wait(id)).toMatchObject({ answer: 'Done' });
+});
+
 test('a step that timed out for good counts every one of its attempts', () => {
   const refused = { error: '500' };
   const { failedAttempts } = progressOf({ lastHeartbeatDetails: { failedAttempts: [refused] } });

@@ -26,6 +26,8 @@ export class Run {
   readonly recorded: Recorded;
   /** Why steps cannot go on, by path. `resume` clears it. */
   readonly blocks = new Map<string, Fault>();
+  /** How many steps are waiting out a block. */
+  holding = 0;
 
   constructor(
     readonly strategy: string,
@@ -69,7 +71,9 @@ export class Run {
     this.blocks.set(path, fault);
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** tries, LONGEST_BACKOFF_MS);
     const timeout = fault.type === 'outage' ? Math.max(backoff, fault.retryAfterMs ?? 0) : undefined;
+    this.holding++;
     await this.gate.until(() => !this.blocks.has(path), timeout);
+    this.holding--;
   }
 
   /** Does work that needs the model's endpoint, blocking for as long as it fails. */

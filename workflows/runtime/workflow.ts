@@ -99,9 +99,13 @@ function announce(end: Omit<RunEnd, 'strategy'>): void {
 }
 
 /** Resolves when the strategy is held at the gate for good: with a checkpoint, or at the end of the budget. */
-async function interruption({ gate, meter, state }: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
+async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
+  const { gate, meter, state } = run;
+  // A checkpoint holds no block, so a rollover would retry a blocked step unasked. It waits while it can.
+  const mayRollOver = (): boolean =>
+    gate.rolloverDue && !gate.shut && (run.holding === 0 || workflowInfo().continueAsNewSuggested);
   for (;;) {
-    await condition(() => gate.inFlight === 0 && (meter.spent || (gate.rolloverDue && !gate.shut)));
+    await condition(() => gate.inFlight === 0 && (meter.spent || mayRollOver()));
     if (meter.spent) return { answer: state.kept ?? state.latest ?? '', stopReason: 'budget' };
     board.update();
     const checkpoint = pack(state);
