@@ -150,9 +150,11 @@ define(
   program,
   'check',
   'show what the agent resolves to, and every fault in its set-up',
-  ['check -a agent.yaml'],
+  ['check -a agent.yaml', 'check -a agent.yaml --running'],
   async () => (await import('./commands/check.js')).check,
-).option(...AGENT_OPTION);
+)
+  .option(...AGENT_OPTION)
+  .option('--running', 'also replay the open runs, and name those that this build would break');
 define(
   program,
   'tool <name> [json]',

@@ -1,12 +1,35 @@
 import { loadAgent } from '../../config/load-agent.js';
+import type { AgentConfig } from '../../core/agent-file.js';
+import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
 import { type Diagnosis, diagnose } from '../../worker/diagnose.js';
 import { emit, EXIT, type JsonFlag, table } from '../output.js';
 
-export async function check(flags: JsonFlag & { agent?: string }): Promise<number> {
-  const found = await diagnose(await loadAgent(flags.agent));
+type Findings = Diagnosis & { running?: { checked: number } };
+
+export async function check(flags: JsonFlag & { agent?: string; running?: boolean }): Promise<number> {
+  const agent = await loadAgent(flags.agent);
+  const found: Findings = await diagnose(agent);
+  if (flags.running) await addRunning(found, agent, flags.agent === undefined);
   emit(flags, found, () => format(found));
   return found.errors.length > 0 ? EXIT.usage : EXIT.ok;
+}
+
+async function addRunning(found: Findings, agent: AgentConfig, everyAgent: boolean): Promise<void> {
+  const [{ open }, { replayRunning }] = await Promise.all([
+    import('../connection.js'),
+    import('../../worker/replay-running.js'),
+  ]);
+  try {
+    const { checked, warnings, errors } = await replayRunning(await open(agent.env), agent, everyAgent);
+    found.running = { checked };
+    found.warnings.push(...warnings);
+    found.errors.push(...errors);
+  } catch (error) {
+    // A server that does not answer, or a module that cannot be bundled, is among the faults already.
+    if (!(error instanceof UsageError)) throw error;
+    found.errors = [...new Set([...found.errors, error.message, 'The open runs were not checked'])];
+  }
 }
 
 function format({
@@ -18,7 +41,8 @@ function format({
   systemPrompt,
   warnings,
   errors,
-}: Diagnosis): string {
+  running,
+}: Findings): string {
   const section = (title: string, body: string): string[] =>
     body ? [`${title}\n${body.replace(/^/gm, '  ')}`] : [];
   return [
@@ -33,6 +57,7 @@ function format({
     ),
     ...section('Skills', table(skills.map(({ name, description }) => [name, oneLine(description, 80)]))),
     ...section('System prompt', systemPrompt),
+    ...section('Open runs', running ? `${running.checked} replayed against this build` : ''),
     ...section('Warnings', warnings.join('\n')),
     ...section('Errors', errors.join('\n')),
     ...(errors.length === 0 ? ['No fault found.'] : []),
