@@ -1,0 +1,3 @@
+export default ({ draft }) => ({
+  failures: draft.includes('receipt=') ? [] : [{ rule: 'paid', detail: 'Finish the errand' }],
+});

@@ -1,0 +1,188 @@
+// What earlier builds recorded must still replay, read and resume. A failure here means that the change
+// would break runs in flight: keep the old steps for them, behind `agent.version`.
+import { defaultPayloadConverter } from '@temporalio/common';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { decodeEvent } from '../../src/client/history/events.js';
+import { RunHistory } from '../../src/client/history/run-history.js';
+import { checkpointIn, pack, unpack } from '../../src/core/checkpoint.js';
+import { MEMORY_QUEUE, MEMORY_WORKFLOW, memoryWorkflowId } from '../../src/core/memory/memory.js';
+import { agentQueue } from '../../src/core/run.js';
+import { STRATEGY_NAMES, strategyOf } from '../../src/core/strategies.js';
+import { WORDING } from '../../src/core/wording.js';
+import { createLogger, installRuntime } from '../../src/worker/logger.js';
+import { replay } from '../../src/worker/replay.js';
+import { errand, ERRAND_AGENT, errandModel } from '../support/errands/errands.js';
+import { errandTools } from '../support/errands/tools.mjs';
+import { env, perdure, serve, unique } from '../support/harness.js';
+import { textOf } from '../support/strategy-scripts.js';
+import { OF_A_MACHINE, readFixtures } from './fixtures.js';
+import { endingOf, seeThrough } from './operate.js';
+
+/** A text to replace in the built bundle, which stands for a later build. */
+const later = vi.hoisted(() => ({ change: undefined }));
+vi.mock('../../src/worker/bundle.js', async (original) => {
+  const real = await original();
+  const workflowBundle = async (...args) => {
+    const { code } = await real.workflowBundle(...args);
+    if (later.change) expect(code.includes(later.change[0])).toBe(true);
+    return { code: later.change ? code.replaceAll(...later.change) : code };
+  };
+  return { ...real, workflowBundle };
+});
+afterEach(() => void (later.change = undefined));
+installRuntime(createLogger(env, 'silent'));
+
+const fixtures = readFixtures();
+const runs = fixtures.filter(({ ending }) => ending);
+const named = (...names) => names.map((name) => fixtures.find((one) => one.name.endsWith(`/${name}`)));
+const serveErrands = (file = {}) =>
+  serve(errandModel, { ...ERRAND_AGENT, ...file }, { tools: errandTools() });
+
+const replayAll = (some) =>
+  replay(some.flatMap(({ name, histories }) => histories.map((history) => ({ workflowId: name, history }))));
+
+function startOf({ events }) {
+  const { workflowType, input } = events[0].workflowExecutionStartedEventAttributes;
+  const payload = input?.payloads[0];
+  return { type: workflowType.name, argument: payload && defaultPayloadConverter.fromPayload(payload) };
+}
+
+function checkpointsOf({ name, histories, ending }) {
+  return histories.map(startOf).flatMap(({ type, argument }) => {
+    const checkpoint = checkpointIn(argument);
+    return checkpoint ? [{ name, type, checkpoint, ending }] : [];
+  });
+}
+
+async function resume(agent, { type, checkpoint }) {
+  const state = unpack(checkpoint);
+  // Some were recorded to roll over at every step, which would only take time here.
+  state.setup.rollOverAt = 2000;
+  if (state.fork) {
+    // A fork reads its original from the server, and the same checkpoint makes that again.
+    const { id } = await resume(agent, { type, checkpoint: pack({ ...state, fork: undefined }) });
+    const { runId } = await perdure.temporal.workflow.getHandle(id).describe();
+    state.fork = { ...state.fork, id, runId };
+  }
+  const workflowId = unique('resumed');
+  await perdure.temporal.workflow.start(type, {
+    workflowId,
+    taskQueue: agentQueue(agent.name),
+    args: [{ checkpoint: pack(state) }],
+  });
+  return seeThrough(workflowId);
+}
+
+describe('what earlier builds recorded', () => {
+  test('has a checkpoint of every strategy, and nothing of the machine that recorded it', () => {
+    const strategies = runs.flatMap(checkpointsOf).map(({ type }) => strategyOf(type));
+    expect(strategies).toEqual(expect.arrayContaining(STRATEGY_NAMES));
+    expect(fixtures.flatMap(({ json }) => OF_A_MACHINE.exec(json) ?? [])).toEqual([]);
+  });
+
+  test('replays', async () => {
+    expect(await replayAll(fixtures)).toEqual([]);
+  });
+
+  test('reads as it did', async () => {
+    for (const { name, histories, stands, ending } of runs) {
+      const history = new RunHistory(name);
+      for (const [index, { events }] of histories.entries()) {
+        for (const raw of events) {
+          const event = await decodeEvent(raw, perdure.temporal.options.loadedDataConverter);
+          if (event) history.apply(event, `${index}`);
+        }
+      }
+      const { standing, steps, log, closed } = history;
+      const { modelCalls } = closed?.result.usage ?? log.usage;
+      expect({ status: standing.status, steps, modelCalls }, name).toEqual(stands);
+      expect(closed?.result.answer ?? ending.answer, name).toBe(ending.answer);
+      expect(history.pending.length > 0, name).toBe(stands.status === 'waiting');
+    }
+  });
+
+  test('resumes from every checkpoint to its answer', { timeout: 300_000 }, async () => {
+    const { agent } = await serveErrands();
+    const queue = runs.flatMap(checkpointsOf).values();
+    const lane = async () => {
+      for (const one of queue) expect(endingOf(await resume(agent, one)), one.name).toEqual(one.ending);
+    };
+    await Promise.all(Array.from({ length: 12 }, lane));
+  });
+
+  test('keeps what memory knew', async () => {
+    await serveErrands({ memory: true });
+    for (const { histories, knowledge } of fixtures.filter((one) => one.knowledge)) {
+      const scope = unique('resumed');
+      const { argument } = startOf(histories.at(-1));
+      const handle = await perdure.temporal.workflow.start(MEMORY_WORKFLOW, {
+        workflowId: memoryWorkflowId(scope),
+        taskQueue: MEMORY_QUEUE,
+        args: [argument],
+      });
+      for (const { workflowExecutionSignaledEventAttributes: signal } of histories.at(-1).events) {
+        if (signal)
+          await handle.signal(
+            signal.signalName,
+            defaultPayloadConverter.fromPayload(signal.input.payloads[0]),
+          );
+      }
+      expect(knowledge.notes).not.toEqual([]);
+      // Signals that come during a workflow task enter the history after it.
+      await expect.poll(() => perdure.memory(scope).export(), { timeout: 45_000 }).toEqual(knowledge);
+    }
+  });
+});
+
+describe('a build that renames a step', () => {
+  const RENAME = ["agent.ask('think'", "agent.ask('ponder'"];
+
+  test('fails the replay of the runs that took it', async () => {
+    later.change = RENAME;
+    const tried = named('tool-loop.finished', 'tool-loop.waiting', 'self-ask.finished');
+    const broken = new Set((await replayAll(tried)).map(({ id }) => id));
+    expect([...broken]).toEqual([tried[0].name, tried[1].name]);
+  });
+
+  test('blocks a resumed run, which goes on when the old build is back', async () => {
+    const [waiting] = named('tool-loop.waiting').flatMap(checkpointsOf);
+    later.change = RENAME;
+    const { agent, worker, startWorker } = await serveErrands();
+    const { id, status, reason } = await resume(agent, waiting);
+    expect({ status, reason }).toEqual({
+      status: 'blocked',
+      reason: expect.stringContaining('did "ponder" where it had done "think"'),
+    });
+
+    await worker.stop();
+    later.change = undefined;
+    await startWorker();
+    await vi.waitUntil(async () => (await perdure.get(id)).status === 'waiting', {
+      timeout: 60_000,
+      interval: 200,
+    });
+    expect(endingOf(await seeThrough(id))).toEqual(waiting.ending);
+  });
+});
+
+test('a run finishes in the wording that it began with', async () => {
+  const { start, worker, startWorker, model } = await serveErrands();
+  const { id } = await perdure.wait(await start({ ...errand(1, 'react'), budget: { modelCalls: 1 } }));
+  await worker.stop();
+
+  const { observation } = WORDING;
+  onTestFinished(() => void Object.assign(WORDING, { observation }));
+  later.change = [observation, 'Seen: {result}'];
+  Object.assign(WORDING, { observation: later.change[1] });
+  await startWorker();
+  const fresh = await start(errand(2, 'react'));
+  const ended = await Promise.all([id, fresh].map(seeThrough));
+
+  expect(ended.map(({ stopReason }) => stopReason)).toEqual(['answered', 'answered']);
+  const openings = (n) =>
+    textOf(model.requests.findLast((request) => textOf(request).includes(`Errand ${n} `))).match(
+      /^\w+(?=: \w+=)/gm,
+    );
+  expect(openings(1)).toEqual(Array(4).fill(observation.split(':')[0]));
+  expect(openings(2)).toEqual(Array(4).fill('Seen'));
+});
