@@ -7,6 +7,11 @@ import type { Run } from './run.js';
 /** Each update of search attributes costs an event, so spend is reported this often at most. */
 const SPEND_INTERVAL_MS = 10_000;
 
+/** The UI's pane is narrow, and cuts off what a line of code has beyond it, such as a call's arguments. */
+function wrapped(text: string): string {
+  return text.replace(/(?=.{51})(?:.{20,49} |.{50})/gu, '$&\n');
+}
+
 function standingOf({ state, blocks }: Run): Standing {
   const pending =
     state.pending.length > 0 ? state.pending.map(({ step, kind }) => ({ step, kind })) : undefined;
@@ -84,7 +89,7 @@ export class StatusBoard {
   private details({ status, reason }: Standing): string {
     const { input, headline, pending, usage } = this.run.state;
     const section = (title: string, text: string | undefined): string[] =>
-      text ? [`**${title}**`, text.replace(/^/gm, '    ')] : [];
+      text ? [`**${title}**`, wrapped(text).replace(/^/gm, '    ')] : [];
     const calls = pending.map(
       (one) => `step ${one.step}, ${one.kind}: ${one.tool} ${clip(JSON.stringify(one.arguments), 1000)}`,
     );
