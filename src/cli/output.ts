@@ -1,3 +1,4 @@
+import { isRecord } from '../core/json.js';
 import { printable } from '../core/text.js';
 import type { Progress } from '../local/progress.js';
 
@@ -8,6 +9,7 @@ export interface JsonFlag {
 }
 
 const BAR_WIDTH = 24;
+const WRITE_SIZE = 64 * 1024;
 let transient = false;
 let midLine = false;
 
@@ -44,7 +46,28 @@ export function print(text: string): void {
 
 /** JSON leaves some control characters bare. `printable` writes them as the escapes that JSON reads back. */
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value, undefined, 2));
+  clearLine();
+  let text = '';
+  for (const piece of jsonPieces(value, '')) {
+    if ((text += piece).length < WRITE_SIZE) continue;
+    process.stdout.write(Buffer.from(printable(text)));
+    text = '';
+  }
+  print(text);
+}
+
+/** Indented JSON, with the outer two levels an item at a time: a long run's would take 100 MB as one string. */
+function* jsonPieces(value: unknown, indent: string): Generator<string> {
+  const list = Array.isArray(value);
+  const split = indent.length < 4 && (list || (isRecord(value) && !('toJSON' in value)));
+  const items = split ? Object.entries(value).filter(([, item]) => list || item !== undefined) : [];
+  if (items.length === 0)
+    return yield JSON.stringify(value ?? null, undefined, 2).replaceAll('\n', `\n${indent}`);
+  for (const [index, [key, item]] of items.entries()) {
+    yield `${index > 0 ? ',' : list ? '[' : '{'}\n${indent}  ${list ? '' : `${JSON.stringify(key)}: `}`;
+    yield* jsonPieces(item, `${indent}  `);
+  }
+  yield `\n${indent}${list ? ']' : '}'}`;
 }
 
 /** A command's result on standard output: one JSON value, or text. */
