@@ -55,7 +55,7 @@ export class Report {
 <script>${SCRIPT}</script>
 <main>
 ${summary}
-<section><h2>Steps</h2>
+<section><h2 class="columns">Steps <span class="number">Time</span><span class="number">Tokens</span></h2>
 <noscript><p>Opening a step needs JavaScript. The files beside this page hold the same.</p></noscript>
 `;
   }

@@ -1,5 +1,6 @@
 import { formatDuration } from '../../../core/duration.js';
 import { asText, isRecord, type Json } from '../../../core/json.js';
+import type { ToolCall } from '../../../core/messages.js';
 import { oneLine } from '../../../core/text.js';
 import type { Action, Note, Step } from '../../types.js';
 import type { PromptDelta } from '../prompts.js';
@@ -65,7 +66,7 @@ function blocksOf(step: Step): Block[] {
   return blocks({
     reasoning: step.reasoning,
     [`reply from ${step.model} (${step.role})`]: step.text,
-    calls: step.calls?.map(({ function: call }) => `${call.name} ${call.arguments}`).join('\n'),
+    calls: step.calls && callsText(step.calls),
     problem: step.problem?.detail,
     warnings: step.warnings?.join('\n'),
   });
@@ -80,10 +81,25 @@ function blocks(values: Record<string, unknown>): Block[] {
     ]);
 }
 
+/** For reading. The call's file has the message exactly as sent, with its ids. */
 function messageBlock(message: Json): Block {
-  const { role = '', content, ...rest } = isRecord(message) ? message : {};
-  const parts = [content && textOf(content), Object.keys(rest).length > 0 && JSON.stringify(rest)];
+  const {
+    role = '',
+    content,
+    tool_calls: calls,
+    tool_call_id: _id,
+    ...rest
+  } = isRecord(message) ? message : {};
+  const parts = [
+    content && textOf(content),
+    calls && callsText(calls as unknown as ToolCall[]),
+    Object.keys(rest).length > 0 && JSON.stringify(rest),
+  ];
   return [asText(role), parts.filter(Boolean).join('\n')];
+}
+
+function callsText(calls: ToolCall[]): string {
+  return calls.map(({ function: call }) => `${call.name} ${call.arguments}`).join('\n');
 }
 
 /** Anthropic's content is a list of blocks. */

@@ -65,6 +65,8 @@ tr > :nth-child(2) { width: 40%; }
 .tree li:first-child::after { top: 50%; }
 .tree li:last-child::after { bottom: 50%; }
 
+.columns { display: grid; grid-template-columns: 1fr 52px 60px; gap: 12px; align-items: baseline; }
+.columns .number { font-weight: 400; }
 .row > summary, .group > summary { padding: 5px 0; border-top: 1px solid var(--line); }
 .row > summary { display: grid; grid-template-columns: 44px minmax(0, 1fr) auto 16% 52px 60px; gap: 12px; align-items: center; }
 .row > summary:hover, .row[open] > summary { background: var(--panel); }
@@ -76,7 +78,7 @@ tr > :nth-child(2) { width: 40%; }
 .body { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 20px; padding: 10px 0 18px 56px; }
 @media (max-width: 640px) {
   .row > summary { grid-template-columns: 32px minmax(0, 1fr) auto 48px; }
-  .row .lane, .row .number:last-child { display: none; }
+  .row .lane, .row .number:last-child, .columns .number { display: none; }
   .body { padding-left: 0; }
 }
 `;

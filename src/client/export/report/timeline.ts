@@ -38,7 +38,9 @@ export class Timeline {
     const lanes = KINDS.map((kind) => {
       const marks = new Map<string, Step>();
       for (const step of this.steps) if (step.kind === kind) marks.set(this.rect(step).markup, step);
-      const links = [...marks.values()].map(
+      // Failures are drawn last, so that no neighbour covers one.
+      const drawn = [...marks.values()].sort((a, b) => Number(a.status !== 'ok') - Number(b.status !== 'ok'));
+      const links = drawn.map(
         (step) =>
           html`<a href="#step-${step.n}" tabindex="-1"
             ><title>${step.n}. ${step.path}</title>${this.rect(step)}</a
