@@ -43,6 +43,9 @@ test('a long run with 2 KB results and a small window has a true record, and a r
   const last = calls.length + TURNS;
   await page.goto(`${pathToFileURL(join(out, 'report.html')).href}#step-${last}`);
   expect(await page.locator(`#step-${last} .prompt`).innerText()).toContain(`page ${TURNS} lorem`);
+  await page.locator('.group > summary').first().click();
+  await page.locator('#step-3 > summary').click();
+  expect(await page.locator('#step-3 .prompt').innerText()).toContain('page 1 lorem');
   await page.evaluate('scrollTo(0, 0)');
   await screenshot(page, 'report-long');
 

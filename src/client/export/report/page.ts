@@ -9,11 +9,12 @@ import { STYLE } from './style.js';
 import { costs, heading } from './summary.js';
 import { Timeline } from './timeline.js';
 
-/** A browser lays out only the groups that are open. */
+/** A browser takes what is in a `noscript` as plain text, so a group costs nothing until the script unpacks it. */
 const STEPS_A_GROUP = 500;
+const GROUP_END = '</noscript></details>';
 
 const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
-const POLICY = `default-src 'none'; script-src ${hashOf(SCRIPT)}; style-src ${hashOf(STYLE)}; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'`;
+const POLICY = `default-src 'none'; script-src ${hashOf(SCRIPT)}; style-src ${hashOf(STYLE)}; base-uri 'none'; form-action 'none'`;
 
 /** `report.html` in pieces, so that it is never whole in memory: the opening, each step in order, the closing. */
 export class Report {
@@ -65,13 +66,13 @@ ${summary}
     const last = this.run.steps[index + STEPS_A_GROUP - 1] ?? this.run.steps.at(-1)!;
     const group =
       this.grouped && index % STEPS_A_GROUP === 0
-        ? `${index > 0 ? '</details>' : ''}<details class="group"><summary>Steps ${amount(step.n)} to ${amount(last.n)}</summary>`
+        ? `${index > 0 ? GROUP_END : ''}<details class="group" data-last="${last.n}"><summary>Steps ${amount(step.n)} to ${amount(last.n)}</summary><noscript>`
         : '';
     return `${group}${this.asidesBefore(step.n)}${render(stepRow(step, this.timeline.bar(step), prompt))}\n`;
   }
 
   closing(): string {
-    return `${this.asidesBefore(Infinity)}${this.grouped ? '</details>' : ''}</section></main></html>\n`;
+    return `${this.asidesBefore(Infinity)}${this.grouped ? GROUP_END : ''}</section></main></html>\n`;
   }
 
   private asidesBefore(n: number): string {

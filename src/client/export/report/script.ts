@@ -1,7 +1,18 @@
-/** Runs in the report. It fills a row when it is opened, and puts text in the page only as text nodes. */
+/** Runs in the report. It fills a row when it is opened, with text nodes only. */
 export const SCRIPT = `
 const dataOf = (row) => JSON.parse(row.querySelector('script').textContent);
-const promptAt = (step) => dataOf(document.getElementById('step-' + step)).prompt;
+const promptAt = (step) => dataOf(rowOf(step)).prompt;
+
+function unpack(group) {
+  const packed = group?.querySelector('noscript');
+  if (packed) packed.outerHTML = packed.textContent;
+}
+
+function rowOf(step) {
+  const find = () => document.getElementById('step-' + step);
+  if (!find()) unpack([...document.querySelectorAll('.group')].find(({ dataset }) => Number(dataset.last) >= step));
+  return find();
+}
 
 function make(tag, className, children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -36,6 +47,7 @@ function promptView(prompt) {
 }
 
 document.addEventListener('toggle', ({ target: row }) => {
+  if (row.matches('.group')) unpack(row);
   if (!row.open || !row.matches('.row') || row.querySelector('.body')) return;
   const { prompt, blocks } = dataOf(row);
   const outcome = make('div', 'outcome', [...(prompt ? [make('h3', '', ['Reply'])] : []), ...blocks.map(block)]);
@@ -43,7 +55,7 @@ document.addEventListener('toggle', ({ target: row }) => {
 }, true);
 
 function reveal() {
-  const row = document.getElementById(location.hash.slice(1));
+  const row = rowOf(Number.parseInt(location.hash.replace('#step-', '')));
   for (let part = row; part?.matches('details'); part = part.parentElement) part.open = true;
   row?.scrollIntoView();
 }
