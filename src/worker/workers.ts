@@ -80,6 +80,8 @@ export async function runWorkers(
     maxHeartbeatThrottleInterval: '250ms',
     shutdownGraceTime: tuning.graceMs,
     maxCachedWorkflows: 500,
+    // One thread runs them all. A busy worker that took more would let them time out, and do each again.
+    maxConcurrentWorkflowTaskExecutions: 8,
     maxConcurrentActivityTaskExecutions: 1000,
     maxEagerActivityReservationsPerWorkflowTask: 8,
   } satisfies Partial<TemporalWorkerOptions>;
