@@ -1,5 +1,6 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { InjectedSinks } from '@temporalio/worker';
+import { LRUCache } from 'lru-cache';
 import type { Equipment } from '../../activities/index.js';
 import { currentRunId } from '../../activities/heartbeat.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
@@ -135,10 +136,14 @@ function replied(result: ModelResult): Facts {
 }
 
 export function runEndSink(agent: string, observers: Observer[]): InjectedSinks<RunEndSink> {
+  // A run's last workflow task ends it again if its first try timed out.
+  const told = new LRUCache<string, true>({ max: 1000 });
   return {
     perdure: {
       runEnded: {
-        fn({ workflowId: run, memo, startTime }, end) {
+        fn({ workflowId: run, runId, memo, startTime }, end) {
+          if (told.has(runId)) return;
+          told.set(runId, true);
           // The memo's time survives rollovers, but another starter than ours leaves none.
           const began = Date.parse((memo?.origin as Origin | undefined)?.at ?? '') || startTime.getTime();
           const report = { agent, run, ...end, ms: Math.max(0, Date.now() - began) };
