@@ -3,11 +3,20 @@ import { call, folder } from '../support/harness.js';
 
 const model = { price: { input: 0.4, output: 1.6 } };
 const done = { json: { status: 'done' } };
-const paced = (replies) =>
-  replies.map((reply, n) => ({
-    ...(typeof reply === 'string' ? { text: reply } : reply),
-    delayMs: 250 + (n % 3) * 200,
-  }));
+
+/** Replies in order, at a model's pace. A request that a saturated machine makes twice gets the same reply. */
+function paced(replies) {
+  const order = new Map();
+  return ({ messages }) => {
+    const key = JSON.stringify(messages);
+    const n = order.get(key) ?? order.size;
+    order.set(key, n);
+    return {
+      ...(typeof replies[n] === 'string' ? { text: replies[n] } : replies[n]),
+      delayMs: 250 + (n % 3) * 200,
+    };
+  };
+}
 
 export function invoiceJob() {
   const root = folder({

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { printable } from '../../src/core/text.js';
-import { call, folder, perdure, serve } from '../support/harness.js';
+import { call, folder, lastOf, perdure, serve } from '../support/harness.js';
 import { fieldsOf, PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
 import { newPage, screenshot } from './browser.js';
 import { invoiceJob, leapYearJob } from './jobs.js';
@@ -42,7 +42,9 @@ test('a plan links to its steps, and a click shows the prompt as the endpoint go
   await page.locator('#step-8 > summary').click();
   await page.locator('#step-8 .prompt').waitFor();
   expect(await page.locator('#step-8 .prompt > .block pre').allTextContents()).toEqual(
-    model.requests[5].messages.map(({ content }) => content || 'read_file {"path":"vat.txt"}'),
+    model.requests
+      .find((request) => lastOf(request).includes('Standard rate'))
+      .messages.map(({ content }) => content || 'read_file {"path":"vat.txt"}'),
   );
   expect(await page.locator('#step-8 .outcome').innerText()).toContain('The standard rate is 20%.');
   expect(oddities).toEqual([]);

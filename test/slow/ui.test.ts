@@ -72,7 +72,7 @@ test('a Reflexion run shows its episodes, and what it learned', async () => {
 test('the signal dialog pauses, resumes and approves, and search attributes find the run', async () => {
   const { script, file, task } = invoiceJob();
   const first = latch();
-  const { start, agent } = await serve(async (_request, n) => (await first.opened, script[n]), {
+  const { start, agent } = await serve(async (request) => (await first.opened, script(request)), {
     ...file,
     name: 'clerk',
     approval: ['write_file'],
