@@ -4,7 +4,7 @@ import type { Protocol } from './protocol.js';
 const loaded: { openai?: Promise<Protocol>; anthropic?: Promise<Protocol> } = {};
 
 /** Each SDK is imported on first need. */
-export function loadProtocol({ protocol }: Endpoint): Promise<Protocol> {
+export function loadProtocol({ protocol }: Pick<Endpoint, 'protocol'>): Promise<Protocol> {
   return (loaded[protocol] ??=
     protocol === 'openai'
       ? import('./openai.js').then(({ openai }) => openai)

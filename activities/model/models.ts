@@ -13,6 +13,8 @@ import { attempt, type Watcher } from './attempt.js';
 import { onlyModel, type ListedModel } from './catalog.js';
 import { endpointOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
 import { limiterFor } from './limiter.js';
+import { loadProtocol } from './load-protocol.js';
+import { providerOf } from './provider.js';
 import { tariffFor } from './price.js';
 import { probeModel, type Findings } from './probe.js';
 import type { Quirk } from './quirks.js';
@@ -47,6 +49,8 @@ export interface Models {
   info(role: Role, options?: RunOptions): Promise<ModelInfo>;
   /** One attempt. Throws a ModelError or the signal's reason. */
   complete(role: Role, request: ModelRequest, context: CallContext): Promise<Completion>;
+  /** Loads what a first call would. On a busy machine that holds up heartbeats, and would cost a second call. */
+  warmUp(): Promise<void>;
   /** Tries the role's endpoint with at most two tiny calls. Never starts the local model. */
   probe(role: Role, options: { tools: boolean }): Promise<Findings>;
 }
@@ -132,7 +136,16 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     }
   }
 
-  return { roles: ROLES.filter((role) => role === 'main' || agent.roles[role]), info, complete, probe };
+  async function warmUp(): Promise<void> {
+    await loadProtocol({
+      protocol: providerOf(agent.model, agent.env) === 'anthropic' ? 'anthropic' : 'openai',
+    });
+    // Node loads its fetch classes and web streams at their first use.
+    await new Response('').text();
+  }
+
+  const roles = ROLES.filter((role) => role === 'main' || agent.roles[role]);
+  return { roles, info, complete, warmUp, probe };
 }
 
 /** Anthropic's protocol has no request without a cap. */

@@ -69,6 +69,7 @@ export async function runWorkers(
     examineNamespace(client, server),
     Promise.all(posts.map(({ equipment }) => bundleFor(equipment.agent.workflows))),
     Promise.all(posts.map(({ equipment }) => recorderFor(equipment))),
+    Promise.all(posts.map(({ equipment }) => equipment.models.warmUp())),
   ]);
   const connection = await NativeConnection.connect({ address, apiKey, tls });
   const common = {
