@@ -41,15 +41,16 @@ export const WORDING = {
   lastCall: 'No more tools can be used. Give your best final answer from what you have.',
 
   react:
-    'Solve the task in turns, with these tools:\n{tools}\n\nTo use a tool, write this and stop:\nThought: what to do next\nAction: the tool name\nAction Input: its arguments as JSON\n\nYou will get an Observation. When you know the answer, write:\nThought: why\nFinal Answer: the answer',
+    'Solve the task with these tools:\n{tools}\n\nWrite one Thought and then either one Action or the Final Answer. An example, with a tool that you do not have:\n\nThought: I need the price of tea.\nAction: get_price\nAction Input: {"item": "tea"}\nObservation: {"price": 3}\nThought: I know the answer.\nFinal Answer: Tea costs 3.\n\nAction is only the name of a tool: {names}.',
   reactFormat: '{reason}. Write either "Action:" and "Action Input:", or "Final Answer:".',
   observation: 'Observation: {result}',
 
   chainOfThought: 'Think step by step. Then end with a line that starts "Final Answer:".',
 
-  plan: 'Break the task into as few steps as it needs, at most {maxSteps}. Each step is one instruction that needs at most one tool. Do not carry them out.\nTools:\n{tools}',
+  plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
   replan:
-    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan the rest of the task another way, in at most {maxSteps} steps. Leave out what is done.\nTools:\n{tools}',
+    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan the rest of the task another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done.',
+  planTools: 'Whoever carries out the plan can: {abilities}',
   planContext: 'The plan:\n{plan}',
   planStep: 'Results so far:\n{results}\n\nDo only this step now: {step}',
   firstPlanStep: 'Do only this step now: {step}',

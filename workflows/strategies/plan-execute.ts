@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { user } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
-import { clip } from '../../src/core/text.js';
+import { clip, oneLine } from '../../src/core/text.js';
 import { RESULT_LIMIT } from '../../src/core/tools.js';
 import { type Agent, ifUsable } from '../agent.js';
-import { listTools, numbered } from '../text/prompt-parts.js';
+import { numbered } from '../text/prompt-parts.js';
 import { useTools } from './tool-loop.js';
 
 type Options = OptionsOf<'plan-execute'>;
@@ -25,10 +25,13 @@ interface Progress {
 export async function planExecute(agent: Agent, options: Options): Promise<Outcome> {
   const { maxSteps, maxReplans } = options;
   const planSchema = z.object({ steps: z.array(z.string().min(1)).min(1).max(maxSteps) });
+  // Shown the tools' names, a small model gives those as its plan.
+  const abilities = agent.tools.map(({ description }) => oneLine(description, 200)).join('; ');
+  const guide = abilities && agent.say('planTools', { abilities });
   const plan = async (agent: Agent, label: string, request: string): Promise<string[]> =>
-    (await agent.extract(label, agent.prompt({ request }), planSchema, { role: 'planner' })).steps;
+    (await agent.extract(label, agent.prompt({ guide, request }), planSchema, { role: 'planner' })).steps;
 
-  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, tools: listTools(agent.tools) }));
+  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, task: clip(agent.task, 2000) }));
   const reports = await agent.loop<Progress, Report[]>(
     'step',
     { reports: [], remaining },
@@ -47,7 +50,6 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
         step: report.step,
         reason: report.result,
         maxSteps,
-        tools: listTools(agent.tools),
       });
       return { next: { reports, remaining: await plan(agent, 'replan', request) } };
     },

@@ -18,7 +18,10 @@ export function reasonAndAct(
   [system, ...rest]: Message[],
   limits: Partial<OptionsOf<'react'>> = {},
 ): Promise<Outcome> {
-  const guide = agent.say('react', { tools: listTools(agent.tools) });
+  const guide = agent.say('react', {
+    tools: listTools(agent.tools),
+    names: agent.tools.map(({ name }) => name).join(', '),
+  });
   const messages: Message[] = [{ role: 'system', content: `${system?.content}\n\n${guide}` }, ...rest];
 
   return agent.loop<Turn, Outcome>(
