@@ -1,5 +1,8 @@
 // Ways in which a run could lose a signal, repeat an effect, pass a limit of Temporal's or hang unseen.
 import { describe, expect, test } from 'vitest';
+import { forkState } from '../../src/client/fork.js';
+import { readHistory } from '../../src/client/history/reader.js';
+import { pack } from '../../src/core/checkpoint.js';
 import { progressOf } from '../../src/core/steps.js';
 import { OutcomeUnknown } from '../../src/core/tools.js';
 import { call, folder, lastOf, perdure, serve, until } from '../support/harness.js';
@@ -62,6 +65,34 @@ test('a step that timed out for good counts every one of its attempts', () => {
 });
 
 describe('a fork', () => {
+  test("uses up a slower branch's recorded steps before it rolls over", async () => {
+    const cwd = folder({
+      'two.ts': `
+        import { defineStrategy } from 'perdure/workflows';
+        export const two = defineStrategy({
+          async run(agent) {
+            await agent.map('branch', ['talk', 'pay'], async (agent, job) => {
+              for (const label of ['a', 'b']) await (job === 'talk' ? agent.ask(label, agent.prompt()) : agent.note(label, 1));
+              if (job === 'pay') await agent.call([{ name: 'pay', arguments: {} }]);
+            });
+            return { answer: 'Done', stopReason: 'answered' };
+          },
+        });`,
+    });
+    let paid = 0;
+    const tools = [{ name: 'pay', description: 'Pay', run: () => ++paid }];
+    const { run } = await serve(
+      () => until(() => paid).then(() => 'Hi'),
+      { workflows: 'two.ts', strategy: 'two' },
+      { cwd, tools },
+    );
+    const { history } = await readHistory(perdure.temporal, (await run()).id);
+    const state = await forkState(perdure.temporal, history, { at: 3 });
+    const checkpoint = pack({ ...state, setup: { ...state.setup, rollOverAt: 1 } });
+    const start = { workflowId: `${history.id}-fork`, taskQueue: history.taskQueue, args: [{ checkpoint }] };
+    expect([(await perdure.temporal.workflow.execute('two', start)).answer, paid]).toEqual(['Done', 1]);
+  });
+
   test('does not repeat an unsafe call whose outcome nobody has settled', async () => {
     let runs = 0;
     const pay = {

@@ -43,6 +43,8 @@ export class Gate {
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
   private scheduled = 0;
+  /** Recorded steps that a fork has yet to reach. A rollover would drop them, so it holds back no note before one. */
+  reusable = 0;
   private finished = 0;
   private load = 0;
   private readonly scope = CancellationScope.current();
@@ -58,11 +60,7 @@ export class Gate {
   }
 
   get open(): boolean {
-    return this.state.paused === undefined && this.working;
-  }
-
-  private get working(): boolean {
-    return !this.shut && !this.rolloverDue;
+    return this.state.paused === undefined && !this.shut && !this.rolloverDue;
   }
 
   /** Waits at no cost. With a time-out, says whether the condition came true. */
@@ -87,7 +85,7 @@ export class Gate {
     input: Input<Name>,
     label: string,
   ): Promise<Output<Name>> {
-    await this.until(() => this.working);
+    await this.until(() => !this.shut && (!this.rolloverDue || this.reusable > 0));
     return this.schedule<Output<Name>>(name, input, label, BOOKKEEPING);
   }
 

@@ -53,6 +53,7 @@ export class Recorded {
       this.state.setup = { ...this.state.setup!, models: this.liveModels! };
       delete this.state.fork;
     }
+    this.gate.reusable = this.steps.size;
     return recorded?.result as Result | undefined;
   }
 
