@@ -14,7 +14,7 @@ const STRATEGY_VERSION = 1;
 const ROUTED_TOOLS = 10;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
-  // Planning first makes the built-in local model worse: see docs/benchmarks.md.
+  // On a CPU, one more call and a prompt that no cache knows would slow every task of the local model.
   const planFirst = small && (provider !== 'local' || agent.model.small === true);
   return {
     rankedNotes: small,
