@@ -17,11 +17,13 @@ export function serve(functions) {
     memory: () => process.memoryUsage.rss(),
   };
   process.on('disconnect', () => process.exit());
+  // The parent may have gone before its last question is answered.
+  const reply = (message) => process.send(message, (error) => error && process.exit());
   process.on('message', async ({ id, name, args }) => {
     try {
-      process.send({ id, value: await all[name](...args) });
+      reply({ id, value: await all[name](...args) });
     } catch (error) {
-      process.send({ id, error: [error.message, error.cause?.message].filter(Boolean).join(': ') });
+      reply({ id, error: [error.message, error.cause?.message].filter(Boolean).join(': ') });
     }
   });
 }
