@@ -13,9 +13,9 @@ const WITH_TOOLS = `<|im_start|>system
 {{ .System }}{{ if .Tools }}
 
 You have access to the following tools:
-<tools>{{ json .Tools }}</tools>
+<tools>[{{ range $i, $tool := .Tools }}{{ if $i }}, {{ end }}{{ json $tool.Function }}{{ end }}]</tools>
 
-Always use a tool to calculate. To use a tool, reply in exactly this format:
+You MUST use a tool to calculate, and write no other text. To use a tool, reply in exactly this format:
 <tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>{{ end }}<|im_end|>
 {{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
 {{ .Content }}<|im_end|>
@@ -65,9 +65,12 @@ const agentOn = (provider, name) => ({
 
 test.for(['openai', 'anthropic'])('%s completes a run with a tool', async (provider) => {
   const run = (
-    await cli(['run', PRODUCT_TASK, '-a', 'agent.json', '--json'], agentOn(provider, 'tooled'))
+    await cli(
+      ['run', `Use evaluate_expression. ${PRODUCT_TASK}`, '-a', 'agent.json', '--json'],
+      agentOn(provider, 'tooled'),
+    )
   ).json();
-  expect(run).toMatchObject({ stopReason: 'answered', usage: { modelCalls: 2, toolCalls: 1 } });
+  expect(run, run.answer).toMatchObject({ stopReason: 'answered', usage: { modelCalls: 2, toolCalls: 1 } });
   expect(run.answer.replaceAll(',', '')).toContain(PRODUCT);
 });
 
