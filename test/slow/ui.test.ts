@@ -16,6 +16,8 @@ async function metadataOf(page, frames) {
 }
 
 async function signal(page, name) {
+  // Opened again straight after a signal, the UI's dialog sends the next but stays open.
+  await page.reload();
   await page.getByRole('button', { name: 'More Actions' }).click();
   await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
   const dialog = page.getByRole('dialog');
