@@ -7,5 +7,8 @@ history.transferProcessorMaxPollRPS:
 # Else a run that continues as new within a second of its start is held back for the rest of it.
 history.workflowIdReuseMinimalInterval:
   - value: 0s
+# Else a time-out or a retry may come up to a second late.
+history.timerProcessorMaxTimeShift:
+  - value: 100ms
 frontend.enableServerVersionCheck:
   - value: false

@@ -28,6 +28,7 @@ export interface ModelHooks {
   /** Starts the local model's server unless it is running. */
   local(
     name: string | undefined,
+    parallel: number | undefined,
   ): Promise<{ baseUrl: string; apiKey: string; model: string; contextTokens: number }>;
 }
 
@@ -62,7 +63,7 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
   async function locate(settings: Settings, runKey?: string): Promise<ListedModel & { endpoint: Endpoint }> {
     if (settings.provider === 'local') {
       const { baseUrl, apiKey, model, contextTokens } = await hooks
-        .local(settings.name)
+        .local(settings.name, settings.maxConcurrent)
         .catch((error: unknown) => {
           throw new ModelError('blocked', `The local model did not start: ${messageOf(error)}`);
         });

@@ -36,9 +36,9 @@ export function batchId(kind: 'batch' | 'eval', { id }: BatchFlags): string {
   return parseInput(nameSchema, id ?? `${kind}-${randomBytes(4).toString('hex')}`, 'Bad id');
 }
 
-/** The local model answers one call at a time, and its prompt cache serves one conversation best. */
+/** The local model answers one call at a time unless told, and its prompt cache serves one conversation best. */
 export function concurrencyOf(agent: AgentConfig, { concurrency }: BatchFlags): number {
-  return concurrency ?? (reachOf(agent) === 'local' ? 1 : CONCURRENCY);
+  return concurrency ?? (reachOf(agent) === 'local' ? (agent.model.maxConcurrent ?? 1) : CONCURRENCY);
 }
 
 /** Puts starts on the batch's own queue. */

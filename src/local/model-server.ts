@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { readdir, rm } from 'node:fs/promises';
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { builtFile } from '../config/package.js';
 import type { Env } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
 import { parseJson } from '../core/json.js';
@@ -18,6 +18,8 @@ import type { LocalOptions } from './progress.js';
 import { SETTINGS_VARIABLE, type ServerSettings } from './server/settings.js';
 
 const IDLE_MS = 15 * 60_000;
+/** Each takes a whole context of memory. */
+const MAX_PARALLEL = 8;
 const START_ATTEMPTS = 3;
 const START_TIMEOUT_MS = 5 * 60_000;
 
@@ -36,9 +38,13 @@ export interface LocalModel {
 /**
  * A loopback endpoint for a local model, fetched and started if need be. Each model has its own
  * server. Call this before every request: a restarted server has a new port and key.
+ * `parallel` counts only where this call starts the server.
  */
-export async function ensureLocalModel(options: LocalModelOptions): Promise<LocalModel> {
+export async function ensureLocalModel(
+  options: LocalModelOptions & { parallel?: number },
+): Promise<LocalModel> {
   const { env } = options;
+  const parallel = Math.min(options.parallel ?? 1, MAX_PARALLEL);
   const last = await daemonAt(serverPath(await chooseModel(options), env)).last();
   const running = last && (await describe(last));
   if (running) return running;
@@ -50,7 +56,10 @@ export async function ensureLocalModel(options: LocalModelOptions): Promise<Loca
   options.onProgress?.({ label: `Loading ${model.name}` });
   // The first instance may be a server that is just dying, or one that loses its port.
   for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
-    const started = await untilServing(daemon, await daemon.start(() => plan(model, runtime, env)));
+    const started = await untilServing(
+      daemon,
+      await daemon.start(() => plan(model, { runtime, parallel }, env)),
+    );
     if (started) return started;
   }
   throw new UsageError(`The local model ${model.name} did not load: ${await daemon.lastWords()}`);
@@ -108,12 +117,15 @@ async function describe({ info: { port, apiKey } }: Instance<Info>): Promise<Loc
   );
 }
 
-async function plan(model: ModelSource, runtime: string, env: Env): Promise<Launch<Info>> {
-  const packageRoot = dirname(createRequire(import.meta.url).resolve('perdure/package.json'));
+async function plan(
+  model: ModelSource,
+  engine: Pick<ServerSettings, 'runtime' | 'parallel'>,
+  env: Env,
+): Promise<Launch<Info>> {
   const info = { port: await freePort(), apiKey: randomBytes(24).toString('base64url') };
   const settings: ServerSettings = {
     ...info,
-    runtime,
+    ...engine,
     name: model.name,
     path: model.path(env),
     template: model.template,
@@ -122,7 +134,7 @@ async function plan(model: ModelSource, runtime: string, env: Env): Promise<Laun
   };
   return {
     command: process.execPath,
-    args: [join(packageRoot, 'dist', 'src', 'local', 'server', 'main.js')],
+    args: [builtFile('src/local/server/main.js')],
     // Other users can read a process's arguments, but not its environment.
     env: { [SETTINGS_VARIABLE]: JSON.stringify(settings) },
     info,

@@ -25,6 +25,8 @@ const PRAGMAS = { journal_mode: 'WAL', synchronous: 'FULL' };
 const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
+  // Else a time-out or a retry may come up to a second late.
+  'history.timerProcessorMaxTimeShift': '100ms',
   'system.enableActivityEagerExecution': true,
   // Else a run that continues as new within a second of its start is held back for the rest of it.
   'history.workflowIdReuseMinimalInterval': '0s',

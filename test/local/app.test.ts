@@ -9,9 +9,10 @@ const messages = [{ role: 'user', content: 'hi' }];
 const patiently = { timeout: 20_000 };
 
 /** Serves an engine with one token for each character of the first message. */
-async function start(generate, settings = {}) {
+async function start(generate, { parallel = 1, ...settings } = {}) {
   const generations = [];
   const engine = {
+    parallel,
     contextTokens: 1000,
     tokenize: (conversation) => Array.from(conversation.messages[0].content, () => 0),
     generate(generation) {
@@ -106,6 +107,47 @@ test('a bad request is named, and a fault of the engine spares the next request'
     'out of memory',
   );
   expect((await ask()).choices[0].message.content).toBe('a');
+});
+
+test('once the model opens a call, the rest is held to one call of an offered tool', async () => {
+  const { ask, generations } = await start(async function* ({ written }) {
+    yield* written ? ['{"name": "read"', '}'] : ['Well. <tool_', 'call>[{"na', 'me": "invented"'];
+  });
+  const properties = { path: { type: 'string' }, from: { type: 'number' }, to: { type: 'number' } };
+  const tools = [
+    { type: 'function', function: { name: 'read', parameters: { properties, required: ['path'] } } },
+  ];
+  const { choices } = await ask({ tools });
+  expect(choices[0].message.content).toBe('Well. <tool_call>[{"name": "read"}]</tool_call>');
+  expect(generations.map(({ written }) => written)).toEqual([undefined, 'Well. <tool_call>[']);
+  const [{ properties: call }] = generations[1].schema.anyOf;
+  expect(call.name).toEqual({ const: 'read' });
+  expect(call.arguments.anyOf.map((one) => Object.keys(one.properties).join())).toEqual([
+    'path',
+    'path,from',
+    'path,to',
+    'path,from,to',
+  ]);
+  expect((await ask()).choices[0].message.content).toContain('invented');
+});
+
+test('as many replies are written side by side as the engine has room for', async () => {
+  let [running, most] = [0, 0];
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  const { ask, generations } = await start(
+    async function* () {
+      most = Math.max(most, ++running);
+      yield await released;
+      running--;
+    },
+    { parallel: 2 },
+  );
+  const responses = await Promise.all([1, 2, 3].map(() => ask({ stream: true }).asResponse()));
+  await vi.waitFor(() => expect(generations).toHaveLength(2), patiently);
+  release('done');
+  for (const response of responses) expect(await response.text()).toContain('done');
+  expect([most, generations.length]).toEqual([2, 3]);
 });
 
 test('a queued request hears keep-alives, and gets its turn when the callers before it go', async () => {

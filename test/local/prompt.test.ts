@@ -24,7 +24,9 @@ describe("SmolLM2's template", () => {
 
   test('shows tools, calls and results, and only grows at the end', () => {
     const [first] = render({ messages: question, tools });
-    expect(first).toMatch(/^<\|im_start\|>system\nBe brief\.[^]*<tools>\[{"name": "add"}]<\/tools>/);
+    expect(first).toMatch(
+      /^<\|im_start\|>system\n[^]*<tools>\[{"name": "add"}]<\/tools>[^]*Be brief\.<\|im_end/,
+    );
     const turn = [
       { role: 'assistant', content: null, tool_calls: [call('1'), call('2')] },
       { role: 'tool', content: 'one' },
@@ -46,6 +48,39 @@ describe("SmolLM2's template", () => {
     expect(render({ messages: [...question, ...turn], tools })[0]).toContain(
       'b is missing\nCall the tool again',
     );
+    expect(render({ messages: [...question, ...turn, ...turn], tools })[0]).toMatch(
+      /missing\nMake no more calls[^\n]*\n[^\n]*assistant\n$/,
+    );
+  });
+
+  test('asks for the steps after a result, where the request is long', () => {
+    const turn = [
+      { role: 'assistant', content: null, tool_calls: [call('1')] },
+      { role: 'tool', content: 'one' },
+    ];
+    const long = { role: 'user', content: 'And then some more. '.repeat(10) };
+    expect(render({ messages: [long, ...turn], tools })[0]).toContain('step by step');
+  });
+
+  test('lists plain parameters by their type, and loses nothing of any other', () => {
+    const listed = (parameters) =>
+      JSON.parse(
+        /<tools>(.*)<\/tools>/.exec(
+          render({
+            messages: question,
+            tools: [{ type: 'function', function: { name: 'add', parameters } }],
+          })[0],
+        )[1],
+      )[0].parameters;
+    const unit = { type: 'string', enum: ['m', 'km'] };
+    const properties = { a: { type: 'number' }, items: { type: 'string' }, unit };
+    expect(listed({ type: 'object', properties, required: ['a'] })).toEqual({
+      a: 'number',
+      items: 'string, optional',
+      unit,
+    });
+    const referring = { properties: { a: { $ref: '#/$defs/unit' } }, $defs: { unit } };
+    expect(listed(referring)).toEqual(referring);
   });
 
   test('says nothing of tools where there are none', () => {

@@ -4,7 +4,7 @@ import { AGENT_OPTION, define, wholeNumber } from '../define.js';
 const STRATEGY = ['-s, --strategy <name>', "another strategy than the agent's"] as const;
 const CONCURRENCY = [
   '--concurrency <n>',
-  'runs at once (default: 8, or 1 on the local model)',
+  "runs at once (default: 8, or the local model's maxConcurrent)",
   wholeNumber,
 ] as const;
 

@@ -22,9 +22,9 @@ export interface AppSettings {
   onIdle(): void;
 }
 
-/** The part of OpenAI's chat completions that perdure uses. Requests are served in turn. */
+/** The part of OpenAI's chat completions that perdure uses. Requests wait in turn for the engine. */
 export function createApp(engine: Engine, settings: AppSettings): Hono {
-  const queue = new PQueue({ concurrency: 1 });
+  const queue = new PQueue({ concurrency: engine.parallel });
   const idle = setTimeout(() => queue.pending === 0 && settings.onIdle(), settings.idleMs).unref();
   queue.on('idle', () => idle.refresh());
 

@@ -3,6 +3,8 @@ import type { Conversation } from './chat-request.js';
 
 export interface Generation {
   prompt: number[];
+  /** The start of the reply, which the model is to go on from. */
+  written?: string;
   temperature: number;
   schema: JsonSchema | undefined;
   signal: AbortSignal;
@@ -10,8 +12,10 @@ export interface Generation {
   onReuse: (tokens: number) => void;
 }
 
-/** What the HTTP face needs of a model. It runs one generation at a time. */
+/** What the HTTP face needs of a model. */
 export interface Engine {
+  /** No more generations than this may run at once. */
+  parallel: number;
   contextTokens: number;
   tokenize(conversation: Conversation): number[];
   /** Yields the text of each token, which is empty within a character, until the model ends its turn. */

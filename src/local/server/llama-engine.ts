@@ -5,6 +5,7 @@ import type { JsonSchema } from '../../core/json.js';
 import type { Engine } from './engine.js';
 import { grammarSchema } from './grammar-schema.js';
 import type { LlamaModule, Model } from './llama-types.js';
+import { Lockstep } from './lockstep.js';
 import { PrefixCache } from './prefix-cache.js';
 import { promptRenderer } from './prompt.js';
 import type { ServerSettings } from './settings.js';
@@ -28,10 +29,16 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
   const context = await model.createContext({
     contextSize: { max: Math.min(model.trainContextSize, MAX_CONTEXT_TOKENS) },
     batchSize,
+    sequences: settings.parallel,
+    // On a CPU, flash attention is the slower way.
+    ...(!llama.gpu && { flashAttention: false }),
   });
-  const sequence = context.getSequence();
   await rm(settings.prefixFolder, { recursive: true, force: true });
-  const prefixes = new PrefixCache(sequence, settings.prefixFolder, context.contextSize);
+  const lockstep = new Lockstep();
+  const idle = Array.from({ length: settings.parallel }, (_, id) => {
+    const sequence = context.getSequence();
+    return { id, sequence, prefixes: new PrefixCache(sequence, settings.prefixFolder, context.contextSize) };
+  });
 
   async function constraint(schema: JsonSchema): Promise<object> {
     const { grammar: text } = await llama.createGrammarForJsonSchema(grammarSchema(schema));
@@ -41,23 +48,31 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
   }
 
   return {
+    parallel: settings.parallel,
     contextTokens: context.contextSize,
     tokenize,
-    async *generate({ prompt, temperature, schema, signal, onReuse }) {
-      const grammarEvaluationState = schema && (await constraint(schema));
-      // The last token is always read, since that is what yields the first of the reply.
-      let read = await prefixes.restore(prompt.slice(0, -1));
-      onReuse(read);
-      for (; prompt.length - read > batchSize; read += batchSize) {
-        await sequence.evaluateWithoutGeneratingNewTokens(prompt.slice(read, read + batchSize));
-        signal.throwIfAborted();
+    async *generate({ prompt: given, written, temperature, schema, signal, onReuse }) {
+      const prompt = written ? [...given, ...model.tokenize(written, false)] : given;
+      idle.sort((a, b) => b.prefixes.known(prompt) - a.prefixes.known(prompt) || a.id - b.id);
+      const slot = idle.shift()!;
+      const { id, sequence, prefixes } = slot;
+      try {
+        const grammarEvaluationState = schema && (await constraint(schema));
+        // The last token is always read, since that is what yields the first of the reply.
+        let read = await prefixes.restore(prompt.slice(0, -1));
+        onReuse(read);
+        for (; prompt.length - read > batchSize; read += batchSize) {
+          const batch = prompt.slice(read, read + batchSize);
+          await lockstep.step(id, () => sequence.evaluateWithoutGeneratingNewTokens(batch));
+          signal.throwIfAborted();
+        }
+        // The default seed is the second of the clock, so quick samples would be alike.
+        const seed = Math.floor(Math.random() * 2 ** 31);
+        const tokens = sequence.evaluate(prompt.slice(read), { temperature, seed, grammarEvaluationState });
+        yield* decode(model, lockstep.each(id, tokens));
+      } finally {
+        idle.push(slot);
       }
-      // The default seed is the second of the clock, so quick samples would be alike.
-      const seed = Math.floor(Math.random() * 2 ** 31);
-      yield* decode(
-        model,
-        sequence.evaluate(prompt.slice(read), { temperature, seed, grammarEvaluationState }),
-      );
     },
   };
 }

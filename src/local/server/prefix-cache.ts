@@ -26,6 +26,12 @@ export class PrefixCache {
     private readonly maxSavedTokens: number,
   ) {}
 
+  /** How many of the prompt's first tokens would need no reading. */
+  known(prompt: number[]): number {
+    const states = [this.sequence.contextTokens, ...[...this.saved.values()].map(({ tokens }) => tokens)];
+    return Math.max(...states.map((tokens) => sharedLength(tokens, prompt)));
+  }
+
   /** Leaves the longest known start of `prompt` in the sequence, and returns its length. */
   async restore(prompt: number[]): Promise<number> {
     const current = { tokens: this.sequence.contextTokens, promptLength: this.promptLength };

@@ -1,6 +1,7 @@
 import type { JsonSchema } from '../../core/json.js';
 import type { ChatRequest } from './chat-request.js';
-import type { Engine } from './engine.js';
+import type { Engine, Generation } from './engine.js';
+import { withHeldCall } from './held-calls.js';
 
 /** A small model can loop for ever. */
 const DEFAULT_MAX_TOKENS = 768;
@@ -36,13 +37,18 @@ export async function generateReply(
   };
 
   signal.throwIfAborted();
-  const pieces = engine.generate({
+  const generation: Generation = {
     prompt,
     temperature: request.temperature ?? 0,
     schema: schemaOf(request),
     signal,
     onReuse: (tokens) => (reply.cachedTokens = tokens),
-  });
+  };
+  const { tools = [] } = request;
+  const pieces =
+    tools.length > 0 && !generation.schema
+      ? withHeldCall(engine, generation, tools)
+      : engine.generate(generation);
   for await (const piece of pieces) {
     signal.throwIfAborted();
     held += piece;

@@ -12,6 +12,8 @@ export const settingsSchema = z.object({
   path: z.string(),
   template: z.string().optional(),
   prefixFolder: z.string(),
+  /** How many replies it writes side by side. */
+  parallel: z.int().positive(),
   idleMs: z.number(),
 });
 
