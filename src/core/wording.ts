@@ -41,19 +41,31 @@ export const WORDING = {
   lastCall: 'No more tools can be used. Give your best final answer from what you have.',
 
   react:
-    'Solve the task with these tools:\n{tools}\n\nWrite one Thought and then either one Action or the Final Answer. An example, with a tool that you do not have:\n\nThought: I need the price of tea.\nAction: get_price\nAction Input: {"item": "tea"}\nObservation: {"price": 3}\nThought: I know the answer.\nFinal Answer: Tea costs 3.\n\nAction is only the name of a tool: {names}.',
+    'Start every reply with a Thought, in which you reason step by step. Then write either one Action or the Final Answer. For example:\n\n{examples}\n\nYour tools are only these:\n{tools}\n\nAction is exactly one of: {names}.',
+  reactExample:
+    'Question: What does tea cost?\nThought: I need the price of tea.\nAction: tool_name\nAction Input: {"item": "tea"}\nObservation: {"price": 3}\nThought: The price is 3.\nFinal Answer: Tea costs 3.',
+  reactFileExample:
+    'Question: Who wrote notes.md?\nThought: I must read that file.\nAction: read_file\nAction Input: {"path": "notes.md"}\nObservation: {"content":"Notes, by Bo"}\nThought: The file names Bo.\nFinal Answer: Bo',
+  reactUnitExample:
+    'Question: How many hours are 9 days?\nThought: I must convert days to hours.\nAction: unit_convert\nAction Input: {"value": 9, "from_unit": "days", "to_unit": "hours"}\nObservation: {"result":216}\nThought: That gave 216.\nFinal Answer: 216',
+  reactMathExample:
+    'Question: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs 375 yen. How much do they pay together?\nThought: First, the guests drink 2 * 3 = 6 cups. Next, Ann drinks 3 - 1 = 2 cups. So together they drink 6 + 2 = 8 cups. Finally, they pay 8 * 375 yen.\nAction: evaluate_expression\nAction Input: {"expression": "8 * 375"}\nObservation: {"result":3000}\nThought: That gave 3000.\nFinal Answer: 3000',
   reactFormat: '{reason}. Write either "Action:" and "Action Input:", or "Final Answer:".',
+  failedAction: 'That Action failed. Take another, or reason out the Final Answer yourself.',
+  workSoFar:
+    'Your work so far, which may hold mistakes:\n{work}\n\nThe task again, to solve step by step: {task}',
   observation: 'Observation: {result}',
 
   chainOfThought: 'Think step by step. Then end with a line that starts "Final Answer:".',
 
   plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
   replan:
-    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan the rest of the task another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done.',
+    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done. Plan the rest of this task: {task}',
   planTools: 'Whoever carries out the plan can: {abilities}',
   planContext: 'The plan:\n{plan}',
   planStep: 'Results so far:\n{results}\n\nDo only this step now: {step}',
   firstPlanStep: 'Do only this step now: {step}',
+  stepTools: 'If one of these tools fits it, call it: {names}',
   stepReport: 'Was this step done, or did it fail? The step: {step}',
   synthesise: 'Results:\n{results}\n\nFrom these results, give the final answer to the task: {task}',
   unfinishedPlan: 'This step failed, so say what is missing: {step}',
@@ -65,7 +77,9 @@ export const WORDING = {
     'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
 
   selfAsk:
-    'Question: {task}\n{known}\nIf a fact is still missing, set next to "follow_up" and ask one simple question for it in text. Otherwise set next to "answer" and give the final answer in text.',
+    'Answer a question by asking short follow-up questions, one at a time. For "Who is older, Ada or Bo?" you would start with {"next": "follow_up", "text": "How old is Ada?"}. Where no fact is missing, next is "answer".\n\nQuestion: {task}',
+  intermediate:
+    'Intermediate answer: {answer}\n\nIf you now know enough, set next to "answer" and answer this in text: {task}',
   followUp: 'Follow-up: {question}\nIntermediate answer: {answer}',
   lookUp: 'Answer only the question that the user asks now. Use a tool if one fits.',
   selfAskLast: 'Question: {task}\n{known}\nGive your best final answer from this.',
@@ -74,9 +88,10 @@ export const WORDING = {
     'Draft answer:\n{draft}\n\nList the claims in the draft that these tools can check, each as a full sentence.\nTools:\n{tools}',
   verify: 'Use a tool to check this claim: {claim}',
   weigh:
-    'Claim: {claim}\n\nEvidence from tools:\n{evidence}\n\nFrom this evidence alone, is the claim supported, refuted or unclear?',
+    'Say what a claim says and what the evidence says, then compare them. It is supported if they agree, refuted if they differ, and unclear if the evidence is about something else. An example:\n{"reason": "The claim says 120 and the evidence says 126. They differ.", "verdict": "refuted"}\n\nClaim: {claim}\n\nEvidence from tools:\n{evidence}',
+  refutation: 'False: {claim}\nTrue: {evidence}',
   correct:
-    'Draft answer:\n{draft}\n\nTools refuted these claims:\n{refuted}\n\nWrite the answer again. Correct those claims from the evidence, and keep the rest.',
+    'Draft answer:\n{draft}\n\nThe draft has false claims:\n{refuted}\n\nAnswer again, with the true results in place of the false claims and the rest kept: {task}',
 
   propose:
     'Steps so far:\n{steps}\n\nPropose one next step as the thought (idea {n} of {of}; make it your own). If the steps lead to the answer, give the whole answer as the thought and set final to true.',
@@ -85,7 +100,7 @@ export const WORDING = {
   concludeTree: 'Steps so far:\n{steps}\n\nGive your best final answer from these steps.',
 
   revise:
-    'Your draft:\n{draft}\n\nIt failed these checks:\n{failures}\n\nMend those failures and keep the rest. Reply with the whole new draft only.',
+    'Your draft:\n{draft}\n\nIt was rejected:\n{failures}\n\nWrite a different draft that mends those failures, and keeps what was good. Reply with the whole new draft only.',
 } as const;
 
 export type Phrase = keyof typeof WORDING;

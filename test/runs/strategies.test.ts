@@ -67,6 +67,20 @@ describe('react', () => {
     });
     expect(await run()).toMatchObject({ answer: '{"result":42}', stopReason: 'max_iterations' });
   });
+
+  test('at the limit shows each different turn once, with its own observation', async () => {
+    const [times, plus] = ['Action: evaluate_expression[2*2]', 'Action: evaluate_expression[2+2]'];
+    const { run, model } = await serve([times, plus, times, 'Final Answer: 4'], {
+      strategy: 'react',
+      options: { maxIterations: 3 },
+    });
+    expect(await run()).toMatchObject({ answer: '4', stopReason: 'max_iterations' });
+    const { messages } = model.requests.at(-1);
+    expect(messages.filter(({ role }) => role === 'assistant')).toEqual([]);
+    expect(textOf({ messages }).match(/^(?:Action|Observation): .*/gm)).toEqual(
+      [times, plus].flatMap((action) => [action, 'Observation: {"result":4}']),
+    );
+  });
 });
 
 test('chain-of-thought votes, and keeps the reasoning in the record', async () => {

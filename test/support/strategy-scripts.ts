@@ -17,7 +17,8 @@ export function productScript(strategy?) {
   return (request) => {
     const text = textOf(request);
     const last = request.messages.at(-1);
-    const [expression, a, b] = /(\d+) \* (\d+)/.exec(text);
+    // ReAct's system prompt has worked examples with products of their own.
+    const [expression, a, b] = /(\d+) \* (\d+)/.exec(text.replace(/Question: Ann [^]*?Final Answer/, ''));
     const product = String(a * b);
     const fields = fieldsOf(request);
     const wrong = 'About a million';

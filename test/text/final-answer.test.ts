@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { finalAnswerOf, voteKey } from '../../workflows/text/final-answer.js';
+import { finalAnswerOf, tally, voteKey } from '../../workflows/text/final-answer.js';
 
 test.each([
   ['Final Answer: 1\nNo, wait.\nFINAL_ANSWER: 2', '2'],
@@ -58,4 +58,13 @@ test('an amount votes as its number', () => {
     expect(voteKey(`**${amount}**.`)).toBe(String(cents / 100));
   });
   fc.assert(votes, { seed: 7 });
+});
+
+test.each([
+  [['146 cars wait.', '22 cars are left.', 'There are still 22 cars.'], '22 cars are left.', 2],
+  [['5 pears', '5 apples', '5 Apples.', '6 figs'], '5 apples', 3],
+  [['Yes, 3 fit', 'No, 3 are too many', 'No', 'no.'], 'No', 2],
+  [['3 of 4', '3 of 5', 'Paris', 'paris'], 'Paris', 2],
+])('the vote of %j goes to %j', (answers, answer, votes) => {
+  expect(tally(answers)[0]).toEqual({ answer, votes });
 });

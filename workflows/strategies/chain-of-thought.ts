@@ -1,7 +1,7 @@
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { type Agent, ifUsable } from '../agent.js';
-import { finalAnswerOf, voteKey } from '../text/final-answer.js';
+import { finalAnswerOf, tally } from '../text/final-answer.js';
 
 const SAMPLING_TEMPERATURE = 0.7;
 
@@ -20,12 +20,7 @@ export async function chainOfThought(
   const answers = await agent.map('sample', Array.from({ length: samples }), (agent) =>
     ifUsable(reason(agent, SAMPLING_TEMPERATURE)),
   );
-  const tally = new Map<string, { answer: string; votes: number }>();
-  for (const answer of answers.filter((one) => one !== undefined)) {
-    const candidate = tally.get(voteKey(answer)) ?? { answer, votes: 0 };
-    tally.set(voteKey(answer), { ...candidate, votes: candidate.votes + 1 });
-  }
-  const ranked = [...tally.values()].sort((a, b) => b.votes - a.votes);
+  const ranked = tally(answers.filter((one) => one !== undefined));
   await agent.note('votes', ranked);
   return ranked[0]
     ? { answer: ranked[0].answer, stopReason: 'answered' }

@@ -37,10 +37,13 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
       const proven = critiques.length > 0 && critiques.every(({ verdict }) => verdict === 'supported');
       return { done: { answer: draft, stopReason: proven ? 'answered' : 'unchecked' } };
     }
-    const findings = refuted.map(({ claim, evidence }) => `- ${claim}\n${evidence}`).join('\n');
+    const findings = refuted
+      .map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }))
+      .join('\n');
+    const task = clip(agent.task, 2000);
     const { text } = await agent.ask(
       'correct',
-      agent.prompt({ request: agent.say('correct', { draft, refuted: findings }) }),
+      agent.prompt({ request: agent.say('correct', { draft, refuted: findings, task }) }),
     );
     return round < maxRounds ? { next: text } : { done: { answer: text, stopReason: 'max_iterations' } };
   });

@@ -8,6 +8,8 @@ import { type Agent, ifUsable } from '../agent.js';
 import { numbered } from '../text/prompt-parts.js';
 import { useTools } from './tool-loop.js';
 
+const FEW_TOOLS = 12;
+
 type Options = OptionsOf<'plan-execute'>;
 
 interface Report {
@@ -31,7 +33,8 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
   const plan = async (agent: Agent, label: string, request: string): Promise<string[]> =>
     (await agent.extract(label, agent.prompt({ guide, request }), planSchema, { role: 'planner' })).steps;
 
-  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, task: clip(agent.task, 2000) }));
+  const task = clip(agent.task, 2000);
+  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, task }));
   const reports = await agent.loop<Progress, Report[]>(
     'step',
     { reports: [], remaining },
@@ -50,6 +53,7 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
         step: report.step,
         reason: report.result,
         maxSteps,
+        task,
       });
       return { next: { reports, remaining: await plan(agent, 'replan', request) } };
     },
@@ -59,7 +63,7 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
   const { status, step } = reports.at(-1)!;
   const prompt = agent.prompt({
     guide: status === 'failed' ? agent.say('unfinishedPlan', { step }) : undefined,
-    request: agent.say('synthesise', { results: listResults(reports), task: clip(agent.task, 2000) }),
+    request: agent.say('synthesise', { results: listResults(reports), task }),
   });
   const { text } = await agent.ask('synthesise', prompt);
   return { answer: text, stopReason: status === 'done' ? 'answered' : 'max_iterations' };
@@ -69,12 +73,16 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
 async function execute(agent: Agent, { reports, remaining }: Progress, options: Options): Promise<Report> {
   const step = remaining[0]!;
   const done = reports.filter(({ status }) => status === 'done').map((report) => report.step);
+  const request = agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
+    results: listResults(reports),
+    step,
+  });
+  // After a list of results, a small model writes the next one itself unless its tools are named again.
+  const names = agent.tools.map(({ name }) => name);
+  const remind = reports.length > 0 && names.length > 0 && names.length <= FEW_TOOLS;
   const prompt = agent.prompt({
     guide: agent.say('planContext', { plan: numbered([...done, ...remaining]) }),
-    request: agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
-      results: listResults(reports),
-      step,
-    }),
+    request: remind ? `${request}\n${agent.say('stepTools', { names: names.join(', ') })}` : request,
   });
   const attempt = await ifUsable(
     useTools(agent, prompt, { maxIterations: options.maxStepIterations, maxRepeats: options.maxRepeats }),

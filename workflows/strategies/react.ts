@@ -1,12 +1,22 @@
 import { assistant, type Message, user } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
+import { clip } from '../../src/core/text.js';
 import type { Agent, Reply } from '../agent.js';
 import { finalAnswerOf } from '../text/final-answer.js';
 import { listTools } from '../text/prompt-parts.js';
 import { parseReactTurn } from '../text/react-turn.js';
 import { countRepeats, NO_REPEATS } from './repeats.js';
 import { lastCall, limitAt, shown, type Turn } from './tool-loop.js';
+
+/** A small model copies an example's action, so it had best be a real one. */
+const EXAMPLES = [
+  ['read_file', 'reactFileExample'],
+  ['unit_convert', 'reactUnitExample'],
+  ['evaluate_expression', 'reactMathExample'],
+] as const;
+/** Longer work stays as it is, where compaction and the prompt cache can serve it. */
+const LONGEST_RECAP = 8000;
 
 /** ReAct (Yao et al. 2022): thought, action and observation as text, for models without function calling. */
 export function react(agent: Agent, options: OptionsOf<'react'>): Promise<Outcome> {
@@ -18,10 +28,10 @@ export function reasonAndAct(
   [system, ...rest]: Message[],
   limits: Partial<OptionsOf<'react'>> = {},
 ): Promise<Outcome> {
-  const guide = agent.say('react', {
-    tools: listTools(agent.tools),
-    names: agent.tools.map(({ name }) => name).join(', '),
-  });
+  const names = agent.tools.map(({ name }) => name);
+  const real = EXAMPLES.filter(([tool]) => names.includes(tool)).map(([, phrase]) => agent.say(phrase));
+  const examples = real.join('\n\n') || agent.say('reactExample');
+  const guide = agent.say('react', { examples, tools: listTools(agent.tools), names: names.join(', ') });
   const messages: Message[] = [{ role: 'system', content: `${system?.content}\n\n${guide}` }, ...rest];
 
   return agent.loop<Turn, Outcome>(
@@ -33,7 +43,8 @@ export function reasonAndAct(
       if (limit) {
         const stillActs = (reply: Reply): string | undefined =>
           parse(reply).kind === 'action' ? agent.say('noTools') : undefined;
-        const { answer } = await lastCall(agent, turn, limit, stillActs);
+        const closing = { ...turn, messages: recap(agent, turn.messages, [system!, ...rest]) };
+        const { answer } = await lastCall(agent, closing, limit, stillActs);
         return { done: { answer: finalAnswerOf(answer) ?? answer, stopReason: limit } };
       }
 
@@ -57,10 +68,24 @@ export function reasonAndAct(
         [{ name: step.tool, arguments: JSON.stringify(step.input) }],
         results,
       );
-      const observation = user(agent.say('observation', { result: shown(agent, result, repeats) }));
+      const observed = agent.say('observation', { result: shown(agent, result, repeats) });
+      const observation = user(
+        result.status === 'error' ? `${observed}\n${agent.say('failedAction')}` : observed,
+      );
       // The transcript keeps the turn only up to its action: whatever the model invented after it is cut.
       const messages = [...reply.history.slice(0, -1), assistant(step.transcript), observation];
       return { next: { messages, repeats, latest: result.status === 'ok' ? result.content : turn.latest } };
     },
   );
+}
+
+/** The turns as one text, each once. Shown them as its own turns, a small model only writes one more action. */
+function recap(agent: Agent, messages: Message[], given: Message[]): Message[] {
+  const known = new Set(given.map(({ content }) => content));
+  const turns: string[] = [];
+  for (const { role, content } of messages.slice(1).filter(({ content }) => !known.has(content)))
+    turns.push(role === 'assistant' ? content : `${turns.pop() ?? ''}\n${content}`);
+  const work = [...new Set(turns)].join('\n').trim();
+  if (work.length > LONGEST_RECAP) return messages;
+  return [...given, user(agent.say('workSoFar', { work, task: clip(given.at(-1)!.content, 2000) }))];
 }

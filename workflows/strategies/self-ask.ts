@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { assistant, user } from '../../src/core/messages.js';
 import type { Outcome, StopReason } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip } from '../../src/core/text.js';
@@ -36,11 +37,13 @@ export function selfAsk(agent: Agent, { maxFollowUps }: OptionsOf<'self-ask'>): 
       };
     };
 
-    const move = await agent.extract(
-      'ask',
-      agent.prompt({ request: agent.say('selfAsk', blanks) }),
-      moveSchema,
-    );
+    // Shown its follow-ups as a list rather than as its own turns, a small model asks them again.
+    const dialogue = followUps.flatMap(({ question, answer }) => [
+      assistant(JSON.stringify({ next: 'follow_up', text: question })),
+      user(agent.say('intermediate', { answer, task: blanks.task })),
+    ]);
+    const opening = agent.prompt({ request: agent.say('selfAsk', blanks) });
+    const move = await agent.extract('ask', [...opening, ...dialogue], moveSchema);
     if (move.next === 'answer') return { done: { answer: move.text, stopReason: 'answered' } };
     if (followUps.length >= maxFollowUps) return conclude('max_iterations');
     const asked = followUps.filter(

@@ -2,6 +2,8 @@ import { labelsOf, spokenText, textAfter } from './labels.js';
 
 const NUMBER = /^([+-]?)(\d{1,3}(?:,\d{3})+|\d*)(?:\.(\d+))?$/;
 const LATEX = /\\(?:boxed|text|textbf|mathbf|mathrm)\{([^{}]*)\}/g;
+/** With one of these, a number is not the answer. */
+const VERDICT = /\b(?:yes|no|not|true|false)\b|n['’]t\b/;
 const WRAPPERS = new Set(' *_`"\'“”‘’');
 
 /** What follows the last final-answer marker; undefined where there is none, or nothing follows it. */
@@ -33,6 +35,30 @@ export function voteKey(answer: string): string {
       .filter(Boolean)
       .join(' ') || plain.trim()
   );
+}
+
+/** Most votes first. Sentences around one and the same number vote together, in their commonest wording. */
+export function tally(answers: readonly string[]): { answer: string; votes: number }[] {
+  return groups(answers, ballotOf).map((group) => ({
+    answer: groups(group, voteKey)[0]![0]!,
+    votes: group.length,
+  }));
+}
+
+function ballotOf(answer: string): string {
+  const key = voteKey(answer);
+  const [number, other] = key.split(' ').filter((word) => /\d/.test(word));
+  return number !== undefined && other === undefined && !VERDICT.test(key) ? number : key;
+}
+
+/** The largest first, and equals in the order met. */
+function groups(answers: readonly string[], keyOf: (answer: string) => string): string[][] {
+  const byKey = new Map<string, string[]>();
+  for (const answer of answers) {
+    const key = keyOf(answer);
+    byKey.set(key, [...(byKey.get(key) ?? []), answer]);
+  }
+  return [...byKey.values()].sort((a, b) => b.length - a.length);
 }
 
 /** By hand, since a pattern anchored at the end takes quadratic time. */

@@ -25,7 +25,12 @@ function typeOf(schema: unknown): string {
   if (!isRecord(schema)) return '';
   const { type, description, ...rest } = schema;
   const simple = typeof type === 'string' && !rest.enum && !rest.properties && !rest.items;
-  const shape = simple ? type : JSON.stringify({ type, ...rest });
+  const list = type === 'array' && isRecord(rest.items) && Object.keys(rest.items).join() === 'type';
+  const shape = simple
+    ? type
+    : list
+      ? `list of ${typeOf(rest.items).slice(2)}`
+      : JSON.stringify({ type, ...rest });
   return `: ${shape}${typeof description === 'string' ? ` (${description})` : ''}`;
 }
 

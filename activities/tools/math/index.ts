@@ -41,7 +41,7 @@ function splitList(text: string): string[] {
 export const mathTools: ToolDefinition[] = [
   defineTool({
     name: 'evaluate_expression',
-    description: 'Calculate, e.g. 2*(3+4)^2/sqrt(5)',
+    description: 'Add, subtract, multiply, divide or calculate anything, e.g. 2*(3+4)^2/sqrt(5)',
     input: z.object({ expression: formula }),
     effect: 'read',
     run: ({ expression }) => ({ result: evaluateExpression(expression) }),
@@ -55,7 +55,7 @@ export const mathTools: ToolDefinition[] = [
   }),
   defineTool({
     name: 'statistics_summary',
-    description: 'Mean, median, stdev, min, max and total',
+    description: 'Mean, median and stdev of a list',
     input: z.object({ numbers }),
     effect: 'read',
     run: (args) => summarise(args.numbers),
