@@ -20,13 +20,11 @@ const ARMS = {
 
 const perdure = await connect();
 const cwd = fileURLToPath(new URL('.', import.meta.url));
-console.log(
-  '| Arm | First call failed | Failed calls | Got the hours | Model calls |\n| --- | --- | --- | --- | --- |',
-);
-for (const [arm, { memory, fix }] of Object.entries(ARMS)) {
+
+async function measure([arm, { memory, fix }], index) {
   const file = {
-    name: `shops-${Date.now()}`,
-    model: { provider: 'local' },
+    name: `shops-${Date.now()}-${index}`,
+    model: { provider: 'local', maxConcurrent: 3 },
     tools: { modules: ['tools.mjs'] },
     options: { maxIterations: 3 },
     memory,
@@ -48,8 +46,12 @@ for (const [arm, { memory, fix }] of Object.entries(ARMS)) {
   const share = (test) => `${statuses.filter(test).length} of ${runs.length}`;
   const failed = statuses.flat().filter((status) => status === 'error').length;
   const calls = runs.reduce((sum, { usage }) => sum + usage.modelCalls, 0);
-  console.log(
-    `| ${arm} | ${share(([first]) => first === 'error')} | ${failed} | ${share((all) => all.includes('ok'))} | ${calls} |`,
-  );
+  return `| ${arm} | ${share(([first]) => first === 'error')} | ${failed} | ${share((all) => all.includes('ok'))} | ${calls} |`;
 }
+
+const rows = await Promise.all(Object.entries(ARMS).map(measure));
+console.log(
+  '| Arm | First call failed | Failed calls | Got the hours | Model calls |\n| --- | --- | --- | --- | --- |',
+);
+console.log(rows.join('\n'));
 await perdure.close();
