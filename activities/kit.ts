@@ -1,10 +1,9 @@
 import type { AgentConfig } from '../src/core/agent-file.js';
-import { milliseconds } from '../src/core/duration.js';
 import { messageOf } from '../src/core/errors.js';
 import type { ToolInfo } from '../src/core/steps.js';
-import { DEFAULT_TOOL_TIMEOUT_MS, type Toolbox, type ToolDefinition } from '../src/core/tools.js';
+import type { Toolbox, ToolDefinition } from '../src/core/tools.js';
 import type { Skill } from './context/skills.js';
-import { specOf } from './tools/run-tool.js';
+import { specOf, timeLimitOf } from './tools/run-tool.js';
 
 export interface KitTool {
   definition: ToolDefinition;
@@ -33,11 +32,16 @@ const SKILL_INPUT = {
 };
 
 export function kitTool(definition: ToolDefinition, extra: Partial<ToolInfo> = {}): KitTool {
-  const timeoutMs =
-    definition.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(definition.timeout);
+  const timeoutMs = timeLimitOf(definition);
   return {
     definition,
-    info: { ...specOf(definition), effect: definition.effect ?? 'unsafe', timeoutMs, ...extra },
+    info: {
+      ...specOf(definition),
+      effect: definition.effect ?? 'unsafe',
+      timeoutMs,
+      ...(definition.inline && { inline: true }),
+      ...extra,
+    },
   };
 }
 
@@ -55,6 +59,10 @@ export async function loadKit(agent: AgentConfig, own: readonly ToolDefinition[]
   };
   const add = (definition: ToolDefinition, extra?: Partial<ToolInfo>): void => {
     const { name } = definition;
+    if (definition.inline && definition.effect !== 'read')
+      kit.errors.push(
+        `The tool ${name} is inline, so a crash may repeat it; give it effect: 'read', or drop inline`,
+      );
     if (kit.tools.has(name) || RESERVED.includes(name))
       kit.errors.push(`Two tools are named ${name}; rename one`);
     else kit.tools.set(name, kitTool(definition, extra));
@@ -62,8 +70,12 @@ export async function loadKit(agent: AgentConfig, own: readonly ToolDefinition[]
   const taken = (): Set<string> => new Set([...RESERVED, ...kit.tools.keys()]);
 
   own.forEach((tool) => add(tool));
-  for (const { taskQueue, ...tool } of agent.tools.activities)
-    add({ ...tool, run: onlyInRuns }, { taskQueue });
+  for (const { taskQueue, ...tool } of agent.tools.activities) {
+    const definition = { ...tool, run: onlyInRuns };
+    const fault = (await import('./tools/modules.js')).inputFault(definition);
+    if (fault) kit.errors.push(`tools.activities, ${tool.name}: input: ${fault}`);
+    else add(definition, { taskQueue });
+  }
   for (const open of toolboxesOf(agent, taken)) {
     try {
       const box = await open();

@@ -38,7 +38,12 @@ export function skillFileReader(dir?: string): ToolDefinition {
   return defineTool({
     name: 'read_skill_file',
     description: "Read one of this skill's files, by its path in the skill's folder",
-    input: z.object({ path: z.string(), offset: z.int().optional(), limit: z.int().optional() }),
+    input: z.object({
+      path: z.string(),
+      offset: z.int().optional(),
+      limit: z.int().optional(),
+      column: z.int().optional(),
+    }),
     effect: 'read',
     async run(args, context) {
       if (!dir) throw new Error('Only a skill can read its files');

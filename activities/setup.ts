@@ -3,7 +3,7 @@ import { lowerBudget } from '../src/core/budget.js';
 import type { ModelInfo } from '../src/core/model.js';
 import { type RunInput, taskOf } from '../src/core/run-input.js';
 import type { Models, Setup, ToolInfo } from '../src/core/steps.js';
-import { isBuiltIn, STRATEGY_OPTIONS } from '../src/core/strategies.js';
+import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strategies.js';
 import { requirePrices } from '../src/core/usage.js';
 import { fill, WORDING } from '../src/core/wording.js';
 import type { Kit } from './kit.js';
@@ -44,7 +44,10 @@ export async function setUp(
     briefing?.text,
     briefing?.exemplar,
   ];
-  const options = { ...(strategy === agent.strategy && agent.options), ...input.options };
+  const options = {
+    ...(workflowTypeOf(strategy) === workflowTypeOf(agent.strategy) && agent.options),
+    ...input.options,
+  };
   // Defaults are pinned too. Options that do not parse are left for the workflow to refuse.
   const parsed = isBuiltIn(strategy) ? STRATEGY_OPTIONS[strategy].safeParse(options).data : undefined;
   const warnings = [...kit.skillErrors, ...kit.warnings, ...context.errors, ...context.warnings];

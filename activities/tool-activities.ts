@@ -7,12 +7,12 @@ import { withHeartbeat } from './heartbeat.js';
 import type { Kit } from './kit.js';
 import type { Learning } from './memory/learning.js';
 import { skillFileReader } from './runtime-tools.js';
-import { argumentsFault, runTool } from './tools/run-tool.js';
+import { argumentsFault, runTool, withoutBlanks } from './tools/run-tool.js';
 
 export function toolActivities(
   kit: Kit,
   learning: Learning | undefined,
-): Pick<Activities, 'admitCall' | 'callTool' | 'concludeCall'> {
+): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const skillTools = [...kit.tools.values()].filter(({ info }) => info.skill);
   const skills = new Map<string | undefined, Skill>(
     skillTools.map(({ info }, index) => [info.skill, kit.skills[index]!]),
@@ -78,11 +78,19 @@ export function toolActivities(
 
   return {
     callTool: (step) => withHeartbeat(async (signal) => learn(step, await run(step, signal))),
+    async callInline(call) {
+      // The agent file may have changed since the run began. The failure sends the call the usual way.
+      if (!kit.tools.get(call.tool)?.info.inline) throw new Error('This tool is no longer inline');
+      return { call, result: await learn(call, await run(call, Context.current().cancellationSignal)) };
+    },
     concludeCall: (step) => withHeartbeat(() => learn(step, step.result)),
     admitCall: (step) =>
       withHeartbeat(async () => {
         const tool = kit.tools.get(step.tool);
-        const content = tool ? argumentsFault(tool.definition, step.arguments) : noSuchTool(step).content;
+        // Another worker's activity gets the arguments as they are.
+        const args =
+          tool && !tool.info.taskQueue ? withoutBlanks(tool.definition, step.arguments) : step.arguments;
+        const content = tool ? argumentsFault(tool.definition, args) : noSuchTool(step).content;
         if (content) return { refused: await learn(step, { status: 'error', content }) };
         return { instructions: skills.get(tool?.info.skill)?.body };
       }),

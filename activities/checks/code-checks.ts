@@ -10,7 +10,7 @@ import { childEnv, runProcess } from '../tools/process.js';
 import { describeThrown } from '../tools/result-text.js';
 import { withTimeLimit } from '../tools/time-limit.js';
 
-export const DEFAULT_CHECK_TIMEOUT_MS = 600_000;
+const DEFAULT_CHECK_TIMEOUT_MS = 600_000;
 const MAX_FAILURES = 20;
 /** For one command's output, or shared among a module's findings. */
 const DETAIL_LIMIT = 8000;

@@ -11,7 +11,7 @@ import { describeThrown } from './result-text.js';
 import { isZod, specOf } from './run-tool.js';
 
 const NAME_REMEDY = 'use 1 to 64 letters, digits, _ or -';
-const KEYS = 'name, description, input, effect, timeout and run';
+const KEYS = 'name, description, input, effect, timeout, inline and run';
 
 const toolSchema = z.strictObject(
   {
@@ -20,6 +20,7 @@ const toolSchema = z.strictObject(
     input: z.custom(isRecord, 'expected a JSON Schema or a zod object').optional(),
     effect: z.enum(EFFECTS).optional(),
     timeout: durationSchema.optional(),
+    inline: z.boolean().optional(),
     run: z.custom((run) => typeof run === 'function', 'expected a function'),
   },
   {
@@ -81,7 +82,7 @@ function importFault(path: string, error: unknown): string {
   return `it threw "${message}"; \`node ${path}\` shows where`;
 }
 
-function inputFault(tool: ToolDefinition): string | undefined {
+export function inputFault(tool: ToolDefinition): string | undefined {
   const { input } = tool;
   if (!input) return undefined;
   const wrap = 'must describe an object; put each argument in';

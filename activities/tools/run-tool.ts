@@ -21,6 +21,10 @@ export function specOf({ name, description, input = {} }: ToolDefinition): ToolS
   return { name, description, input: { ...schema, type: 'object', properties: schema.properties ?? {} } };
 }
 
+export function timeLimitOf({ timeout }: ToolDefinition): number {
+  return timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(timeout);
+}
+
 /** What the model must change in its arguments; undefined where they fit. */
 export function argumentsFault(tool: ToolDefinition, args: unknown): string | undefined {
   const { input } = tool;
@@ -36,9 +40,8 @@ export async function runTool(
   args: unknown,
   context: ToolContext,
 ): Promise<ToolResult & { value?: Json; timedOut?: true }> {
-  const limit = tool.timeout === undefined ? DEFAULT_TOOL_TIMEOUT_MS : milliseconds(tool.timeout);
   try {
-    const result = await withTimeLimit(limit, context.signal, async (signal) => {
+    const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
       const valid = await validArguments(tool, withoutBlanks(tool, args));
       signal.throwIfAborted();
       return tool.run(valid, { ...context, signal });
@@ -57,7 +60,7 @@ export async function runTool(
 }
 
 /** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
-function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
+export function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
   return Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
 }

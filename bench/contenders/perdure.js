@@ -5,7 +5,6 @@ import { serve } from '../support/child.js';
 import { INSTRUCTIONS, MODEL, MOST_TURNS, readPage, TOOL } from '../support/job.js';
 
 const { parameters: input, ...named } = TOOL;
-const tools = [defineTool({ ...named, input, effect: 'read', run: readPage })];
 let perdure;
 let agent;
 
@@ -17,7 +16,7 @@ async function answer(id) {
 }
 
 serve({
-  async open({ modelUrl, home, agent: { model, ...file } = {} }) {
+  async open({ modelUrl, home, inline, agent: { model, ...file } = {} }) {
     const env = { ...process.env, PERDURE_HOME: home };
     const source = {
       name: 'reader',
@@ -29,6 +28,7 @@ serve({
       ...file,
     };
     [agent, perdure] = await Promise.all([loadAgent(source, { cwd: home, env }), connect({ env })]);
+    const tools = [defineTool({ ...named, input, effect: 'read', inline, run: readPage })];
     await startWorker(perdure, { agents: [agent], tools });
   },
   run: async (task, id) => answer(await start(task, id)),

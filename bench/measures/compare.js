@@ -3,6 +3,8 @@ import { CONTENDERS, WrongAnswer } from '../support/arena.js';
 import { median, megabytes, ratioRow, shown, tell, times } from '../support/figures.js';
 import { newJob } from '../support/job.js';
 
+const OURS = ['perdure', 'inline'];
+
 /**
  * Gives each contender its turn in every round, starting one further on each time, so that a drift
  * in the machine's speed falls on all alike. Returns the medians, or how a peer's run died.
@@ -18,7 +20,7 @@ async function interleave(arena, rounds, makeJobs, measure = (contender, jobs) =
       try {
         samples.get(contender.key).push(await measure(contender, jobs));
       } catch (error) {
-        if (contender.key === 'perdure' || error instanceof WrongAnswer) throw error;
+        if (OURS.includes(contender.key) || error instanceof WrongAnswer) throw error;
         tell(`${contender.key}: ${error.message}`);
         deaths.set(contender.key, `dies at turn ${(await arena.model.call('seen', jobs[0].book)).calls}`);
       }
@@ -33,8 +35,16 @@ async function interleave(arena, rounds, makeJobs, measure = (contender, jobs) =
 function report(measure, unit, figures, targets = {}) {
   const cell = (figure) => (typeof figure === 'string' ? figure : Number.isNaN(figure) ? '' : shown(figure));
   return [
-    ...Object.entries(targets).map(([key, target]) =>
-      ratioRow(measure, unit, figures.perdure, [CONTENDERS[key].name, figures[key]], target),
+    ...Object.entries(targets).flatMap(([key, target]) =>
+      OURS.filter((ours) => figures[ours] !== 'skipped').map((ours) =>
+        ratioRow(
+          ours === 'inline' ? `${measure}, inline tool` : measure,
+          unit,
+          figures[ours],
+          [CONTENDERS[key].name, figures[key]],
+          target,
+        ),
+      ),
     ),
     { cells: [`${measure} (${unit})`, ...Object.values(figures).map(cell)] },
   ];

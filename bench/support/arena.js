@@ -9,6 +9,7 @@ import { postgres, postgresFolder, sqlite, temporal } from './stores.js';
 
 export const CONTENDERS = {
   perdure: { name: 'perdure', store: temporal },
+  inline: { name: 'perdure, inline tool', store: temporal, module: 'perdure', settings: { inline: true } },
   plain: { name: 'plain loop', store: () => ({}) },
   langgraph: { name: 'LangGraph.js', store: sqlite },
   dbos: { name: 'DBOS', store: postgres },
@@ -47,8 +48,9 @@ export class Arena {
 
   /** A contender's process on a store. `agent` adds to perdure's agent file. */
   async enter(key, store, agent) {
-    const child = this.#own(startChild(new URL(`../contenders/${key}.js`, import.meta.url)));
-    await child.call('open', { ...store.settings, modelUrl: this.modelUrl, agent });
+    const { module = key, settings } = CONTENDERS[key];
+    const child = this.#own(startChild(new URL(`../contenders/${module}.js`, import.meta.url)));
+    await child.call('open', { ...store.settings, ...settings, modelUrl: this.modelUrl, agent });
     const cpu = async () => [await child.call('cpuMs'), serverCpuMs(store.pid)];
     const run = async (job) => verify(job, await child.call('run', job.task, job.book));
     /** Does the jobs all at once, and gives the time and the CPU a turn. */

@@ -1,4 +1,6 @@
+import { dirname } from 'node:path';
 import type { Perdure } from '../client/perdure.js';
+import { loadEnv } from '../config/env.js';
 import type { Env } from '../core/agent-file.js';
 import { showProgress } from './output.js';
 
@@ -6,6 +8,11 @@ import { showProgress } from './output.js';
 export async function open(env?: Env): Promise<Perdure> {
   const { connect } = await import('../client/perdure.js');
   return connect({ env, onProgress: showProgress });
+}
+
+/** Connects as `run` does with this agent file, whose `.env` may name the server or hold the key. */
+export function openFor(file: string | undefined): Promise<Perdure> {
+  return open(loadEnv(file === undefined ? ['.'] : ['.', dirname(file)]));
 }
 
 /** Sets the embedded server going. Loading the SDK takes as long as its start, and would hold that up. */

@@ -34,7 +34,7 @@ export function flash(text: string): void {
   transient = true;
 }
 
-export function clearLine(): void {
+function clearLine(): void {
   process.stderr.write(transient ? '\r\u001b[K' : midLine ? '\n' : '');
   transient = midLine = false;
 }

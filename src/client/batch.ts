@@ -1,5 +1,6 @@
 import { taskOf } from '../core/run-input.js';
 import { isFinished } from '../core/run.js';
+import { workflowTypeOf } from '../core/strategies.js';
 import type { Item } from './batch-plan.js';
 import { Conflict } from './control.js';
 import { readHistory, readings, UnknownRun } from './history/reader.js';
@@ -149,6 +150,6 @@ export class Batch {
 
 function differenceOf({ input, strategy, origin }: RunHistory, start: Start): string | undefined {
   if (taskOf(input) !== taskOf(start.input)) return 'another task';
-  if (strategy !== start.strategy) return `the strategy ${strategy}`;
+  if (workflowTypeOf(strategy) !== workflowTypeOf(start.strategy)) return `the strategy ${strategy}`;
   return origin && origin.agent !== start.origin.agent ? `the agent ${origin.agent}` : undefined;
 }

@@ -26,7 +26,7 @@ interface Key {
 }
 
 /** Seals each payload whole, metadata included, as nonce, ciphertext and tag. */
-export class EncryptionCodec implements PayloadCodec {
+class EncryptionCodec implements PayloadCodec {
   // Private at run time too, so that logging a client's options cannot show them.
   readonly #secrets: readonly string[];
   #keys?: Promise<Key[]>;

@@ -89,7 +89,7 @@ const aidsSchema = z.strictObject({
 });
 
 export const nameSchema = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,63}$/u, {
-  error: 'use up to 64 letters, digits, dots, dashes or underscores',
+  error: 'use up to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit',
 });
 
 export const agentFileSchema = z

@@ -17,6 +17,7 @@ export interface ToolInfo extends ToolSpec {
   effect: Effect;
   timeoutMs: number;
   approval?: true;
+  inline?: true;
   /** The tool is this skill. */
   skill?: string;
   /** The tool is an activity on this task queue. */
@@ -142,6 +143,11 @@ export interface ToolOutcome extends ToolResult {
   found?: string[];
 }
 
+export interface InlineCall {
+  call: ToolStep;
+  result: ToolOutcome;
+}
+
 /** A call that may go ahead, or the result that ends it. */
 export type Admission = { refused: ToolOutcome } | { instructions?: string };
 
@@ -187,6 +193,8 @@ export interface Activities {
   callModel(step: ModelStep): Promise<ModelResult>;
   admitCall(step: ToolStep): Promise<Admission>;
   callTool(step: ToolStep): Promise<ToolOutcome>;
+  /** The same as a local activity. History keeps only the result of one, so this returns the call too. */
+  callInline(step: ToolStep): Promise<InlineCall>;
   /** Records a result that `callTool` did not give: a skill's, another worker's or an operator's. */
   concludeCall(step: ToolStep & { result: ToolOutcome }): Promise<ToolOutcome>;
   runCheck(step: CheckStep): Promise<Failure[]>;

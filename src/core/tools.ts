@@ -35,6 +35,8 @@ export interface ToolDefinition<Args = unknown> {
   effect?: Effect;
   /** 60 seconds unless said. */
   timeout?: Duration;
+  /** For a quick `read`: run it as a local activity, which spares a trip to the server. */
+  inline?: boolean;
   /** Returns any JSON; throws to fail. */
   run(args: Args, context: ToolContext): unknown;
 }

@@ -29,6 +29,10 @@ export async function assertSurvivesRollover(
   rolloverCase: RolloverCase,
 ): Promise<InspectedRun> {
   const whole = await play(perdure, rolloverCase, {});
+  if (whole.prompts.length + whole.run.steps.length === 0)
+    throw new Error(
+      `The run took no step, so nothing was tested: it is ${whole.run.status} (${whole.run.reason ?? whole.run.stopReason})`,
+    );
   const rolled = await play(perdure, rolloverCase, { rollOverAt: 1, promptCacheEntries: 0 });
   const ending = ({ status, reason, answer, output, stopReason, usage }: InspectedRun): object => ({
     status,
@@ -56,8 +60,16 @@ async function play(
       baseUrl: model.url,
       name: 'scripted',
       contextTokens: given.model.contextTokens,
+      price: given.model.price ?? (given.budget.usd === undefined ? undefined : { input: 0, output: 0 }),
     } as const;
-    const agent = { ...given, model: scripted, roles: {}, memory: undefined, record: undefined };
+    const agent = {
+      ...given,
+      model: scripted,
+      roles: {},
+      memory: undefined,
+      record: undefined,
+      corpus: undefined,
+    };
     const equipment = await equip(agent, { tools, memory: perdure.memory.bind(perdure) });
     if (equipment.kit.errors[0]) throw new UsageError(equipment.kit.errors[0]);
     const taskQueue = `perdure-test-${newRunId()}`;

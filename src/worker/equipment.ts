@@ -11,6 +11,7 @@ import type { Memory } from '../core/memory/memory.js';
 import type { RunInput } from '../core/run-input.js';
 import type { ToolDefinition } from '../core/tools.js';
 import { requirePrices } from '../core/usage.js';
+import { SECRET_VARIABLE } from '../core/memory/scrub.js';
 import type { LocalOptions } from '../local/progress.js';
 
 export interface EquipOptions extends Pick<LocalOptions, 'onProgress'> {
@@ -23,10 +24,11 @@ export interface EquipOptions extends Pick<LocalOptions, 'onProgress'> {
 export async function equip(agent: AgentConfig, options: EquipOptions): Promise<Equipment> {
   const { env } = agent;
   const models = createModels(agent, {
-    local: async (name) =>
+    local: async (name, parallel) =>
       (await import('../local/model-server.js')).ensureLocalModel({
         env,
         name,
+        parallel,
         onProgress: options.onProgress,
       }),
   });
@@ -71,9 +73,7 @@ export async function checkCorpus(agent: AgentConfig): Promise<void> {
 function secretsOf({ env, model, roles, tools }: AgentConfig): string[] {
   const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
   const named = holders.map((holder) => holder?.apiKeyEnv);
-  const values = Object.entries(env).filter(
-    ([name]) => named.includes(name) || /KEY|TOKEN|SECRET|PASSWORD/i.test(name),
-  );
+  const values = Object.entries(env).filter(([name]) => named.includes(name) || SECRET_VARIABLE.test(name));
   return [model.apiKey, ...values.map(([, value]) => value)].filter(
     (value): value is string => (value?.length ?? 0) >= 8,
   );

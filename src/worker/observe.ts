@@ -105,6 +105,13 @@ export function observed(
         // `concludeCall` ends a step whose outcome is unknown.
         ({ status }) => (status === 'unknown' ? { status: 'failed', fault: 'unknown' } : { status }),
       ),
+    callInline: (step) =>
+      watch(
+        step,
+        called(step),
+        () => activities.callInline(step),
+        ({ result }) => ({ status: result.status }),
+      ),
     admitCall: (step) =>
       watch(
         step,

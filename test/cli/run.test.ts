@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { call, cli, folder, latch, perdure, scripted, unique, until } from '../support/harness.js';
+import { call, cli, env, folder, latch, perdure, scripted, unique, until } from '../support/harness.js';
 import { project } from '../support/project.js';
 import { PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
 
@@ -147,4 +147,40 @@ test('a detached run says that no worker serves it', async () => {
   });
   expect((await on('cancel', ['--json'])).json().status).toBe('cancelled');
   expect((await on('resume')).code).toBe(1);
+});
+
+test("resume and fork reach the server as run did, through the .env beside the agent's file", async () => {
+  const { url } = await scripted(() => 'Done.');
+  const cwd = folder({
+    'sub/agent.json': { memory: false, model: { baseUrl: url, name: 'scripted' } },
+    'sub/.env': `PERDURE_HOME=${String(env.PERDURE_HOME)}`,
+  });
+  const id = unique('run');
+  // With a home that cannot be made, a command that missed the file starts no second server.
+  const there = (...args) =>
+    cli([...args, '-a', 'sub/agent.json'], {
+      cwd,
+      env: { PERDURE_HOME: '', HOME: '/dev/null', XDG_DATA_HOME: '', XDG_STATE_HOME: '' },
+    });
+  for (const args of [
+    ['run', 'Say done.', '--id', id],
+    ['resume', id],
+    ['fork', id, '--at', '1'],
+  ])
+    expect(await there(...args)).toMatchObject({ code: 0, stdout: 'Done.\n' });
+});
+
+test("check names an activity tool's broken schema", async () => {
+  const activities = [
+    {
+      name: 'refund',
+      taskQueue: 'billing',
+      description: 'Refund',
+      input: { type: 'object', properties: { a: { type: 'strng' } } },
+    },
+  ];
+  const { code, stdout, stderr } = await cli(['check', '-a', 'agent.json'], {
+    cwd: folder({ 'agent.json': { tools: { activities } } }),
+  });
+  expect([code, stdout + stderr]).toEqual([2, expect.stringMatching(/refund: input: .*correct the schema/)]);
 });

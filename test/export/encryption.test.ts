@@ -27,7 +27,10 @@ async function placesInTheClear(key) {
   const word = () => [...randomBytes(18)].map((byte) => String.fromCharCode(97 + (byte % 26))).join('');
   const mark = Object.fromEntries(PLACES.map((place) => [place, word()]));
   const tool = (name, run) => ({ name, description: name, input: { type: 'object' }, effect: 'read', run });
-  const tools = [tool('look', () => mark.result), tool('fail', () => Promise.reject(new Error(mark.error)))];
+  const tools = [
+    tool('look', () => mark.result),
+    { ...tool('fail', () => Promise.reject(new Error(mark.error))), inline: true },
+  ];
   const echo = (status, words) => ({ status, body: { error: { message: `${words}: Bearer ${apiKey}` } } });
   let mended = false;
   const record = folder();
@@ -36,7 +39,8 @@ async function placesInTheClear(key) {
       const results = messages.filter(({ role }) => role === 'tool').length;
       if (!offered) return { json: { failures: [] } };
       if (n === 0) return echo(503, mark.retried);
-      if (results < 2) return results === 0 ? call('look', { at: mark.argument }) : call('fail');
+      if (results < 2)
+        return results === 0 ? call('look', { at: mark.argument }) : call('fail', { at: mark.argument });
       return mended ? mark.draft : echo(401, mark.blocked);
     },
     { strategy: 'revise', memory: true, record, approval: ['look'], model: { apiKeyEnv: 'MY_KEY' } },

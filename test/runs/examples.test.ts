@@ -34,6 +34,28 @@ test("the user's own strategy gets rollover and audit", async () => {
   ]);
 });
 
+test('a rollover case that fails before its first step is no pass', async () => {
+  const agent = { ...(await loadAgent({}, { cwd: folder(), env })), options: { maxIterations: 0 } };
+  await expect(assertSurvivesRollover(perdure, { agent, task: 'Tea?', script: () => 'Yes' })).rejects.toThrow(
+    /took no step.*maxIterations/,
+  );
+});
+
+test("an agent's options reach its strategy however the name is spelt", async () => {
+  const agent = {
+    ...(await loadAgent({}, { cwd: folder(), env })),
+    strategy: 'chainOfThought',
+    options: { samples: 2 },
+  };
+  const run = await assertSurvivesRollover(perdure, {
+    agent,
+    strategy: 'chain-of-thought',
+    task: 'Tea?',
+    script: () => 'Yes',
+  });
+  expect(run.usage.modelCalls).toBe(2);
+});
+
 test('the fixer mends the failing test, in its second episode', async () => {
   const cwd = folder();
   cpSync('examples/fix-test', cwd, { recursive: true });

@@ -193,3 +193,14 @@ describe("a user's strategy", () => {
     expect(await perdure.wait(id, { signal: AbortSignal.timeout(45_000) })).toMatchObject(ending);
   });
 });
+
+test('a null for an optional argument is forgiven under approval too', async () => {
+  const input = { type: 'object', properties: { at: { type: 'string' } } };
+  const tools = [{ name: 'look', description: 'Look', input, run: (args) => args }];
+  const { start } = await serve([call('look', { at: null }), 'Seen'], { approval: ['look'] }, { tools });
+  const { id, status } = await perdure.wait(await start());
+  expect(status).toBe('waiting');
+  await perdure.approve(id);
+  await perdure.result(id);
+  expect((await perdure.inspect(id)).steps[1]).toMatchObject({ status: 'ok', result: '{}' });
+});

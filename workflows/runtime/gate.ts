@@ -3,10 +3,11 @@ import {
   CancellationScope,
   condition,
   scheduleActivity,
+  scheduleLocalActivity,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
-import { type Activities, MAX_ATTEMPTS } from '../../src/core/steps.js';
+import { type Activities, type InlineCall, MAX_ATTEMPTS, type ToolStep } from '../../src/core/steps.js';
 import { digest, summaryOf, utf8Length } from '../../src/core/text.js';
 
 /** Temporal refuses a payload of 2 MiB. */
@@ -28,6 +29,8 @@ const BOOKKEEPING: ActivityOptions = {
   ...RETRIED,
   retry: { initialInterval: '500ms', maximumInterval: '1m' },
 };
+/** Well within the time limit of the workflow task that waits for it. */
+const INLINE = { startToCloseTimeout: '1s', retry: { maximumAttempts: 1 } } as const;
 
 type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
@@ -89,7 +92,21 @@ export class Gate {
     return this.schedule<Output<Name>>(name, input, label, BOOKKEEPING);
   }
 
-  async schedule<T>(name: string, input: unknown, label: string, options: ActivityOptions): Promise<T> {
+  inline(step: ToolStep, label: string): Promise<InlineCall> {
+    return this.track(step, label, (named) =>
+      scheduleLocalActivity('callInline', [step], { ...named, ...INLINE }),
+    );
+  }
+
+  schedule<T>(name: string, input: unknown, label: string, options: ActivityOptions): Promise<T> {
+    return this.track(input, label, (named) => scheduleActivity<T>(name, [input], { ...named, ...options }));
+  }
+
+  private async track<T>(
+    input: unknown,
+    label: string,
+    start: (named: { activityId: string; summary: string }) => Promise<T>,
+  ): Promise<T> {
     const bytes = utf8Length(JSON.stringify(input));
     if (bytes > PAYLOAD_LIMIT) {
       throw new Error(
@@ -103,10 +120,9 @@ export class Gate {
     this.load += weight;
     try {
       return await this.unlessCancelled(
-        scheduleActivity<T>(name, [input], {
+        start({
           // A replay compares ids but not inputs, and must not hand one step's result to another.
           activityId: `${++this.scheduled}.${digest(label)}`,
-          ...options,
           summary: summaryOf(label.replaceAll(' / ', ' · ')),
         }),
       );

@@ -1,4 +1,4 @@
-import { ActivityFailure, type ActivityOptions, TimeoutFailure } from '@temporalio/workflow';
+import { ActivityFailure, type ActivityOptions, TemporalFailure, TimeoutFailure } from '@temporalio/workflow';
 import { messageOf } from '../../src/core/errors.js';
 import type { JsonObject } from '../../src/core/json.js';
 import type { Pending } from '../../src/core/run.js';
@@ -117,6 +117,15 @@ async function attempt(
   tool: ToolInfo | undefined,
 ): Promise<{ result: ToolOutcome; inHistory?: true }> {
   await run.meter.admit();
+  // Only when alone, so that a replay cannot meet two results in another order.
+  if (tool?.inline && run.gate.inFlight === 0) {
+    const quick = await run.gate.inline(step, labelOf(step)).catch((error: unknown) => {
+      if (!(error instanceof TemporalFailure)) throw error;
+    });
+    if (quick) return { result: quick.result, inHistory: true };
+    // It was too slow, or failed. A read is safe to repeat as a regular activity.
+    await run.meter.admit();
+  }
   const policy = step.effect === 'unsafe' ? ONCE : RETRIED;
   try {
     if (!tool?.taskQueue) {

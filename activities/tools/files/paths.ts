@@ -1,5 +1,6 @@
 import { lstat, realpath } from 'node:fs/promises';
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
+import { isWithin } from '../../context/places.js';
 
 /** A path known to be inside the root. It need not exist. */
 export interface Place {
@@ -29,11 +30,11 @@ export async function locate(givenRoot: string, path: string): Promise<Place> {
     throw new Error(`the workspace ${givenRoot} is gone; it must be made again`);
   });
   const wanted = resolve(givenRoot, path);
-  const base = [givenRoot, root].find((folder) => contains(folder, wanted));
+  const base = [givenRoot, root].find((folder) => isWithin(folder, wanted));
   if (base !== undefined) {
     const name = relative(base, wanted) || '.';
     const real = await resolveLinks(join(root, name), name);
-    if (contains(root, real)) return { root, real, name };
+    if (isWithin(root, real)) return { root, real, name };
   }
   throw new Error(`${path} is outside the workspace; give a path inside it, such as "."`);
 }
@@ -46,11 +47,6 @@ export async function explained<T>(path: string, work: Promise<T>): Promise<T> {
     const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''];
     throw reason ? new Error(`${path} ${reason}`) : error;
   }
-}
-
-function contains(folder: string, path: string): boolean {
-  const way = relative(folder, path);
-  return way.split(sep)[0] !== '..' && !isAbsolute(way);
 }
 
 async function resolveLinks(path: string, name: string): Promise<string> {

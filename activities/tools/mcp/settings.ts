@@ -2,11 +2,11 @@ import type { Env, McpServerConfig } from '../../../src/core/agent-file.js';
 import { milliseconds } from '../../../src/core/duration.js';
 import { UsageError } from '../../../src/core/errors.js';
 import { DEFAULT_TOOL_TIMEOUT_MS } from '../../../src/core/tools.js';
+import { SECRET_VARIABLE } from '../../../src/core/memory/scrub.js';
 import { childEnv } from '../process.js';
 
 /** A shorter value would be found in ordinary text. */
 const SHORTEST_SECRET = 6;
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL/i;
 
 export interface StdioTarget {
   command: string;
@@ -66,7 +66,7 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
         { ...(key && { authorization: `Bearer ${key}` }) },
         expand(config.headers),
       );
-  const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_NAME.test(each));
+  const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_VARIABLE.test(each));
   return {
     name,
     target,

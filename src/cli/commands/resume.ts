@@ -3,7 +3,7 @@ import { runOf } from '../../client/history/views.js';
 import type { Perdure } from '../../client/perdure.js';
 import { newRunId } from '../../client/start.js';
 import { agentQueue, isFinished } from '../../core/run.js';
-import { open } from '../connection.js';
+import { openFor } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
 import { budgetFrom } from '../input.js';
 import { agentOf, ready } from '../origin.js';
@@ -21,7 +21,7 @@ const ELSEWHERE =
 
 export async function resume(id: string, flags: ResumeFlags): Promise<number | void> {
   const budget = budgetFrom(flags.budget);
-  const perdure = await open();
+  const perdure = await openFor(flags.agent);
   return attach(perdure, id, flags, async (status) => {
     if (budget || status === 'paused' || status === 'blocked') await perdure.resume(id, { budget });
   });
@@ -55,7 +55,7 @@ export async function fork(
   flags: Omit<ResumeFlags, 'budget'> & { at: number; id?: string; model?: string; steer?: string },
 ): Promise<number | void> {
   const { at, id = newRunId(), model, steer } = flags;
-  const perdure = await open();
+  const perdure = await openFor(flags.agent);
   const { history, described } = await readHistory(perdure.temporal, source, { from: 'latest' });
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
   const equipment = agent && (await ready(agent, () => perdure));

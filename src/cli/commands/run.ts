@@ -79,7 +79,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   } finally {
     await equipment.kit.close();
   }
-  return (await import('./resume.js')).attach(perdure, id, { json: flags.json });
+  return (await import('./resume.js')).attach(perdure, id, { json: flags.json, agent: flags.agent });
 }
 
 /** A detached run's tools are its worker's business. */

@@ -31,6 +31,10 @@ export async function tool(
     if (flags.json) printJson(status === 'ok' ? { ok: true, result: value } : { ok: false, error: content });
     else (status === 'ok' ? print : tell)(content);
     return status === 'ok' ? EXIT.ok : EXIT.failed;
+  } catch (error) {
+    if (!interrupted.signal.aborted) throw error;
+    tell('Interrupted.');
+    return EXIT.interrupted;
   } finally {
     await kit.close();
   }

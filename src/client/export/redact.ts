@@ -18,9 +18,9 @@ type Rule = (value: unknown) => unknown;
 
 /** The labels of the built-in strategies and of the runtime. A user's own may be made from anyone's text. */
 const LABELS = new Set(
-  `advice ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
+  `advice answer ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
   judge level look-up output plan plan-first produce propose question reflect reflection repair replan report
-  revise round rules sample score step synthesise think thought thoughts turn verdict visit votes check-output`
+  revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output`
     .split(/\s+/)
     .flatMap((label) => [label, label.replace('-', ' '), `note ${label}`]),
 );

@@ -8,6 +8,7 @@ import { tsToMs } from '@temporalio/common/time';
 import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
 import type { Origin, RunResult, Standing } from '../../core/run.js';
+import type { InlineCall } from '../../core/steps.js';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
 type Memo = { origin?: Origin; state?: Standing };
@@ -25,6 +26,7 @@ type Meaning =
   | { type: 'attempted'; scheduled: number; attempt: number }
   | { type: 'completed'; scheduled: number; result: unknown }
   | { type: 'failed'; scheduled: number; cause: Error | undefined }
+  | ({ type: 'inline' } & InlineCall)
   | { type: 'signalled'; name: string; argument: unknown; by: string }
   | { type: 'cancelRequested'; by: string }
   | { type: 'memo'; memo: Memo }
@@ -95,6 +97,10 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   const failed = event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes;
   if (failed)
     return { type: 'failed', scheduled: Number(failed.scheduledEventId), cause: await error(failed.failure) };
+  // The only local activity. Where it failed, the regular activity that follows tells the step.
+  const marker = event.markerRecordedEventAttributes;
+  if (marker?.markerName === 'core_local_activity' && marker.details?.result)
+    return { type: 'inline', ...(await value<InlineCall>(marker.details.result)) };
 
   const signalled = event.workflowExecutionSignaledEventAttributes;
   if (signalled) {

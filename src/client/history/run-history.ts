@@ -123,6 +123,20 @@ export class RunHistory {
       case 'completed':
       case 'failed':
         return this.settle(event);
+      case 'inline': {
+        const { id, at, call, result } = event;
+        const began = at - (result.ms ?? 0);
+        this.schedule({
+          type: 'scheduled',
+          activity: 'callTool',
+          activityId: '',
+          input: call,
+          id,
+          at: began,
+        });
+        this.read({ type: 'attempted', scheduled: id, attempt: 1, id, at }, runId);
+        return this.settle({ type: 'completed', scheduled: id, result, id, at });
+      }
       case 'signalled': {
         const signal = parseSignal(event.name, event.argument);
         if (!signal) return [];

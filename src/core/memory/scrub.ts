@@ -57,3 +57,6 @@ export function memorable(text: string, limit: number, secrets: readonly string[
   const clean = scrub(text.slice(0, 64_000), secrets);
   return oneLine(clean.replace(/[\s\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]+/gu, ' '), limit);
 }
+
+/** The name of a variable or header that holds a secret. */
+export const SECRET_VARIABLE: RegExp = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL/i;
