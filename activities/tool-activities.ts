@@ -54,7 +54,6 @@ export function toolActivities(
       ...result,
       found,
       ms: Math.round(performance.now() - started),
-      attempts: attempt > 1 ? attempt : undefined,
     };
   }
 
@@ -62,7 +61,7 @@ export function toolActivities(
   async function learn(step: ToolStep, result: ToolOutcome): Promise<ToolOutcome> {
     const { idempotencyKey: key, tool, arguments: args, after } = step;
     if (result.status === 'ok' && after) {
-      await learning?.recovered({ key, signature: after.signature, tool, failedArgs: after.arguments, args });
+      await learning?.recovered({ key, signature: after.signature, failedArgs: after.arguments, args });
     }
     if (result.status !== 'error' || learning?.tools.some(({ name }) => name === tool)) return result;
     const run = key.slice(0, key.lastIndexOf('-'));

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { CheckConfig, Env } from '../../src/core/agent-file.js';
-import { findingSchema, type Failure, type Finding } from '../../src/core/checks.js';
+import { crashed, findingSchema, type Failure, type Finding } from '../../src/core/checks.js';
 import { formatDuration, milliseconds } from '../../src/core/duration.js';
 import { explain, UsageError } from '../../src/core/errors.js';
 import { isRecord, type Json } from '../../src/core/json.js';
@@ -53,7 +53,7 @@ export async function runCodeCheck(
   } catch (error) {
     context.signal.throwIfAborted();
     const detail = clip(`The check gave no verdict: ${describeThrown(error)}`, DETAIL_LIMIT);
-    return [{ rule: check.id, detail, severity: 'fail', crashed: true }];
+    return [crashed(check.id, detail)];
   }
 }
 

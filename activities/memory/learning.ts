@@ -34,7 +34,6 @@ export interface FailedCall {
 export interface Recovery {
   key: string;
   signature: string;
-  tool: string;
   failedArgs: Json;
   args: Json;
 }

@@ -14,7 +14,7 @@ import { onlyModel, type ListedModel } from './catalog.js';
 import { endpointOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
 import { limiterFor } from './limiter.js';
 import { loadProtocol } from './load-protocol.js';
-import { providerOf } from './provider.js';
+import { isSmall, providerOf } from './provider.js';
 import { tariffFor } from './price.js';
 import { probeModel, type Findings } from './probe.js';
 import type { Quirk } from './quirks.js';
@@ -91,7 +91,7 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
       contextTokens: settings.contextTokens ?? known ?? DEFAULT_WINDOW,
       ...(maxTokens && { maxTokens }),
       price: tariff.price,
-      small: settings.small ?? (provider === 'ollama' || provider === 'local'),
+      small: isSmall(settings, provider),
     };
   }
 

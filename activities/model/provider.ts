@@ -9,3 +9,7 @@ export function providerOf(model: ModelConfig, env: Env): Provider {
     return 'openai';
   return env.ANTHROPIC_API_KEY ? 'anthropic' : 'local';
 }
+
+export function isSmall({ small }: Pick<ModelConfig, 'small'>, provider: Provider): boolean {
+  return small ?? (provider === 'local' || provider === 'ollama');
+}

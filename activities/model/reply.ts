@@ -6,13 +6,11 @@ import { promptTokens } from '../../src/core/tokens.js';
 import { cleanCalls, CUT_CALL, noSuchTool } from './calls.js';
 import type { Draft } from './draft.js';
 import { unfence } from './loose-json.js';
-import { bareCalls, taggedCalls } from './text-calls.js';
+import { bareCalls, MOST_CALLS, taggedCalls } from './text-calls.js';
 import { visibleText } from './visible-text.js';
 
 /** The smallest default window of a common server. */
 const SMALL_WINDOW = 2048;
-/** A run holds all the results of one reply at once, and cannot roll over while they are many megabytes. */
-const MOST_CALLS = 128;
 
 type Reply = Pick<Completion, 'message' | 'reasoning' | 'json' | 'problem'>;
 type Usable = Pick<Completion, 'message' | 'json'>;

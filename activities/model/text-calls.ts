@@ -11,7 +11,8 @@ const NEXT_OPENER = new RegExp(`^(?:\\s*(?:${OPENER.source}))+\\s*`);
 const CLOSERS = /^(?:\s*<\/(?:tool_calls?|function_calls?)>)*/;
 const ELEMENT = /^<(function|invoke)(?:=| name=)"?([^">\n]{1,100})"?>/;
 const PARAMETER = /^\s*<parameter(?:=| name=)"?([^">\n]{1,100})"?>([^]*?)<\/parameter>/;
-const MAX_CALLS = 128;
+/** A run holds all the results of one reply at once, and cannot roll over while they are many megabytes. */
+export const MOST_CALLS = 128;
 
 export interface WrittenCalls {
   /** The reply without its calls. */
@@ -31,7 +32,7 @@ export function taggedCalls(reply: string, tools: readonly ToolSpec[]): WrittenC
   const inSentence = before.slice(before.lastIndexOf('\n') + 1).trim() !== '';
   const calls: DraftCall[] = [];
   let rest = text.slice(start);
-  while (calls.length <= MAX_CALLS) {
+  while (calls.length <= MOST_CALLS) {
     const body = rest.replace(NEXT_OPENER, '');
     const read = readBody(body, tools);
     if (!read) {
@@ -124,7 +125,7 @@ function readValues(text: string, needsArguments: boolean): Read {
     rest = rest.replace(/^[\s,;]+/, '');
     const { end, open } = scanJson(rest, 0);
     const value = open || !/^[[{]/.test(rest) ? undefined : parseLoose(rest.slice(0, end));
-    if (value === undefined || calls.length > MAX_CALLS) return undefined;
+    if (value === undefined || calls.length > MOST_CALLS) return undefined;
     for (const item of [isRecord(value) && value.tool_calls ? value.tool_calls : value].flat(1)) {
       const call = isRecord(item) && isRecord(item.function) ? item.function : item;
       if (!isRecord(call) || typeof call.name !== 'string') return undefined;

@@ -13,12 +13,11 @@ import {
   type MemoryState,
 } from '../core/memory/schema.js';
 import { memorable } from '../core/memory/scrub.js';
+import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { foldHistory, NO_HISTORY } from './memory-history.js';
 import { listingOf, portable, type MemoryListing } from './memory-views.js';
 
-/** Signals stay out of history while a workflow task is in flight, so a dead worker must lose its task soon. */
-const WORKFLOW_TASK_TIMEOUT_MS = 4000;
 /**
  * A worker takes the whole backlog in one workflow task, and the SDK spends over half a millisecond on each
  * signal. Far below Temporal's own limit, that task could never finish, and the scope would be stuck.

@@ -16,6 +16,11 @@ export interface Failure extends Finding {
   crashed?: true;
 }
 
+/** A check that gave no verdict fails, whatever its severity. */
+export function crashed(rule: string, detail: string): Failure {
+  return { rule, detail, severity: 'fail', crashed: true };
+}
+
 export interface Verdict {
   pass: boolean;
   failures: Failure[];

@@ -74,6 +74,7 @@ export interface Origin {
 }
 
 export const PAUSED_BY_OPERATOR = 'paused by an operator';
+/** A dead worker must lose its task soon: until then its workflow stands still, and signals stay out of history. */
 export const WORKFLOW_TASK_TIMEOUT_MS = 4000;
 
 /** The queue of `worker`, `serve` and `--detach`. */

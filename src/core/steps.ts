@@ -136,7 +136,6 @@ export interface ToolStep extends StepRef {
 
 export interface ToolOutcome extends ToolResult {
   ms?: number;
-  attempts?: number;
   /** What memory added to the content. */
   mistake?: { signature: string; count: number; hint: string; guard?: string };
   /** Tools that the router found. */

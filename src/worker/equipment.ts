@@ -3,7 +3,7 @@ import { loadKit } from '../../activities/kit.js';
 import { createLearning } from '../../activities/memory/learning.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { createModels } from '../../activities/model/models.js';
-import { providerOf } from '../../activities/model/provider.js';
+import { isSmall, providerOf } from '../../activities/model/provider.js';
 import { completeKit } from '../../activities/runtime-tools.js';
 import { aidsOf } from '../../activities/setup.js';
 import type { AgentConfig } from '../core/agent-file.js';
@@ -36,7 +36,7 @@ export async function equip(agent: AgentConfig, options: EquipOptions): Promise<
   let store: Memory | undefined;
   const memory = (): Memory => (store ??= options.memory(agent.memory!.scope));
   const provider = providerOf(agent.model, env);
-  const small = agent.model.small ?? (provider === 'local' || provider === 'ollama');
+  const small = isSmall(agent.model, provider);
   const learning =
     agent.memory &&
     createLearning(

@@ -71,7 +71,6 @@ describe('hints', () => {
       learning.recovered({
         key: key(),
         signature,
-        tool: 'convert',
         failedArgs: { n: 5, to: 'kph', x: 1 },
         args,
       });
@@ -191,7 +190,7 @@ test('no secret is written', async () => {
     args,
     error: 'bad hunter2, token=swordfish',
   });
-  await learning.recovered({ key: key(), signature, tool: 'convert', failedArgs: {}, args });
+  await learning.recovered({ key: key(), signature, failedArgs: {}, args });
   await call('mistakes_resolve', { signature, fix: 'use hunter2' });
   await call('memory_remember', { text: 'it is hunter2' });
   await finish({ task: 'log in with hunter2', calls: [{ tool: 'login', args: JSON.stringify(args) }] });
@@ -208,7 +207,6 @@ describe('an outage', () => {
     await learning.recovered({
       key: key(),
       signature: 'm00000000',
-      tool: 't',
       failedArgs: {},
       args: { a: 1 },
     });

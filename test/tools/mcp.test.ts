@@ -68,6 +68,7 @@ test('objects gain properties and arrays gain items', () => {
 test('the properties behind a root union or reference are offered', () => {
   const $defs = { port: { properties: { by: { const: 'port' }, port: {} }, required: ['port'] } };
   expect(offeredSchema({ $ref: '#/$defs/port', $defs })).toMatchObject($defs.port);
+  expect(offeredSchema({ $ref: '#/$defs/a~1b', $defs: { 'a/b': $defs.port } })).toMatchObject($defs.port);
   expect(
     offeredSchema({ oneOf: [{ $ref: '#/$defs/port' }, { properties: { by: { const: 'code' } } }], $defs }),
   ).toEqual({

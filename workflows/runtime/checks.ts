@@ -1,6 +1,6 @@
 import { ActivityFailure } from '@temporalio/workflow';
 import { z } from 'zod';
-import { type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
+import { crashed, type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
 import { asText, type Json } from '../../src/core/json.js';
 import type { CheckStep, Setup } from '../../src/core/steps.js';
 import { type Agent, ifUsable } from '../agent.js';
@@ -64,8 +64,4 @@ async function judgeRules(agent: Agent, rules: Setup['checks'], draft: Json): Pr
     ...found,
     severity: rules.find(({ id }) => id === found.rule)!.severity,
   }));
-}
-
-function crashed(rule: string, detail: string): Failure {
-  return { rule, detail, severity: 'fail', crashed: true };
 }

@@ -6,7 +6,8 @@ import { clip, oneLine } from '../../src/core/text.js';
 export const FAILURES_BEFORE_ESCALATION = 4;
 /** A success within this many steps of a failure counts as its fix. */
 const SOON = 8;
-const EXEMPLAR_CALLS = 5;
+/** More than an exemplar holds, since calls of memory's own tools are dropped from it. */
+const FIRST_CALLS = 5;
 const LONGEST_ARGUMENTS = 2000;
 
 /** Keeps what a tool's result teaches: for inferred fixes, escalation, the router and memory's counts. */
@@ -33,7 +34,7 @@ export function learnFrom(
   );
   if (result.status === 'ok') {
     state.latest = result.content;
-    if (experience.calls.length < EXEMPLAR_CALLS)
+    if (experience.calls.length < FIRST_CALLS)
       experience.calls.push({ tool: call.name, args: oneLine(args, 200) });
     return;
   }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import {
   badness,
+  crashed,
   type Failure,
   type Finding,
   findingSchema,
@@ -102,9 +103,7 @@ async function check<Draft>(agent: Agent, draft: Draft, own: ReviseFunctions<Dra
   if (!own.check) return agent.check(draft as Json);
   const failures = await agent
     .phase('check', async (agent) => findingsSchema.parse(await own.check!(agent, draft)).failures)
-    .catch((error: unknown): Failure[] => [
-      { rule: 'check', detail: messageOf(error), severity: 'fail', crashed: true },
-    ]);
+    .catch((error: unknown): Failure[] => [crashed('check', messageOf(error))]);
   await agent.note('verdict', { draft, ...verdictOf(failures) });
   return verdictOf(failures);
 }

@@ -1,4 +1,5 @@
 import { canonicalJson, isRecord, type JsonSchema } from '../../../src/core/json.js';
+import { resolveRef } from '../../model/output-schema.js';
 
 const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
 const REFUSED_AT_ROOT = new Set([...COMBINERS, '$schema', '$ref', 'not', 'enum', 'if', 'then', 'else']);
@@ -31,14 +32,8 @@ function partsOf(
 ): JsonSchema[] {
   if (!isRecord(schema) || seen.has(schema)) return [];
   seen.add(schema);
-  const inner = [referredTo(schema.$ref, root), ...combiners.flatMap((key) => schema[key])];
+  const inner = [resolveRef(schema.$ref, root), ...combiners.flatMap((key) => schema[key])];
   return [schema, ...inner.flatMap((part) => partsOf(part, root, combiners, seen))];
-}
-
-function referredTo(ref: unknown, root: JsonSchema): unknown {
-  if (typeof ref !== 'string' || !ref.startsWith('#/')) return undefined;
-  const keys = ref.slice(2).split('/');
-  return keys.reduce<unknown>((node, key) => (isRecord(node) ? node[key] : undefined), root);
 }
 
 function propertiesOf(schema: JsonSchema): JsonSchema {

@@ -1,4 +1,4 @@
-import type { Failure } from '../../core/checks.js';
+import { crashed, type Failure } from '../../core/checks.js';
 import type { Message } from '../../core/messages.js';
 import type { Dialect } from '../../core/model.js';
 import {
@@ -111,9 +111,7 @@ export class StepLog {
       );
       entry.step = { ...step, usage, failedAttempts, attempts: failedAttempts.length, status: 'error' };
     } else if (step.kind === 'check') {
-      const failures: Failure[] = [
-        { rule: step.check, detail: attempts[0]!.error, severity: 'fail', crashed: true },
-      ];
+      const failures = [crashed(step.check, attempts[0]!.error)];
       this.end(entry, { ...step, failures, failedAttempts, status: 'error' }, failures, at);
     } else entry.step = { ...step, failedAttempts };
   }
