@@ -14,7 +14,7 @@ const STRATEGY_VERSION = 1;
 const ROUTED_TOOLS = 10;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
-  // On a CPU, one more call and a prompt that no cache knows would slow every task of the local model.
+  // A plan makes the local model slower and no better: see docs/memory.md.
   const planFirst = small && (provider !== 'local' || agent.model.small === true);
   return {
     rankedNotes: small,

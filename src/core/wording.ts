@@ -56,7 +56,8 @@ export const WORDING = {
     'Your work so far, which may hold mistakes:\n{work}\n\nThe task again, to solve step by step: {task}',
   observation: 'Observation: {result}',
 
-  chainOfThought: 'Think step by step. Then end with a line that starts "Final Answer:".',
+  // Told to think "step by step", a small model numbers its steps and goes on past the answer.
+  chainOfThought: 'Explain your reasoning, then end with a line that starts "Final Answer:".',
 
   plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
   replan:

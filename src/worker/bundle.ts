@@ -20,6 +20,12 @@ export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 const BOUND_GLOBALS =
   'const { Array, JSON, Map, Math, Number, Object, Reflect, Set, String, Symbol } = globalThis;';
 
+/**
+ * For its stack trace query, Temporal makes a `globalThis.Error` for every promise, which is half the work of the
+ * workflow thread. Only a user's own code is worth that. The bundle's errors use the binding, and keep their stacks.
+ */
+const NO_PROMISE_STACKS = 'const { Error } = globalThis; globalThis.Error = class {};';
+
 /** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
 export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
   const code = await codeFor(own);
@@ -111,7 +117,7 @@ export async function buildBundle(own?: string): Promise<string> {
         },
       }),
     });
-    return precede(code, BOUND_GLOBALS);
+    return precede(code, own ? BOUND_GLOBALS : BOUND_GLOBALS + NO_PROMISE_STACKS);
   } catch (error) {
     const said = complaints.slice(complaints.findIndex((line) => line.includes('ERROR'))).join(' ');
     throw new UsageError(
