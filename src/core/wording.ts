@@ -93,6 +93,8 @@ export const WORDING = {
   refutation: 'False: {claim}\nTrue: {evidence}',
   correct:
     'Draft answer:\n{draft}\n\nThe draft has false claims:\n{refuted}\n\nAnswer again, with the true results in place of the false claims and the rest kept: {task}',
+  rewrite:
+    'Tools gave these results:\n{evidence}\n\nAnswer from these results, without working them out again: {task}',
 
   propose:
     'Steps so far:\n{steps}\n\nPropose one next step as the thought (idea {n} of {of}; make it your own). If the steps lead to the answer, give the whole answer as the thought and set final to true.',

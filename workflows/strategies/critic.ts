@@ -37,16 +37,24 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
       const proven = critiques.length > 0 && critiques.every(({ verdict }) => verdict === 'supported');
       return { done: { answer: draft, stopReason: proven ? 'answered' : 'unchecked' } };
     }
-    const findings = refuted
-      .map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }))
-      .join('\n');
-    const task = clip(agent.task, 2000);
-    const { text } = await agent.ask(
-      'correct',
-      agent.prompt({ request: agent.say('correct', { draft, refuted: findings, task }) }),
-    );
+    const text = await correct(agent, draft, refuted);
     return round < maxRounds ? { next: text } : { done: { answer: text, stopReason: 'max_iterations' } };
   });
+}
+
+/** A model that only copies the draft is asked again, with the evidence alone. */
+async function correct(agent: Agent, draft: string, critiques: Critique[]): Promise<string> {
+  const task = clip(agent.task, 2000);
+  const refuted = critiques.map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }));
+  const request = agent.say('correct', { draft, refuted: refuted.join('\n'), task });
+  const { text } = await agent.ask('correct', agent.prompt({ request }));
+  if (text !== draft) return text;
+
+  const afresh = agent.say('rewrite', {
+    evidence: critiques.map(({ evidence }) => evidence).join('\n'),
+    task,
+  });
+  return (await agent.ask('rewrite', agent.prompt({ request: afresh }))).text;
 }
 
 /** A claim is judged only on what tools returned. With no evidence there is no verdict. */
