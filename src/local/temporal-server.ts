@@ -126,7 +126,8 @@ async function plan(
     ...SERVER_SETTINGS,
     ...flags,
   ];
-  return { command, args, env: { TEMPORAL_VERSION_CHECK_DISABLED: '1' }, info };
+  // The server's heap is small, so at Go's default it collects garbage all the time.
+  return { command, args, env: { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: env.GOGC ?? '400' }, info };
 }
 
 async function setAside(database: string): Promise<void> {
