@@ -14,7 +14,7 @@ const STRATEGY_VERSION = 1;
 const ROUTED_TOOLS = 10;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
-  // A plan makes the local model slower and no better: see docs/memory.md.
+  // A plan makes SmolLM2, the local model that was measured, slower and no better: see docs/memory.md.
   const planFirst = small && (provider !== 'local' || agent.model.small === true);
   return {
     rankedNotes: small,

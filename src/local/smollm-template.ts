@@ -62,6 +62,8 @@ export const SMOLLM_TEMPLATE: string = String.raw`
   {%- elif not (loop.first and has_system) -%}
     {%- if message.role == 'user' and not seen.request -%}
       {%- set seen.request = message.content -%}
+    {%- elif message.role == 'assistant' and not message.tool_calls -%}
+      {%- set seen.request = '' -%}
     {%- endif -%}
     {{- '<|im_start|>' + message.role + '\n' + (message.content or '') -}}
     {%- if message.tool_calls -%}

@@ -131,6 +131,21 @@ test('once the model opens a call, the rest is held to one call of an offered to
   expect((await ask()).choices[0].message.content).toContain('invented');
 });
 
+test('an empty list of calls stays empty, and free-form arguments stay free', async () => {
+  let pieces = ['<tool_call>[', ']', '</tool_call>'];
+  const { ask, generations } = await start(async function* () {
+    yield* pieces;
+  });
+  const parameters = { properties: {}, additionalProperties: true };
+  const tools = [{ type: 'function', function: { name: 'set', parameters } }];
+  expect((await ask({ tools })).choices[0].message.content).toBe('<tool_call>[]</tool_call>');
+  expect(generations).toHaveLength(1);
+
+  pieces = ['<tool_call>[', '{'];
+  await ask({ tools });
+  expect(generations[2].schema.anyOf[0].properties.arguments).toEqual({ type: 'object' });
+});
+
 test('as many replies are written side by side as the engine has room for', async () => {
   let [running, most] = [0, 0];
   let release;

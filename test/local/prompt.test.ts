@@ -60,6 +60,12 @@ describe("SmolLM2's template", () => {
     ];
     const long = { role: 'user', content: 'And then some more. '.repeat(10) };
     expect(render({ messages: [long, ...turn], tools })[0]).toContain('step by step');
+    const [short, reply] = [
+      { role: 'user', content: 'Hello' },
+      { role: 'assistant', content: 'Yes?' },
+    ];
+    expect(render({ messages: [short, reply, long, ...turn], tools })[0]).toContain('step by step');
+    expect(render({ messages: [long, reply, short, ...turn], tools })[0]).not.toContain('step by step');
   });
 
   test('lists plain parameters by their type, and loses nothing of any other', () => {

@@ -61,6 +61,22 @@ test('an inline call that does not end in time is made as a regular activity', a
   expect(regularCalls(await historyOf(run.id))).toBe(1);
 });
 
+test('of calls in a row, every second one is a regular activity', async () => {
+  const cwd = folder({
+    'row.js': `import { defineStrategy } from 'perdure/workflows';
+      export const row = defineStrategy({
+        async run(agent) {
+          for (const at of 'abcd') await agent.call([{ name: 'look', arguments: { at } }]);
+          return { answer: 'Seen', stopReason: 'answered' };
+        },
+      });`,
+  });
+  const tools = [look(({ at }) => at)];
+  const run = await (await serve([], { workflows: 'row.js', strategy: 'row' }, { cwd, tools })).run();
+  expect(toolSteps(run).map(({ result }) => result)).toEqual(['a', 'b', 'c', 'd']);
+  expect(regularCalls(await historyOf(run.id))).toBe(2);
+});
+
 test('only a read may be inline', async () => {
   const { errors } = await loadKit(await loadAgent({}, { cwd: folder(), env }), [
     look(() => 1, 'idempotent'),

@@ -64,6 +64,8 @@ test.each([
   [['146 cars wait.', '22 cars are left.', 'There are still 22 cars.'], '22 cars are left.', 2],
   [['5 pears', '5 apples', '5 Apples.', '6 figs'], '5 apples', 3],
   [['Yes, 3 fit', 'No, 3 are too many', 'No', 'no.'], 'No', 2],
+  [['5 million', '5 billion', '5 thousand', '7 million', '7 million'], '7 million', 2],
+  [['3 am', '3 p.m.', 'March 3', 'CO2 rises', 'CO2 falls', 'Rain', 'rain'], 'Rain', 2],
   [['3 of 4', '3 of 5', 'Paris', 'paris'], 'Paris', 2],
 ])('the vote of %j goes to %j', (answers, answer, votes) => {
   expect(tally(answers)[0]).toEqual({ answer, votes });

@@ -50,6 +50,7 @@ export class Gate {
   reusable = 0;
   private finished = 0;
   private load = 0;
+  private lastWasInline = false;
   private readonly scope = CancellationScope.current();
 
   constructor(private readonly state: RunState) {}
@@ -92,13 +93,23 @@ export class Gate {
     return this.schedule<Output<Name>>(name, input, label, BOOKKEEPING);
   }
 
+  /**
+   * Only with nothing in flight, so that a replay cannot meet two results in another order. Never twice in a row,
+   * since one workflow task would then hold the whole chain, unrecorded and deaf to signals.
+   */
+  get mayInline(): boolean {
+    return this.inFlight === 0 && !this.lastWasInline;
+  }
+
   inline(step: ToolStep, label: string): Promise<InlineCall> {
+    this.lastWasInline = true;
     return this.track(step, label, (named) =>
       scheduleLocalActivity('callInline', [step], { ...named, ...INLINE }),
     );
   }
 
   schedule<T>(name: string, input: unknown, label: string, options: ActivityOptions): Promise<T> {
+    this.lastWasInline = false;
     return this.track(input, label, (named) => scheduleActivity<T>(name, [input], { ...named, ...options }));
   }
 

@@ -117,8 +117,7 @@ async function attempt(
   tool: ToolInfo | undefined,
 ): Promise<{ result: ToolOutcome; inHistory?: true }> {
   await run.meter.admit();
-  // Only when alone, so that a replay cannot meet two results in another order.
-  if (tool?.inline && run.gate.inFlight === 0) {
+  if (tool?.inline && run.gate.mayInline) {
     const quick = await run.gate.inline(step, labelOf(step)).catch((error: unknown) => {
       if (!(error instanceof TemporalFailure)) throw error;
     });

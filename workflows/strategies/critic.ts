@@ -32,12 +32,11 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
     const headline = critiques.map(({ claim, verdict }) => `[${verdict}] ${claim}`).join('\n');
     await agent.note('critique', { draft, critiques }, headline);
 
-    const refuted = critiques.filter(({ verdict }) => verdict === 'refuted');
-    if (refuted.length === 0) {
+    if (critiques.every(({ verdict }) => verdict !== 'refuted')) {
       const proven = critiques.length > 0 && critiques.every(({ verdict }) => verdict === 'supported');
       return { done: { answer: draft, stopReason: proven ? 'answered' : 'unchecked' } };
     }
-    const text = await correct(agent, draft, refuted);
+    const text = await correct(agent, draft, critiques);
     return round < maxRounds ? { next: text } : { done: { answer: text, stopReason: 'max_iterations' } };
   });
 }
@@ -45,13 +44,15 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
 /** A model that only copies the draft is asked again, with the evidence alone. */
 async function correct(agent: Agent, draft: string, critiques: Critique[]): Promise<string> {
   const task = clip(agent.task, 2000);
-  const refuted = critiques.map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }));
+  const refuted = critiques
+    .filter(({ verdict }) => verdict === 'refuted')
+    .map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }));
   const request = agent.say('correct', { draft, refuted: refuted.join('\n'), task });
   const { text } = await agent.ask('correct', agent.prompt({ request }));
   if (text !== draft) return text;
 
   const afresh = agent.say('rewrite', {
-    evidence: critiques.map(({ evidence }) => evidence).join('\n'),
+    evidence: critiques.flatMap(({ evidence }) => evidence || []).join('\n'),
     task,
   });
   return (await agent.ask('rewrite', agent.prompt({ request: afresh }))).text;

@@ -2,8 +2,9 @@ import { labelsOf, spokenText, textAfter } from './labels.js';
 
 const NUMBER = /^([+-]?)(\d{1,3}(?:,\d{3})+|\d*)(?:\.(\d+))?$/;
 const LATEX = /\\(?:boxed|text|textbf|mathbf|mathrm)\{([^{}]*)\}/g;
-/** With one of these, a number is not the answer. */
-const VERDICT = /\b(?:yes|no|not|true|false)\b|n['’]t\b/;
+/** With a verdict, a scale, a month or a half of the day beside it, a number is not the whole answer. */
+const QUALIFIER =
+  /\b(?:yes|no|not|true|false|dozen|hundred|thousand|(?:m|b|tr)illion|[ap]\.?m|(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber)\b|n['’]t\b/;
 const WRAPPERS = new Set(' *_`"\'“”‘’');
 
 /** What follows the last final-answer marker; undefined where there is none, or nothing follows it. */
@@ -47,8 +48,8 @@ export function tally(answers: readonly string[]): { answer: string; votes: numb
 
 function ballotOf(answer: string): string {
   const key = voteKey(answer);
-  const [number, other] = key.split(' ').filter((word) => /\d/.test(word));
-  return number !== undefined && other === undefined && !VERDICT.test(key) ? number : key;
+  const [number = key, other] = key.split(' ').filter((word) => /\d/.test(word));
+  return other === undefined && NUMBER.test(number) && !QUALIFIER.test(key) ? number : key;
 }
 
 /** The largest first, and equals in the order met. */

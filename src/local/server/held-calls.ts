@@ -6,6 +6,8 @@ type Tools = NonNullable<ChatRequest['tools']>;
 
 /** SmolLM2's way to begin and end its calls. */
 const OPENING = '<tool_call>[';
+/** An empty list says that no tool fits, and must not become a call. */
+const A_CALL = /<tool_call>\[\s*[^\s\]]/;
 const CLOSING = ']</tool_call>';
 
 /**
@@ -17,16 +19,17 @@ export async function* withHeldCall(
   generation: Generation,
   tools: Tools,
 ): AsyncGenerator<string> {
-  let written = '';
+  let [written, calling] = ['', false];
   for await (const piece of engine.generate(generation)) {
     const before = written.length;
     written += piece;
-    const opened = written.indexOf(OPENING);
-    if (opened >= 0) written = written.slice(0, opened + OPENING.length);
+    const opened = A_CALL.exec(written);
+    if (opened) written = written.slice(0, Math.max(before, opened.index + OPENING.length));
     yield written.slice(before);
-    if (opened >= 0) break;
+    calling = opened !== null;
+    if (calling) break;
   }
-  if (!written.endsWith(OPENING)) return;
+  if (!calling) return;
   yield* engine.generate({ ...generation, written, schema: callSchema(tools), onReuse() {} });
   yield CLOSING;
 }
@@ -41,8 +44,11 @@ function callSchema(tools: Tools): JsonSchema {
 
 /** A grammar has no optional properties. So it offers the required ones, with none, one or all of the others. */
 function argumentsSchema(parameters: unknown): JsonSchema {
-  const { properties, required, $defs, definitions } = isRecord(parameters) ? parameters : {};
+  const { properties, required, additionalProperties, $defs, definitions } = isRecord(parameters)
+    ? parameters
+    : {};
   if (!isRecord(properties) || $defs || definitions) return { type: 'object' };
+  if (additionalProperties && Object.keys(properties).length === 0) return { type: 'object' };
   const optional = Object.keys(properties).filter(
     (name) => !(Array.isArray(required) && required.includes(name)),
   );
