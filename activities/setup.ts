@@ -5,7 +5,7 @@ import { type RunInput, taskOf } from '../src/core/run-input.js';
 import type { Models, Setup, ToolInfo } from '../src/core/steps.js';
 import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strategies.js';
 import { requirePrices } from '../src/core/usage.js';
-import { fill, WORDING } from '../src/core/wording.js';
+import { fill, WORDING, wordingFor } from '../src/core/wording.js';
 import type { Kit } from './kit.js';
 import type { Learning } from './memory/learning.js';
 
@@ -57,7 +57,7 @@ export async function setUp(
     options: parsed ?? options,
     system: system.filter(Boolean).join('\n\n'),
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
-    wording: WORDING,
+    wording: wordingFor(models.main.name),
     models,
     tools: await toolsFor(task, kit, {
       learning,

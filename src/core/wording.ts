@@ -89,12 +89,10 @@ export const WORDING = {
     'Draft answer:\n{draft}\n\nList the claims in the draft that these tools can check, each as a full sentence.\nTools:\n{tools}',
   verify: 'Use a tool to check this claim: {claim}',
   weigh:
-    'Say what a claim says and what the evidence says, then compare them. It is supported if they agree, refuted if they differ, and unclear if the evidence is about something else. An example:\n{"reason": "The claim says 120 and the evidence says 126. They differ.", "verdict": "refuted"}\n\nClaim: {claim}\n\nEvidence from tools:\n{evidence}',
+    'Say what a claim says and what the evidence says, then compare them. It is supported if they agree, refuted if they differ, and unclear if the evidence is about something else. An example:\n{"reason": "The tool gave the result 126, and the result in the claim is 120. They differ.", "verdict": "refuted"}\n\nClaim: {claim}\n\nEvidence from tools:\n{evidence}',
   refutation: 'False: {claim}\nTrue: {evidence}',
   correct:
     'Draft answer:\n{draft}\n\nThe draft has false claims:\n{refuted}\n\nAnswer again, with the true results in place of the false claims and the rest kept: {task}',
-  rewrite:
-    'Tools gave these results:\n{evidence}\n\nAnswer from these results, without working them out again: {task}',
 
   propose:
     'Steps so far:\n{steps}\n\nPropose one next step as the thought (idea {n} of {of}; make it your own). If the steps lead to the answer, give the whole answer as the thought and set final to true.',
@@ -108,6 +106,15 @@ export const WORDING = {
 
 export type Phrase = keyof typeof WORDING;
 export type Blanks = Record<string, string | number>;
+
+/** Shown its draft, SmolLM2 copies it, mistakes and all. */
+const SMOLLM_WORDING = {
+  correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
+} satisfies Partial<Record<Phrase, string>>;
+
+export function wordingFor(model: string): Record<Phrase, string> {
+  return /smollm/i.test(model) ? { ...WORDING, ...SMOLLM_WORDING } : WORDING;
+}
 
 /** Fills blanks in one pass, so that braces in a value stay text. */
 export function fill(template: string, blanks: Blanks = {}): string {

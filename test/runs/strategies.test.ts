@@ -161,7 +161,7 @@ test("self-ask takes a tool's result as the intermediate answer, and stops at it
 describe('critic', () => {
   const claims = (claim) => json({ claims: [claim] });
   const judge = (request) => {
-    const [, claimed] = /is (\d+)/.exec(lastOf(request));
+    const [, claimed] = /6\*7 is (\d+)/.exec(lastOf(request));
     return json({
       reason: 'VERIFIED',
       verdict: lastOf(request).includes(`"result":${claimed}`) ? 'supported' : 'refuted',
@@ -187,18 +187,16 @@ describe('critic', () => {
     expect(lastOf(model.requests[4])).toMatch(/6\*7 is 41[^]*"result":42/);
   });
 
-  test('hides the draft from a model that only copies it', async () => {
+  test('hides the draft from SmolLM2, which would copy it', async () => {
     const refuted = json({ reason: 'They differ', verdict: 'refuted' });
-    const { run, model } = await serve(
-      ['It is 41', claims('6*7 is 41'), sum('6*7'), refuted, 'It is 41', '42'],
-      {
-        strategy: 'critic',
-        options: { maxRounds: 1 },
-      },
-    );
+    const { run, model } = await serve(['It is 41', claims('6*7 is 41'), sum('6*7'), refuted, '42'], {
+      strategy: 'critic',
+      options: { maxRounds: 1 },
+      model: { name: 'SmolLM2-1.7B' },
+    });
     expect(await run()).toMatchObject({ answer: '42', stopReason: 'max_iterations' });
-    expect(lastOf(model.requests[5])).toContain('"result":42');
-    expect(textOf(model.requests[5])).not.toContain('41');
+    expect(lastOf(model.requests[4])).toContain('"result":42');
+    expect(textOf(model.requests[4])).not.toContain('41');
   });
 
   test('leaves a draft unchecked where no tool gave evidence', async () => {

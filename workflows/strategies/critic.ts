@@ -41,21 +41,15 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
   });
 }
 
-/** A model that only copies the draft is asked again, with the evidence alone. */
 async function correct(agent: Agent, draft: string, critiques: Critique[]): Promise<string> {
-  const task = clip(agent.task, 2000);
-  const refuted = critiques
-    .filter(({ verdict }) => verdict === 'refuted')
-    .map(({ claim, evidence }) => agent.say('refutation', { claim, evidence }));
-  const request = agent.say('correct', { draft, refuted: refuted.join('\n'), task });
-  const { text } = await agent.ask('correct', agent.prompt({ request }));
-  if (text !== draft) return text;
-
-  const afresh = agent.say('rewrite', {
-    evidence: critiques.flatMap(({ evidence }) => evidence || []).join('\n'),
-    task,
+  const refuted = critiques.filter(({ verdict }) => verdict === 'refuted');
+  const request = agent.say('correct', {
+    draft,
+    refuted: refuted.map(({ claim, evidence }) => agent.say('refutation', { claim, evidence })).join('\n'),
+    evidence: [...new Set(refuted.map(({ evidence }) => evidence))].join('\n'),
+    task: clip(agent.task, 2000),
   });
-  return (await agent.ask('rewrite', agent.prompt({ request: afresh }))).text;
+  return (await agent.ask('correct', agent.prompt({ request }))).text;
 }
 
 /** A claim is judged only on what tools returned. With no evidence there is no verdict. */

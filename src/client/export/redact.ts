@@ -20,7 +20,7 @@ type Rule = (value: unknown) => unknown;
 const LABELS = new Set(
   `advice answer ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
   judge level look-up output plan plan-first produce propose question reflect reflection repair replan report
-  revise rewrite round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output`
+  revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output`
     .split(/\s+/)
     .flatMap((label) => [label, label.replace('-', ' '), `note ${label}`]),
 );
