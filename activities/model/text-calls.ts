@@ -5,7 +5,7 @@ import { parseLoose, scanJson, unfence } from './loose-json.js';
 import { QUOTED } from './visible-text.js';
 
 const OPENER =
-  /<(?:tool_calls?|function_calls?|\|tool_call\||\|python_tag\|)>|\[TOOL_CALLS\]|(?=<function=|<invoke name=)/;
+  /<(?:tool_calls?|function_calls?|\|tool_call\||\|python_tag\|)(?:>|(?=\s?[[{]))|\[TOOL_CALLS\]|(?=<function=|<invoke name=)/;
 const FIRST_OPENER = new RegExp(`${QUOTED.source}|(${OPENER.source})`, 'g');
 const NEXT_OPENER = new RegExp(`^(?:\\s*(?:${OPENER.source}))+\\s*`);
 const CLOSERS = /^(?:\s*<\/(?:tool_calls?|function_calls?)>)*/;

@@ -78,9 +78,9 @@ export const WORDING = {
     'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
 
   selfAsk:
-    'Answer a question by asking short follow-up questions, one at a time. For "Who is older, Ada or Bo?" you would start with {"next": "follow_up", "text": "How old is Ada?"}. Where no fact is missing, next is "answer".\n\nQuestion: {task}',
+    'Answer a question by asking short follow-up questions, one at a time. To ask one, set next to "follow_up" and put it in text. Use the question\'s own words, names and numbers. Where no fact is missing, next is "answer".\n\nQuestion: {task}\n\nWhat is your first follow-up question?',
   intermediate:
-    'Intermediate answer: {answer}\n\nIf you now know enough, set next to "answer" and answer this in text: {task}',
+    'Intermediate answer: {answer}\n\nThe question was: {task}\nIf you now know enough, set next to "answer", and begin text with "The answer is".',
   followUp: 'Follow-up: {question}\nIntermediate answer: {answer}',
   lookUp: 'Answer only the question that the user asks now. Use a tool if one fits.',
   selfAskLast: 'Question: {task}\n{known}\nGive your best final answer from this.',

@@ -74,6 +74,7 @@ describe.each([true, false])('stream: %s', (stream) => {
     [`\`\`\`json\n[${written}, {"name":"clock","parameters":{}}]\n\`\`\``, [OBAN, CLOCK]],
     [`<tool_call>[${written}]</tool_call>`, [OBAN]],
     [`<tool_call>[${written}]`, [OBAN]],
+    [`<tool_call${written}>`, [OBAN]],
     [
       `Checking. <tool_call>\n${written}\n</tool_call>\n<tool_call>{"name":"clock"}</tool_call>`,
       [OBAN, CLOCK],
