@@ -1,6 +1,7 @@
 import { mkdtemp, readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import OpenAI from 'openai';
 import { afterAll, expect, test } from 'vitest';
 import { ensureLocalModel, localModelStatus, stopLocalModel } from '../../src/local/model-server.js';
@@ -79,4 +80,25 @@ test('a file that is no model is refused in one line', async () => {
   await expect(ensureLocalModel({ ...options, name })).rejects.toThrow(
     /^The local model notes did not load: .*GGUF.*$/,
   );
+});
+
+test("replies side by side get none of each other's tokens", async () => {
+  await stopLocalModel(options);
+  await ensureLocalModel({ ...options, parallel: 4 });
+  const say = async (content, max_tokens) =>
+    (await ask({ messages: [{ role: 'user', content }], max_tokens })).choices[0].message.content;
+  const count = (opening) => say(`${opening} Count from 1 to 30, with commas.`, 45);
+  const done = new AbortController();
+  const greet = async () => {
+    for (let n = 0; !done.signal.aborted; n++) await say(`Hi ${n} you`, 1);
+  };
+  // The greetings must take a sequence between the others, for a batch to be out of order.
+  const first = count('Please:');
+  await sleep(150);
+  const greetings = greet();
+  await sleep(150);
+  const replies = await Promise.all([first, count('Now:'), count('Do it:')]);
+  done.abort();
+  await greetings;
+  for (const reply of replies) expect(reply).toMatch(/^1, 2, 3[\d, ]+$/);
 });

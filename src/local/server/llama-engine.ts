@@ -1,10 +1,11 @@
 import { rm } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { pathToFileURL } from 'node:url';
+import PQueue from 'p-queue';
 import type { JsonSchema } from '../../core/json.js';
 import type { Engine } from './engine.js';
 import { grammarSchema } from './grammar-schema.js';
-import type { LlamaModule, Model } from './llama-types.js';
+import type { Context, LlamaModule, Model } from './llama-types.js';
 import { Lockstep } from './lockstep.js';
 import { PrefixCache } from './prefix-cache.js';
 import { promptRenderer } from './prompt.js';
@@ -33,6 +34,7 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
     // On a CPU, flash attention is the slower way.
     ...(!llama.gpu && { flashAttention: false }),
   });
+  if (settings.parallel > 1) sampleInTurn(context);
   await rm(settings.prefixFolder, { recursive: true, force: true });
   const lockstep = new Lockstep();
   const idle = Array.from({ length: settings.parallel }, (_, id) => {
@@ -75,6 +77,15 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
       }
     },
   };
+}
+
+/** The first sample of a batch reorders its results, with no lock. Two at once can give a reply another's token. */
+function sampleInTurn({ _ctx: native }: Context): void {
+  const sample = native.sampleToken.bind(native);
+  const queue = new PQueue({ concurrency: 1 });
+  Object.defineProperty(native, 'sampleToken', {
+    value: (...args: unknown[]) => queue.add(() => sample(...args)),
+  });
 }
 
 function tokenizerOf(model: Model, override: string | undefined): Engine['tokenize'] {

@@ -30,7 +30,14 @@ export interface Model {
   };
   tokenize(text: string, specialTokens: boolean): number[];
   detokenize(tokens: number[], specialTokens: boolean, lastTokens: number[]): string;
-  createContext(options: object): Promise<{ contextSize: number; getSequence(): Sequence }>;
+  createContext(options: object): Promise<Context>;
+}
+
+export interface Context {
+  contextSize: number;
+  getSequence(): Sequence;
+  /** Not public, so look at it again when the version changes. */
+  _ctx: { sampleToken(...args: unknown[]): Promise<unknown> };
 }
 
 export interface Sequence {
