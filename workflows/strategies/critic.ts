@@ -32,17 +32,17 @@ export async function critic(agent: Agent, { maxRounds }: OptionsOf<'critic'>): 
     const headline = critiques.map(({ claim, verdict }) => `[${verdict}] ${claim}`).join('\n');
     await agent.note('critique', { draft, critiques }, headline);
 
-    if (critiques.every(({ verdict }) => verdict !== 'refuted')) {
+    const refuted = critiques.filter(({ verdict }) => verdict === 'refuted');
+    if (refuted.length === 0) {
       const proven = critiques.length > 0 && critiques.every(({ verdict }) => verdict === 'supported');
       return { done: { answer: draft, stopReason: proven ? 'answered' : 'unchecked' } };
     }
-    const text = await correct(agent, draft, critiques);
+    const text = await correct(agent, draft, refuted);
     return round < maxRounds ? { next: text } : { done: { answer: text, stopReason: 'max_iterations' } };
   });
 }
 
-async function correct(agent: Agent, draft: string, critiques: Critique[]): Promise<string> {
-  const refuted = critiques.filter(({ verdict }) => verdict === 'refuted');
+async function correct(agent: Agent, draft: string, refuted: Critique[]): Promise<string> {
   const request = agent.say('correct', {
     draft,
     refuted: refuted.map(({ claim, evidence }) => agent.say('refutation', { claim, evidence })).join('\n'),
