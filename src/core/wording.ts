@@ -1,5 +1,5 @@
 /**
- * Everything that perdure says to a model. A run's first activity copies this table into its history,
+ * perdure's prompts. A run's first activity copies this table into its history,
  * so a change here never reaches a run in flight. Small models read slowly: keep it short.
  */
 export const WORDING = {
@@ -107,8 +107,13 @@ export const WORDING = {
 export type Phrase = keyof typeof WORDING;
 export type Blanks = Record<string, string | number>;
 
-/** Shown its draft, SmolLM2 copies it, mistakes and all. */
 const SMOLLM_WORDING = {
+  // It copies the steps of any example into its plan.
+  plan: "Rewrite this task as a list of one or two orders, with the task's own words and numbers. Do not carry them out.\n\nThe task: {task}",
+  // Asked for a list of claims, it repeats one until the list is full.
+  claims:
+    'Draft answer:\n{draft}\n\nWhat does the draft give as the answer to the task? Write it as one claim, in one full sentence.',
+  // Shown its draft, it copies that, mistakes and all.
   correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
 } satisfies Partial<Record<Phrase, string>>;
 

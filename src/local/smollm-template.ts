@@ -6,7 +6,7 @@
  * - Shown a whole JSON Schema, the model copies `type` and `properties` into its arguments.
  * - Shown a bare result, it repeats its call for ever, so a result is a user turn that says what to do.
  * - Once it has made the same failing call twice, it makes no other.
- * - Given a word problem (a long paragraph), it takes its first result for the answer unless told to go through the steps.
+ * - Given a word problem (a long paragraph), it takes its first result for the answer, however unfit, so it is asked again.
  */
 export const SMOLLM_TEMPLATE: string = String.raw`
 {%- set has_system = messages[0].role == 'system' -%}
@@ -54,7 +54,7 @@ export const SMOLLM_TEMPLATE: string = String.raw`
         {%- endif -%}
         {{- '<|im_end|>\n' -}}
       {%- elif (seen.request | length) > 160 and '\n' not in seen.request -%}
-        {{- 'That may be only a part of it. Now solve what I asked step by step, in plain words.<|im_end|>\n' -}}
+        {{- 'That may be only a part of it, or of no use. Now solve this step by step, in plain words:\n' + seen.request + '<|im_end|>\n' -}}
       {%- else -%}
         {{- 'Now answer my question in plain words, using this result.<|im_end|>\n' -}}
       {%- endif -%}

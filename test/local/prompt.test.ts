@@ -59,7 +59,9 @@ describe("SmolLM2's template", () => {
       { role: 'tool', content: 'one' },
     ];
     const long = { role: 'user', content: 'And then some more. '.repeat(10) };
-    expect(render({ messages: [long, ...turn], tools })[0]).toContain('step by step');
+    expect(render({ messages: [long, ...turn], tools })[0]).toContain(
+      `step by step, in plain words:\n${long.content}`,
+    );
     const [short, reply] = [
       { role: 'user', content: 'Hello' },
       { role: 'assistant', content: 'Yes?' },
