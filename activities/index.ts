@@ -43,18 +43,12 @@ export function createActivities(equipment: Equipment, services: Services): Acti
 
     async prepare(start) {
       const described = await describeModels(start.input);
-      try {
-        return await withHeartbeat(async (signal) => {
-          const setup = await setUp(equipment, start, described);
-          const snapshot = await services.recorder?.started(currentRunId(), signal);
-          const { searchAttributes, rollOverAt } = services;
-          return { ...setup, snapshot, searchAttributes, rollOverAt };
-        });
-      } catch (error) {
-        throw error instanceof UsageError
-          ? ApplicationFailure.nonRetryable(error.message, 'invalid' satisfies FaultType)
-          : error;
-      }
+      return withHeartbeat(async (signal) => {
+        const setup = await setUp(equipment, start, described);
+        const snapshot = await services.recorder?.started(currentRunId(), signal);
+        const { searchAttributes, rollOverAt } = services;
+        return { ...setup, snapshot, searchAttributes, rollOverAt };
+      }).catch(failIfMisused);
     },
 
     runCheck: (step) => withHeartbeat((signal) => runCheck(agent, step, signal)),
@@ -62,7 +56,7 @@ export function createActivities(equipment: Equipment, services: Services): Acti
     // Its input, kept in the history, is the note.
     async note() {},
 
-    loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)),
+    loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)).catch(failIfMisused),
 
     finish: (ending) =>
       withHeartbeat(async (signal) => {
@@ -73,6 +67,13 @@ export function createActivities(equipment: Equipment, services: Services): Acti
         await services.recorder?.ended(currentRunId(), ending, signal);
       }),
   };
+}
+
+/** No retry mends a usage error, so it fails the run. */
+function failIfMisused(error: unknown): never {
+  throw error instanceof UsageError
+    ? ApplicationFailure.nonRetryable(error.message, 'invalid' satisfies FaultType)
+    : error;
 }
 
 async function runCheck(agent: AgentConfig, step: CheckStep, signal: AbortSignal): Promise<Failure[]> {

@@ -42,10 +42,10 @@ export interface Agent {
   readonly tools: readonly ToolSpec[];
   /** Whether the agent file has checks. */
   readonly hasChecks: boolean;
-  /** The version of the strategies that this run began with. */
+  /** @internal The version of the strategies that this run began with. */
   readonly version: number;
 
-  /** A phrase in the wording that this run began with. */
+  /** @internal A phrase in the wording that this run began with. */
   say(phrase: Phrase, blanks?: Blanks): string;
   /**
    * The instructions with `guide` added, and then the user's conversation. With a `request`, that
@@ -90,6 +90,15 @@ export interface Agent {
 /** The model's replies stayed unusable through their repair turns. */
 export class UnusableReplies extends Error {
   override name = 'UnusableReplies';
+}
+
+/** The code no longer fits its journal. No result records this, since the old code can still go on. */
+export class Divergence extends Error {
+  override name = 'Divergence';
+}
+
+export function passOnDivergence(error: unknown): void {
+  if (error instanceof Divergence) throw error;
 }
 
 /** The result, or undefined where the model's replies were unusable. */

@@ -3,7 +3,7 @@ import { checkpointIn, initialState, type RunState, unpack } from '../core/check
 import { UsageError } from '../core/errors.js';
 import type { Activities, RecordedStep } from '../core/steps.js';
 import { utf8Length } from '../core/text.js';
-import { eventOf, readHistory } from './history/reader.js';
+import { eventOf, isGone, readHistory } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 import { cutShort } from './history/step-log.js';
 
@@ -68,7 +68,14 @@ export async function recordedPage(
   client: Client,
   { id, runId, at, from }: Parameters<Activities['loadRecorded']>[0],
 ): ReturnType<Activities['loadRecorded']> {
-  const { history } = await readHistory(client, id, { from: { runId }, before: at });
+  const { history } = await readHistory(client, id, { from: { runId }, before: at }).catch(
+    (error: unknown) => {
+      if (!isGone(error)) throw error;
+      throw new UsageError(
+        `Temporal deleted the steps of ${id} before this fork had read them; fork a step that it still has, or start a new run`,
+      );
+    },
+  );
   const start = history.executions[0]!;
   const wanted = [...history.log.entries]
     .filter(([n]) => n >= from && n < at && (n > start.steps || start.unfinished.includes(n)))

@@ -112,6 +112,34 @@ describe('a fork', () => {
     expect(fork.answer).toContain('outcome of this call is unknown');
   });
 
+  test.each(['id', 'runId'])('fails, and says why, when the %s of its original is gone', async (key) => {
+    const { run, model } = await serve(() => 'Done');
+    const { history } = await readHistory(perdure.temporal, (await run()).id);
+    const state = await forkState(perdure.temporal, history, { at: 2 });
+    // A real deletion takes the server half a minute.
+    const checkpoint = pack({ ...state, fork: { ...state.fork, [key]: crypto.randomUUID() } });
+    const start = { workflowId: `${history.id}-fork`, taskQueue: history.taskQueue, args: [{ checkpoint }] };
+    await expect(perdure.temporal.workflow.execute('toolLoop', start)).rejects.toMatchObject({
+      cause: { message: expect.stringContaining('Temporal deleted the steps of') },
+    });
+    expect(model.requests).toHaveLength(1);
+  });
+
+  test('still tells the model of arguments that an operator changed', async () => {
+    const tools = [{ name: 'pay', description: 'Pays', run: ({ sum }) => `Paid ${sum}` }];
+    const { start } = await serve(
+      (request) => (request.messages.length === 2 ? call('pay', { sum: 9 }) : lastOf(request)),
+      { approval: ['pay'] },
+      { tools },
+    );
+    const id = await start();
+    await waitsFor(id, 'approval');
+    await perdure.approve(id, { arguments: { sum: 1 } });
+    const { answer } = await perdure.result(id);
+    expect(answer).toBe('The operator changed the arguments to {"sum":1}.\nPaid 1');
+    expect((await perdure.result(await perdure.fork(id, { at: 3 }))).answer).toBe(answer);
+  });
+
   const withSkill = (tuning = {}) =>
     serve(
       ({ messages }) => {

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { initialState, pack, unpack } from '../../src/core/checkpoint.js';
 import { Scope } from '../../workflows/runtime/journal.js';
+import { revise } from '../../workflows/strategies/revise.js';
 
 const seeded = { seed: 20, numRuns: 150 };
 const stored = (state) => unpack(JSON.parse(JSON.stringify(pack(state))));
@@ -101,4 +102,18 @@ test('what a rollover would lose is refused', async () => {
   await expect(
     new Scope({ label: '', children: [{ label: 'old' }] }).run('new', async () => 1),
   ).rejects.toThrow('deterministic');
+});
+
+test("a change to the steps of a user's check is not taken for a crashed check", async () => {
+  const agentAt = (scope) => ({
+    phase: (label, body) => scope.run(label, (inner) => body(agentAt(inner))),
+    loop: (label, first, body) => scope.loop(label, first, (inner, ...rest) => body(agentAt(inner), ...rest)),
+    keep: async () => {},
+  });
+  const check = { label: 'check', children: [{ label: 'old' }] };
+  const journal = { label: '', children: [{ label: 'produce' }, { label: 'draft', children: [check] }] };
+  const own = { produce: () => 'A', check: (agent) => agent.phase('new', async () => ({ failures: [] })) };
+  await expect(revise(agentAt(new Scope(journal)), { maxIterations: 1, critic: true }, own)).rejects.toThrow(
+    'did "new" where it had done "old"',
+  );
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { STRATEGY_NAMES } from '../../src/core/strategies.js';
-import { call, folder, lastOf, serve } from '../support/harness.js';
+import { call, folder, lastOf, perdure, serve } from '../support/harness.js';
 import { fieldsOf, PRODUCT_TASK, productScript, textOf } from '../support/strategy-scripts.js';
 
 const sum = (expression) => call('evaluate_expression', { expression });
@@ -244,6 +244,7 @@ describe('revise', () => {
       [['A', 'ok'], {}, 'answered', 'ok', 2],
       [['AX', 'B', 'XA'], { maxIterations: 9 }, 'no_progress', 'B', 3],
       [['AB', 'C', 'DEF'], {}, 'max_iterations', 'C', 3],
+      [['A', 'B', 'CD'], {}, 'max_iterations', 'B', 3],
       [['A'], { critic: false }, 'unchecked', 'A', 0],
       [['A', '', '', ''], {}, 'unusable_replies', 'A', 1],
     ];
@@ -272,6 +273,22 @@ describe('revise', () => {
     const { answer, verdicts } = await run();
     expect([answer, verdicts.map(({ pass }) => pass)]).toEqual(['Wow', [false, true]]);
     expect(lastOf(model.requests[2])).toContain('breaks short');
+  });
+
+  test('has the model rewrite a JSON draft as JSON, and records a note with no data', async () => {
+    const own = folder({
+      'own.ts': `
+        import { defineRevise } from 'perdure/workflows';
+        export const revise = defineRevise<{ dishes: string[] }>({
+          produce: (agent) => agent.note('begun', undefined).then(() => ({ dishes: ['nuts'] })),
+          check: (_agent, { dishes }) => ({ failures: dishes.filter((dish) => dish === 'nuts').map((detail) => ({ rule: 'allergy', detail })) }),
+        });`,
+    });
+    const mended = { dishes: ['rice'] };
+    const { run } = await serve([json(mended)], { strategy: 'revise', workflows: 'own.ts' }, { cwd: own });
+    const { id, stopReason, output } = await run();
+    expect([stopReason, output]).toEqual(['answered', mended]);
+    expect((await perdure.inspect(id)).notes[0]).toMatchObject({ kind: 'begun', data: null });
   });
 
   test("runs the user's own functions over JSON, with their own failure key", async () => {

@@ -46,7 +46,7 @@ export class Gate {
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
   private scheduled = 0;
-  /** Recorded steps that a fork has yet to reach. A rollover would drop them, so it holds back no note before one. */
+  /** Recorded steps that a fork has yet to reach. A rollover would drop them, so notes go on while any are left. */
   reusable = 0;
   private finished = 0;
   private load = 0;

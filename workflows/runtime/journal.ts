@@ -1,19 +1,10 @@
 import type { JournalEntry } from '../../src/core/checkpoint.js';
 import { messageOf } from '../../src/core/errors.js';
-import { type Round, UnusableReplies } from '../agent.js';
+import { Divergence, passOnDivergence, type Round, UnusableReplies } from '../agent.js';
 
 const SIDE_BY_SIDE = 8;
 
 type Body<T> = (scope: Scope) => Promise<T>;
-
-/** The code no longer fits its journal. No result records this, since the old code can still go on. */
-export class Divergence extends Error {
-  override name = 'Divergence';
-}
-
-function passOnDivergence(error: unknown): void {
-  if (error instanceof Divergence) throw error;
-}
 
 /**
  * A place in the journal. Entries are matched by position, so code that runs again after a rollover
@@ -98,7 +89,7 @@ export class Scope {
     const entry = ((this.entry.children ??= [])[this.position++] ??= { label });
     if (entry.label !== label) {
       throw new Divergence(
-        `After a rollover, "${this.path || 'the strategy'}" did "${label}" where it had done "${entry.label}". A strategy must be deterministic, and must branch on agent.version when its steps change.`,
+        `After a rollover, "${this.path || 'the strategy'}" did "${label}" where it had done "${entry.label}". A strategy must be deterministic, and keep its steps while runs are open: take the change back, and export it under a new name.`,
       );
     }
     return entry;

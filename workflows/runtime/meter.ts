@@ -10,7 +10,7 @@ const USUAL_REPLY_CAP = 8192;
 const SHORTEST_REPLY = 32;
 
 /** The most that a model call in flight can spend. */
-export interface Reservation {
+interface Reservation {
   maxTokens?: number;
   tokens: number;
   usd: number;

@@ -39,6 +39,10 @@ export class Recorded {
     return recorded;
   }
 
+  decisionAt(path: string): RecordedStep['decision'] {
+    return this.steps.get(path)?.decision;
+  }
+
   /** The result recorded at a path. The first path without one ends the reuse. */
   take<Result extends RecordedStep['result']>(path: string): Result | undefined {
     const recorded = this.steps.get(path);

@@ -133,7 +133,7 @@ export class RunAgent implements Agent {
 
   note(kind: string, data: unknown, headline?: string): Promise<void> {
     return this.scope.run(`note ${kind}`, async ({ path }) => {
-      await this.run.gate.bookkeep('note', { path, kind, data: data as Json }, path);
+      await this.run.gate.bookkeep('note', { path, kind, data: (data ?? null) as Json }, path);
       if (headline !== undefined) this.run.state.headline = clip(headline, 4000);
     });
   }

@@ -29,8 +29,9 @@ export interface Call {
 
 /** One tool step: its approval, its activity, and what follows an unknown outcome. */
 export async function callTool(run: Run, scope: Scope, call: Call): Promise<ToolOutcome> {
+  const decision = run.recorded.decisionAt(scope.path);
   const recorded = call.tool?.skill ? undefined : run.recorded.take<ToolOutcome>(scope.path);
-  const result = recorded ?? (await perform(run, scope, call));
+  const result = recorded ? withEdit(run, recorded, decision) : await perform(run, scope, call);
   run.meter.charge(ONE_TOOL_CALL);
   learnFrom(run.state, call, result);
   run.endStep(scope.path);
@@ -58,18 +59,15 @@ async function perform(run: Run, scope: Scope, call: Call): Promise<ToolOutcome>
 
   // Nobody is asked to approve, and no other worker is handed, arguments that do not fit.
   let admission = await admitCall(run, scope, step);
-  let preface = '';
+  let decision: Decision | undefined;
   if (tool.approval && !('refused' in admission)) {
-    const decision = await askOperator(run, scope, step, 'approval', reused?.decision);
+    decision = await askOperator(run, scope, step, 'approval', reused?.decision);
     if (decision.name !== 'approve') {
       const reason = (decision.name === 'deny' && decision.reason) || '';
       return conclude(run, scope, step, { status: 'denied', content: run.say('denied', { reason }) });
     }
     step = { ...step, arguments: decision.arguments ?? step.arguments, approved: true };
-    if (decision.arguments) {
-      preface = `${run.say('edited', { arguments: JSON.stringify(decision.arguments) })}\n`;
-      admission = await admitCall(run, scope, step);
-    }
+    if (decision.arguments) admission = await admitCall(run, scope, step);
   }
 
   let result: ToolOutcome;
@@ -81,7 +79,14 @@ async function perform(run: Run, scope: Scope, call: Call): Promise<ToolOutcome>
     );
     result = await conclude(run, scope, step, answer);
   } else result = await execute(run, scope, step, tool);
-  return { ...result, content: preface + result.content };
+  return withEdit(run, result, decision);
+}
+
+/** The model must know when a result is not that of its own arguments. */
+function withEdit(run: Run, result: ToolOutcome, decision: Decision | undefined): ToolOutcome {
+  if (decision?.name !== 'approve' || !decision.arguments) return result;
+  const preface = run.say('edited', { arguments: JSON.stringify(decision.arguments) });
+  return { ...result, content: `${preface}\n${result.content}` };
 }
 
 function admitCall(run: Run, scope: Scope, step: ToolStep): Promise<Admission> {

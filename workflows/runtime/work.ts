@@ -15,11 +15,11 @@ export interface Strategy<Options = Record<string, never>> {
   /** Validates the run's options and fills in their defaults. */
   options?: z.ZodType<Options>;
   run(agent: Agent, options: Options): Promise<Outcome>;
-  /** Whether the plan-first aid suits this strategy. */
+  /** @internal Whether the plan-first aid suits this strategy. */
   planFirst?: boolean;
   /** @internal The outcome is final: the agent's output schema does not reshape it. */
   asIs?: boolean;
-  /** The loop in which skills run: the tool loop unless said. */
+  /** @internal The loop in which skills run: the tool loop unless said. */
   skillLoop?(this: void, agent: Agent, messages: Message[]): Promise<Outcome>;
 }
 

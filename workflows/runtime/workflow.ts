@@ -1,4 +1,5 @@
 import {
+  ActivityFailure,
   ApplicationFailure,
   CancellationScope,
   condition,
@@ -25,9 +26,9 @@ import type { Ending } from '../../src/core/steps.js';
 import { strategyOf } from '../../src/core/strategies.js';
 import { clip, utf8Length } from '../../src/core/text.js';
 import { useTools } from '../strategies/tool-loop.js';
+import { Divergence } from '../agent.js';
 import { listen } from './control.js';
 import { PAYLOAD_LIMIT, RETRIED } from './gate.js';
-import { Divergence } from './journal.js';
 import { Run } from './run.js';
 import { StatusBoard } from './status.js';
 import { type Strategy, work } from './work.js';
@@ -64,7 +65,10 @@ export function defineStrategy<Options = Record<string, never>>(strategy: Strate
       const cancelled = isCancellation(error);
       // This fails only the task: the run shows as blocked, and goes on once the change is taken back.
       if (error instanceof Divergence || (REHEARSAL && !cancelled)) throw new Error(messageOf(error));
-      const reason = clip(messageOf(error), 4000);
+      const reason = clip(
+        messageOf((!cancelled && error instanceof ActivityFailure && error.cause) || error),
+        4000,
+      );
       ending = { failure: { status: cancelled ? 'cancelled' : 'failed', reason } };
       // Any other throw would fail only the workflow task, and the run would hang while it shows as running.
       failure = cancelled ? error : ApplicationFailure.nonRetryable(reason, 'RunFailed');

@@ -9,10 +9,10 @@ import {
   verdictOf,
 } from '../../src/core/checks.js';
 import { messageOf } from '../../src/core/errors.js';
-import { asText, type Json } from '../../src/core/json.js';
+import { asText, isRecord, type Json } from '../../src/core/json.js';
 import type { Outcome, StopReason } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
-import { type Agent, ifUsable } from '../agent.js';
+import { type Agent, ifUsable, passOnDivergence } from '../agent.js';
 import { listFailures } from '../text/prompt-parts.js';
 import { useTools } from './tool-loop.js';
 
@@ -69,7 +69,7 @@ export async function revise<Draft = string>(
       if (verdict.pass) return { done: outcomeOf(draft, limit ?? 'answered', verdicts) };
 
       const best =
-        progress.best && badness(progress.best.verdict) <= badness(verdict)
+        progress.best && badness(progress.best.verdict) < badness(verdict)
           ? progress.best
           : { draft, verdict };
       const stop = (reason: StopReason): { done: Outcome } => ({
@@ -80,13 +80,11 @@ export async function revise<Draft = string>(
       if (n >= maxIterations) return stop('max_iterations');
 
       await agent.keep(asText(best.draft as Json));
-      const request = agent.say('revise', {
-        draft: asText(draft as Json),
-        failures: listFailures(verdict.failures),
-      });
       const revised = await ifUsable(
         agent.phase('revise', async (agent): Promise<Written<Draft>> =>
-          own.revise ? { draft: await own.revise(agent, draft, verdict.failures) } : write(agent, request),
+          own.revise
+            ? { draft: await own.revise(agent, draft, verdict.failures) }
+            : rewrite(agent, draft, verdict.failures),
         ),
       );
       return revised ? { next: { ...revised, best, verdicts } } : stop('unusable_replies');
@@ -99,11 +97,26 @@ async function write<Draft>(agent: Agent, request?: string): Promise<Written<Dra
   return { draft: answer as Draft, limit: stopReason === 'answered' ? undefined : stopReason };
 }
 
+/** A draft that is data must come back as data. */
+async function rewrite<Draft>(agent: Agent, draft: Draft, failures: Failure[]): Promise<Written<Draft>> {
+  const request = agent.say('revise', { draft: asText(draft as Json), failures: listFailures(failures) });
+  if (typeof draft === 'string') return write(agent, request);
+  const shape = Array.isArray(draft)
+    ? z.array(z.unknown())
+    : isRecord(draft)
+      ? z.looseObject({})
+      : z.unknown();
+  return { draft: (await agent.extract<unknown>('rewrite', agent.prompt({ request }), shape)) as Draft };
+}
+
 async function check<Draft>(agent: Agent, draft: Draft, own: ReviseFunctions<Draft>): Promise<Verdict> {
   if (!own.check) return agent.check(draft as Json);
   const failures = await agent
     .phase('check', async (agent) => findingsSchema.parse(await own.check!(agent, draft)).failures)
-    .catch((error: unknown): Failure[] => [crashed('check', messageOf(error))]);
+    .catch((error: unknown): Failure[] => {
+      passOnDivergence(error);
+      return [crashed('check', messageOf(error))];
+    });
   await agent.note('verdict', { draft, ...verdictOf(failures) });
   return verdictOf(failures);
 }

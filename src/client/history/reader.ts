@@ -23,6 +23,11 @@ export class UnknownRun extends UsageError {
   }
 }
 
+/** Whether a request failed because Temporal has no such thing, or no longer has it. */
+export function isGone(error: unknown): boolean {
+  return error instanceof UnknownRun || (isGrpcServiceError(error) && Number(error.code) === GRPC.notFound);
+}
+
 export interface ReadOptions {
   /** The execution to begin at. The latest alone gives the status and usage, and is quick. */
   from?: 'first' | 'latest' | { runId: string };
@@ -125,7 +130,7 @@ async function oldestExecution(
 ): Promise<string> {
   const started = (candidate: string): Promise<HistoryEvent | undefined> =>
     eventOf(client, workflowId, candidate, 'first').catch((error: unknown) => {
-      if (isGrpcServiceError(error) && Number(error.code) === GRPC.notFound) return undefined;
+      if (isGone(error)) return undefined;
       throw error;
     });
   const first = raw.workflowExecutionInfo?.firstRunId;
