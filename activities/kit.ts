@@ -5,7 +5,7 @@ import type { Toolbox, ToolDefinition } from '../src/core/tools.js';
 import type { Skill } from './context/skills.js';
 import { specOf, timeLimitOf } from './tools/run-tool.js';
 
-export interface KitTool {
+interface KitTool {
   definition: ToolDefinition;
   info: ToolInfo;
 }
@@ -69,7 +69,13 @@ export async function loadKit(agent: AgentConfig, own: readonly ToolDefinition[]
   };
   const taken = (): Set<string> => new Set([...RESERVED, ...kit.tools.keys()]);
 
-  own.forEach((tool) => add(tool));
+  for (const [index, tool] of own.entries()) {
+    try {
+      add((await import('./tools/modules.js')).checkedTool(tool, index, "The worker's tools"));
+    } catch (error) {
+      kit.errors.push(messageOf(error));
+    }
+  }
   for (const { taskQueue, ...tool } of agent.tools.activities) {
     const definition = { ...tool, run: onlyInRuns };
     const fault = (await import('./tools/modules.js')).inputFault(definition);

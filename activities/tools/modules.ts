@@ -40,18 +40,24 @@ export async function loadToolModule(path: string): Promise<Toolbox> {
   }
   const names = new Set<string>();
   const tools = exported.map((item: unknown, index) => {
-    const label = isRecord(item) && typeof item.name === 'string' ? `"${oneLine(item.name, 80)}"` : index + 1;
-    const where = `Tool module ${path}, tool ${label}`;
-    const { name } = parseInput(toolSchema, item, where);
-    if (names.has(name)) throw new UsageError(`${where}: the name is used twice; rename one`);
-    names.add(name);
-    // The user's own object, so that `this` works in `run`.
-    const tool = item as ToolDefinition;
-    const fault = inputFault(tool);
-    if (fault) throw new UsageError(`${where}: input: ${fault}`);
+    const tool = checkedTool(item, index, `Tool module ${path}`);
+    if (names.has(tool.name))
+      throw new UsageError(`Tool module ${path}, tool "${tool.name}": the name is used twice; rename one`);
+    names.add(tool.name);
     return tool;
   });
   return { tools, warnings: tools.length === 0 ? [`Tool module ${path} exports no tools`] : [] };
+}
+
+/** Returns the user's own object, so that `this` works in `run`. */
+export function checkedTool(item: unknown, index: number, source: string): ToolDefinition {
+  const label = isRecord(item) && typeof item.name === 'string' ? `"${oneLine(item.name, 80)}"` : index + 1;
+  const where = `${source}, tool ${label}`;
+  parseInput(toolSchema, item, where);
+  const tool = item as ToolDefinition;
+  const fault = inputFault(tool);
+  if (fault) throw new UsageError(`${where}: input: ${fault}`);
+  return tool;
 }
 
 /** The default export of a user's module; `what` names it in errors. */

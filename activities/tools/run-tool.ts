@@ -62,7 +62,17 @@ export async function runTool(
 /** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
 export function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
-  return Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
+  const { properties = {}, required = [] } = specOf(tool).input as {
+    properties?: object;
+    required?: string[];
+  };
+  const kept = Object.fromEntries(
+    Object.entries(args).filter(([key, value]) => value !== null || required.includes(key)),
+  );
+  const taken = Object.keys(properties).filter(
+    (key) => args[key] === null && !argumentsFault(tool, { ...kept, [key]: null }),
+  );
+  return { ...kept, ...Object.fromEntries(taken.map((key) => [key, null])) };
 }
 
 /** By shape, since a user's zod may be another copy. */

@@ -77,6 +77,15 @@ test('of calls in a row, every second one is a regular activity', async () => {
   expect(regularCalls(await historyOf(run.id))).toBe(2);
 });
 
+test("a worker's own tools are checked like a module's", async () => {
+  const tool = look(() => 1);
+  const { errors } = await loadKit(await loadAgent({}, { cwd: folder(), env }), [
+    { ...tool, name: 'get weather' },
+    { ...tool, timeout: 'soon' },
+  ]);
+  expect(errors).toEqual([expect.stringContaining('"get weather"'), expect.stringContaining('timeout')]);
+});
+
 test('only a read may be inline', async () => {
   const { errors } = await loadKit(await loadAgent({}, { cwd: folder(), env }), [
     look(() => 1, 'idempotent'),

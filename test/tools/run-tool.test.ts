@@ -19,6 +19,12 @@ const portZod = (zod) => zod.object({ port: zod.string().describe('A port'), day
 // The CommonJS build shares no class with the one that the runner imports.
 const otherZod = createRequire(import.meta.url)('zod');
 
+test('drops only the nulls that the tool does not take', async () => {
+  const input = z.object({ a: z.string().nullable(), b: z.string().optional(), c: z.string().nullish() });
+  const { value } = await run({ input, run: (given) => given }, { a: null, b: null, c: null });
+  expect(value).toEqual({ a: null, c: null });
+});
+
 describe.each([
   ['JSON Schema', { $schema: 'http://json-schema.org/draft-07/schema#', ...portSchema }],
   ['zod', portZod(z)],
