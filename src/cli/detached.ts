@@ -1,6 +1,6 @@
 import type { Perdure } from '../client/perdure.js';
 import { isServed } from '../client/workers.js';
-import { isFinished } from '../core/run.js';
+import { agentQueue, isFinished } from '../core/run.js';
 import { emit, type JsonFlag, quoted, tell } from './output.js';
 
 /** Prints the id of a run that is left to the workers, and says so where there is none. */
@@ -12,10 +12,13 @@ export async function leaveToWorkers(
 ): Promise<void> {
   const run = await perdure.get(id);
   tell(`Run ${id}: ${run.url}`);
-  if (!isFinished(run.status) && !(await isServed(perdure.temporal, taskQueue))) {
+  const resume = `\`perdure resume ${quoted(id)}\``;
+  const open = !isFinished(run.status);
+  if (open && taskQueue !== agentQueue(run.agent))
+    tell(`No worker takes a run that a command began. If that command has exited, use ${resume}.`);
+  else if (open && !(await isServed(perdure.temporal, taskQueue)))
     tell(
-      `No worker serves ${taskQueue}, so the run waits. Start one with \`perdure worker FILE\`, or use \`perdure resume ${quoted(id)}\`.`,
+      `No worker serves ${taskQueue}, so the run waits. Start one with \`perdure worker FILE\`, or use ${resume}.`,
     );
-  }
   emit(flags, run, () => id);
 }

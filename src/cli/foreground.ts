@@ -20,7 +20,7 @@ export function foregroundQueue({ name, file, workspace }: AgentConfig, id: stri
   return `${agentQueue(name)}-${hash.digest('hex').slice(0, 12)}`;
 }
 
-export interface Job extends JsonFlag {
+interface Job extends JsonFlag {
   id: string;
   /** Absent where some other worker has to do the steps. */
   post?: Post;

@@ -92,13 +92,19 @@ export function table(rows: string[][]): string {
 }
 
 const tenthsShown = new Map<string, number>();
+let lastLabel: string | undefined;
 
 /** A bar on a terminal; elsewhere, a line for each tenth. */
 export function showProgress(
   { label, done, total }: Progress,
   amount: string = megabytes(done, total),
 ): void {
-  if (done === undefined || !total) return tell(label);
+  if (done === undefined || !total) {
+    // Runs that start together all report the one thing that they wait for.
+    if (label !== lastLabel) tell(label);
+    lastLabel = label;
+    return;
+  }
   const filled = Math.floor((done / total) * BAR_WIDTH);
   const line = `[${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${amount} ${label}`;
   const tenth = Math.floor((done / total) * 10);

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { fileFault } from '../../activities/context/text-file.js';
+import { providerOf } from '../../activities/model/provider.js';
 import { agentFileSchema, type AgentConfig, type AgentFile, type Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
@@ -32,17 +33,17 @@ export async function loadAgent(
   const tools = toolsOf(agent, dir);
   const place = (path: string): string => absolute(dir, path);
   const { agentsMd, memory = true, corpus } = agent;
+  const env = loadEnv([cwd, dir], options.env);
   return {
     name,
     file,
     dir,
     workspace: tools.files?.root ?? dir,
-    env: loadEnv([cwd, dir], options.env),
+    env,
     strategy: agent.strategy ?? 'tool-loop',
     options: agent.options ?? {},
     instructions: agent.instructions ?? '',
-    model: agent.model ?? {},
-    roles: agent.roles ?? {},
+    ...modelsOf(agent, dir, env),
     aids: agent.aids ?? {},
     tools,
     approval: agent.approval ?? [],
@@ -112,6 +113,22 @@ async function requireFiles(agent: AgentFile, dir: string, document: Document): 
     );
     if (fault) throw document.error(key, `${path}: ${fault}`);
   }
+}
+
+/** The name of a local model may be a path. */
+function modelsOf(
+  { model = {}, roles = {} }: AgentFile,
+  dir: string,
+  env: Env,
+): Pick<AgentConfig, 'model' | 'roles'> {
+  const placed = (own: AgentConfig['model']): AgentConfig['model'] => {
+    const isLocal = !own.baseUrl && providerOf({ ...model, ...own }, env) === 'local';
+    return isLocal && own.name && /^(?!hf:).*\.gguf$/i.test(own.name)
+      ? { ...own, name: absolute(dir, own.name) }
+      : own;
+  };
+  const entries = Object.entries(roles).map(([role, own]) => [role, own && placed(own)] as const);
+  return { model: placed(model), roles: Object.fromEntries(entries) };
 }
 
 function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string): AgentConfig['tools'] {

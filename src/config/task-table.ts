@@ -19,7 +19,7 @@ export interface RawRow {
   fields: Record<string, unknown>;
 }
 export type Refuse = (line: number, message: string) => never;
-export interface Header {
+interface Header {
   /** Counted from 0. Above it there may be a title, or Excel's `sep=` line. */
   index: number;
   delimiter: string;

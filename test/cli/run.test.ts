@@ -1,5 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { readHistory } from '../../src/client/history/reader.js';
+import { loadAgent } from '../../src/config/load-agent.js';
 import { call, cli, env, folder, latch, perdure, scripted, unique, until } from '../support/harness.js';
 import { project } from '../support/project.js';
 import { PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
@@ -138,12 +140,32 @@ test('terminal escapes from a model stay text, and a limit exits with 3', async 
   expect([first.code, outputs.at(-1).json().answer]).toEqual([3, evil]);
 });
 
+test('a continued run keeps its agent, tenant and options', async () => {
+  const { cwd, id } = await project(() => 'Done');
+  const input = { tenant: 'acme', options: { maxIterations: 2 } };
+  await perdure.start({ agent: await loadAgent('agent.json', { cwd }), task: 'One', id, ...input });
+  await cli(['resume', id, '-a', 'agent.json'], { cwd });
+  const next = ['run', 'Two', '--continue', id, '--id', `${id}-2`];
+  expect(await cli(next)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('give its file with -a'),
+  });
+  expect((await cli([...next, '-a', 'agent.json'], { cwd })).code).toBe(0);
+  expect((await readHistory(perdure.temporal, `${id}-2`)).history.input).toMatchObject(input);
+});
+
+test('a worker is not advised for a run that no worker would take', async () => {
+  const { run, on } = await project([call('unsafe')], { approval: ['unsafe'] });
+  await run();
+  expect((await on('resume', ['--detach'])).stderr).toMatch(/has exited, use `perdure resume/);
+});
+
 test('a detached run says that no worker serves it', async () => {
   const { run, on, id } = await project([]);
   expect(await run(['--detach'])).toMatchObject({
     code: 0,
     stdout: `${id}\n`,
-    stderr: expect.stringContaining('No worker serves'),
+    stderr: expect.stringMatching(/No worker serves.*perdure worker FILE/),
   });
   expect((await on('cancel', ['--json'])).json().status).toBe('cancelled');
   expect((await on('resume')).code).toBe(1);

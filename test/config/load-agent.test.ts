@@ -17,6 +17,20 @@ describe('an agent', () => {
     expect(agent.memory).toEqual({ scope: 'default' });
   });
 
+  test("finds a local model's file from its own folder, and leaves other names alone", async () => {
+    const roles = {
+      critic: { name: 'hf:org/repo/b.gguf' },
+      planner: { name: '~/c.gguf' },
+      fallback: { baseUrl: 'http://127.0.0.1:1/v1', name: 'd.gguf' },
+    };
+    const cwd = tree({
+      'team/a.json': JSON.stringify({ model: { provider: 'local', name: 'a.gguf' }, roles }),
+    });
+    const agent = await loadAgent('team/a.json', { cwd, env: {} });
+    expect(agent.model.name).toBe(join(cwd, 'team/a.gguf'));
+    expect(agent.roles).toEqual({ ...roles, planner: { name: join(homedir(), 'c.gguf') } });
+  });
+
   test('has its paths made absolute from its own folder', async () => {
     const cwd = tree({
       'team/r.yaml': `

@@ -44,11 +44,18 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
       model: model ?? earlier.model,
       lang: lang ?? earlier.lang,
       units: units ?? earlier.units,
+      tenant: earlier.tenant,
     };
     if (!flags.agent) {
-      agent = (await agentOf(history, undefined)) ?? agent;
+      const original = await agentOf(history, undefined);
+      const name = history.setup?.agent ?? agent.name;
+      // The default agent would send the conversation to another model, with other tools.
+      if (!original && name !== agent.name)
+        throw new UsageError(`Run ${history.id} belongs to the agent ${name}; give its file with -a`);
+      agent = original ?? agent;
       strategy ??= history.strategy;
     }
+    if ((strategy ?? agent.strategy) === history.strategy) input.options = earlier.options;
   }
 
   const start = checkStart({ ...input, agent, strategy, id });
