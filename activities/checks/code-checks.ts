@@ -3,7 +3,7 @@ import type { CheckConfig, Env } from '../../src/core/agent-file.js';
 import { crashed, findingSchema, type Failure, type Finding } from '../../src/core/checks.js';
 import { formatDuration, milliseconds } from '../../src/core/duration.js';
 import { explain, UsageError } from '../../src/core/errors.js';
-import { isRecord, type Json } from '../../src/core/json.js';
+import { asText, isRecord, type Json } from '../../src/core/json.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import { importDefault } from '../tools/modules.js';
 import { childEnv, runProcess } from '../tools/process.js';
@@ -72,7 +72,7 @@ async function commandFindings(
   { workspace, env, signal }: CheckContext,
 ): Promise<Finding[]> {
   if (!command) throw new Error('it has no command or module');
-  const input = typeof draft === 'string' ? draft : JSON.stringify(draft);
+  const input = asText(draft);
   const { stdout, stderr, returncode, timedOut } = await runProcess(command, {
     cwd: workspace,
     env: childEnv(env),

@@ -13,7 +13,7 @@ import { memoryTools } from './memory-tools.js';
 
 const GUARD_AT = 3;
 
-export interface LearningOptions {
+interface LearningOptions {
   small: boolean;
   aids: Aids;
   /** Exact values to scrub, besides whatever looks like a secret. */
@@ -21,7 +21,7 @@ export interface LearningOptions {
 }
 
 /** In each report, `key` is the same on every attempt at it, and arguments are an object or its JSON text. */
-export interface FailedCall {
+interface FailedCall {
   key: string;
   run: string;
   /** Shared by the calls of one model reply, none of which can have seen another's hint. */
@@ -31,14 +31,14 @@ export interface FailedCall {
   error: string;
 }
 
-export interface Recovery {
+interface Recovery {
   key: string;
   signature: string;
   failedArgs: Json;
   args: Json;
 }
 
-export interface FinishedRun {
+interface FinishedRun {
   key: string;
   task: string;
   model: string;
@@ -50,7 +50,7 @@ export interface FinishedRun {
 }
 
 /** `guard` goes before the error and `hint` after it. */
-export interface Advice {
+interface Advice {
   signature: string;
   count: number;
   hint: string;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { mistakeOf, noteId } from '../../src/core/memory/reducer.js';
 import { LIMITS } from '../../src/core/memory/schema.js';
-import { memorable } from '../../src/core/memory/scrub.js';
+import { entryText, memorable } from '../../src/core/memory/scrub.js';
 import { digest } from '../../src/core/text.js';
 import { defineTool, type ToolDefinition } from '../../src/core/tools.js';
 import { rankNotes } from './briefing.js';
@@ -11,13 +11,7 @@ const RECALLED = 5;
 
 export function memoryTools(memory: ImpatientMemory, secrets: readonly string[]): ToolDefinition[] {
   // Checked here and not in the schemas, where each keyword costs a small model time on every call.
-  const textOf = (text: string, kind: 'fix' | 'note'): string => {
-    if (text.length > LIMITS[kind])
-      throw new Error(`The ${kind} is over ${LIMITS[kind]} characters: shorten it.`);
-    const line = memorable(text, LIMITS[kind], secrets);
-    if (!line) throw new Error(`The ${kind} is empty: give it some text.`);
-    return line;
-  };
+  const textOf = (text: string, kind: 'fix' | 'note'): string => entryText(text, kind, secrets);
 
   const resolve = defineTool({
     name: 'mistakes_resolve',

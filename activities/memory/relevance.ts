@@ -11,7 +11,7 @@ const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]+/gu;
 const TEXT_LIMIT = 2000;
 
 /** The words that carry meaning, with `snake_case` and `camelCase` split and endings removed. */
-export function termsOf(text: string): string[] {
+function termsOf(text: string): string[] {
   const spaced = text
     .slice(0, TEXT_LIMIT)
     .replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')

@@ -18,7 +18,7 @@ export interface SendOptions {
   query: Record<string, string>;
 }
 
-export interface Exchange {
+interface Exchange {
   send(options: SendOptions): Promise<Response>;
   onEvent(event: Json): void;
   /** Called after each read: how much of the reply has come, or Infinity to stop reading. */

@@ -24,7 +24,7 @@ const OLLAMA_WINDOW = 4096;
 const DEFAULT_CONCURRENCY = 64;
 const ANTHROPIC_MAX_TOKENS = 8192;
 
-export interface ModelHooks {
+interface ModelHooks {
   /** Starts the local model's server unless it is running. */
   local(
     name: string | undefined,

@@ -3,7 +3,7 @@ import type { ModelInfo } from '../../src/core/model.js';
 import type { TokenCounts } from './draft.js';
 import type { Endpoint } from './endpoint.js';
 
-export interface Tariff {
+interface Tariff {
   price: ModelInfo['price'];
   contextTokens?: number;
   cost(tokens: TokenCounts): number | null;

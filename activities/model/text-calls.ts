@@ -14,7 +14,7 @@ const PARAMETER = /^\s*<parameter(?:=| name=)"?([^">\n]{1,100})"?>([^]*?)<\/para
 /** A run holds all the results of one reply at once, and cannot roll over while they are many megabytes. */
 export const MOST_CALLS = 128;
 
-export interface WrittenCalls {
+interface WrittenCalls {
   /** The reply without its calls. */
   text: string;
   calls: DraftCall[];

@@ -5,6 +5,7 @@ import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Env } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
+import { LONGEST_TIMER_MS } from './time-limit.js';
 
 const HEAD_BYTES = 8000;
 const TAIL_BYTES = 6000;
@@ -129,7 +130,7 @@ export async function within<T>(
 ): Promise<T | undefined> {
   let giveUp!: () => void;
   const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
-  const timer = setTimeout(giveUp, Math.min(ms, 2 ** 31 - 1));
+  const timer = setTimeout(giveUp, Math.min(ms, LONGEST_TIMER_MS));
   if (signal?.aborted) giveUp();
   signal?.addEventListener('abort', giveUp);
   try {

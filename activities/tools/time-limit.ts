@@ -2,7 +2,7 @@ import { formatDuration } from '../../src/core/duration.js';
 
 const CLEAN_UP_MS = 500;
 /** Node fires a longer timer at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class TimedOut extends Error {
   override name = 'TimedOut';

@@ -71,7 +71,10 @@ export async function listRuns(
 }
 
 /** The workflows that are runs. The SDK's own listing decodes every memo, and fails at one that it cannot. */
-async function* candidates({ workflowService, options }: Client, query: string): AsyncGenerator<Listed> {
+export async function* candidates(
+  { workflowService, options }: Client,
+  query: string,
+): AsyncGenerator<Listed> {
   let nextPageToken: Uint8Array | undefined;
   do {
     const page = await workflowService.listWorkflowExecutions({

@@ -9,7 +9,7 @@ import type { MemoryEvent, MemoryState } from '../core/memory/schema.js';
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
 /** The state after the first `length` events of one execution. */
-export interface Fold {
+interface Fold {
   runId: string;
   length: number;
   signals: number;

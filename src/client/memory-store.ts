@@ -7,12 +7,11 @@ import { hasSeen, mistakeOf, noteId, reduce } from '../core/memory/reducer.js';
 import { shelve, unshelve } from '../core/memory/retention.js';
 import {
   knowledgeSchema,
-  LIMITS,
   type Knowledge,
   type MemoryEvent,
   type MemoryState,
 } from '../core/memory/schema.js';
-import { memorable } from '../core/memory/scrub.js';
+import { entryText } from '../core/memory/scrub.js';
 import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { foldHistory, NO_HISTORY } from './memory-history.js';
@@ -83,14 +82,14 @@ export class MemoryStore {
   }
 
   async fix(signature: string, text: string): Promise<void> {
-    const fix = operatorText(text, 'fix');
+    const fix = entryText(text, 'fix');
     if (!mistakeOf(await this.read(), signature)) throw this.#unknown('mistake', signature);
     await this.write([{ ...stamp(), type: 'fixed', signature, text: fix, source: 'operator' }]);
   }
 
   /** Returns the note's id. */
   async note(text: string): Promise<string> {
-    const note = operatorText(text, 'note');
+    const note = entryText(text, 'note');
     await this.write([{ ...stamp(), type: 'noted', text: note, source: 'operator' }]);
     return noteId(note);
   }
@@ -169,18 +168,6 @@ export class MemoryStore {
 
 function stamp(): { key: string; at: number } {
   return { key: randomUUID(), at: Date.now() };
-}
-
-function operatorText(text: string, kind: 'fix' | 'note'): string {
-  const limit = LIMITS[kind];
-  if (text.length > limit) {
-    throw new UsageError(
-      `A ${kind} holds up to ${limit} characters and this one has ${text.length}: shorten it`,
-    );
-  }
-  const line = memorable(text, limit);
-  if (!line) throw new UsageError(`The ${kind} is empty: give it some text`);
-  return line;
 }
 
 function entriesIn({ mistakes, notes, exemplars, tools, models }: Knowledge): number {

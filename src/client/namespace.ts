@@ -6,7 +6,7 @@ const SHORT_RETENTION_DAYS = 30;
 /** Temporal's `IndexedValueType`. */
 const INDEXED = { Keyword: 2, Int: 3, Double: 4 } as const;
 
-export interface NamespaceFacts {
+interface NamespaceFacts {
   searchAttributes: boolean;
   warnings: string[];
 }

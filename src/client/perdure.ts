@@ -80,7 +80,7 @@ export class Perdure {
     return currentRun(this.temporal, this.server, await describe(this.temporal, id));
   }
 
-  list(filter: ListFilter = {}): Promise<Run[]> {
+  async list(filter: ListFilter = {}): Promise<Run[]> {
     return listRuns(this.temporal, this.server, parseInput(listFilterSchema, filter, 'Bad filter'));
   }
 

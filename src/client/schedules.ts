@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Client,
-  isGrpcServiceError,
   ScheduleAlreadyRunning,
   type ScheduleHandle,
   ScheduleNotFoundError,
@@ -15,6 +14,7 @@ import { runInputSchema, taskOf } from '../core/run-input.js';
 import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine, summaryOf } from '../core/text.js';
+import { isGone } from './history/reader.js';
 import { Conflict } from './control.js';
 import type { Start } from './start.js';
 
@@ -22,7 +22,6 @@ import type { Start } from './start.js';
 const MEMO_KEY = 'perdure';
 const LISTED_WITHIN_MS = 5000;
 const LONGEST_INTERVAL_MS = 3650 * 86_400_000;
-const GRPC_NOT_FOUND = 5;
 
 const timingSchema = z.object({
   cron: z.string().optional(),
@@ -123,7 +122,7 @@ export async function controlSchedule(
 ): Promise<Schedule> {
   const request = { namespace: client.options.namespace, scheduleId: parseInput(nameSchema, id, 'Bad id') };
   const found = await client.workflowService.describeSchedule(request).catch((error: unknown) => {
-    if (!isGrpcServiceError(error) || Number(error.code) !== GRPC_NOT_FOUND) throw error;
+    if (!isGone(error)) throw error;
   });
   if (!found?.memo?.fields?.[MEMO_KEY])
     throw new UsageError(`There is no schedule ${id}; \`perdure schedule list\` shows them`);

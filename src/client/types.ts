@@ -75,7 +75,7 @@ export interface ToolCallStep extends StepBase, Pick<ToolOutcome, 'mistake'> {
   result?: string;
 }
 
-export interface CheckRunStep extends StepBase {
+interface CheckRunStep extends StepBase {
   kind: 'check';
   check: string;
   draft: Json;

@@ -143,7 +143,7 @@ export type CheckConfig = z.infer<typeof checkSchema>;
 export type ShellConfig = z.infer<typeof shellSchema>;
 export type WebConfig = z.infer<typeof webSchema>;
 export type McpServerConfig = z.infer<typeof mcpServerSchema>;
-export type ActivityToolConfig = z.infer<typeof activityToolSchema>;
+type ActivityToolConfig = z.infer<typeof activityToolSchema>;
 export type Env = Readonly<Record<string, string | undefined>>;
 
 /** A loaded agent: defaults filled in, shorthands spelled out and every path absolute. */

@@ -10,12 +10,12 @@ export interface ToolCall {
   echo?: JsonObject;
 }
 
-export interface SystemMessage {
+interface SystemMessage {
   role: 'system';
   content: string;
 }
 
-export interface UserMessage {
+interface UserMessage {
   role: 'user';
   content: string;
   /** Survives compaction; only a `request` may be clipped to fit. Never sent to the model. */
@@ -30,7 +30,7 @@ export interface AssistantMessage {
   echo?: JsonObject;
 }
 
-export interface ToolMessage {
+interface ToolMessage {
   role: 'tool';
   tool_call_id: string;
   content: string;

@@ -58,7 +58,7 @@ export interface Completion {
 }
 
 /** `retryable` may pass by itself, `blocked` needs a person, `overflow` needs a shorter prompt. */
-export type ModelFault = 'retryable' | 'blocked' | 'overflow';
+type ModelFault = 'retryable' | 'blocked' | 'overflow';
 
 export class ModelError extends Error {
   override name = 'ModelError';

@@ -103,7 +103,7 @@ export interface ModelProgress {
 export const MAX_ATTEMPTS = 5;
 export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this attempt', lost: true };
 
-/** Failure types: `blocked` needs a person, `outage` needs time, `lost` needs the budget's leave. */
+/** `blocked` needs a person, `outage` time and `lost` the budget's leave; `invalid` fails the run. */
 export type FaultType = 'blocked' | 'outage' | 'lost' | 'invalid';
 
 /** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */

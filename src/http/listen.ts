@@ -11,7 +11,7 @@ import { isLoopback } from './guard.js';
 const IDLE_CONNECTION_MS = 75_000;
 const LAST_WORDS_MS = 2000;
 
-export interface Listener {
+interface Listener {
   url: string;
   /** Until this is called, every request gets a 503. */
   open(app: Hono): void;

@@ -28,7 +28,7 @@ type Info = z.infer<typeof infoSchema>;
 
 const listingSchema = z.object({ data: z.tuple([z.object({ id: z.string(), context_length: z.int() })]) });
 
-export interface LocalModel {
+interface LocalModel {
   baseUrl: string;
   apiKey: string;
   model: string;

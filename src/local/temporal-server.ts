@@ -43,7 +43,7 @@ const port = z.int().min(1).max(65_535);
 const infoSchema = z.object({ port, uiPort: port, newDatabase: z.boolean() });
 type Info = z.infer<typeof infoSchema>;
 
-export interface TemporalServer {
+interface TemporalServer {
   address: string;
   uiUrl: string;
   pid: number;

@@ -16,7 +16,7 @@ export interface ScriptedRequest {
   [parameter: string]: unknown;
 }
 
-export interface ScriptedAnswer {
+interface ScriptedAnswer {
   text?: string;
   /** Sent as its JSON text, in place of `text`. */
   json?: unknown;

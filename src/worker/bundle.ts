@@ -33,7 +33,7 @@ export async function workflowBundle(own: string | undefined, encrypted: boolean
 }
 
 /** The first line is the SDK's version mark, and a new line would shift the source map. */
-function precede(code: string, statement: string): string {
+export function precede(code: string, statement: string): string {
   return code.replace('\n', `\n${statement}`);
 }
 

@@ -23,7 +23,7 @@ export interface Diagnosis {
 
 const WITHOUT_NATIVE_TOOLS = ['react', 'chain-of-thought', 'tree-of-thoughts'];
 
-/** Finds every fault in a set-up. It starts no server and downloads nothing. */
+/** Finds every fault in a set-up. It starts neither Temporal nor the local model, and downloads nothing. */
 export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
   const equipment = await equip(agent, {
     memory() {

@@ -14,7 +14,7 @@ import { requirePrices } from '../core/usage.js';
 import { SECRET_VARIABLE } from '../core/memory/scrub.js';
 import type { LocalOptions } from '../local/progress.js';
 
-export interface EquipOptions extends Pick<LocalOptions, 'onProgress'> {
+interface EquipOptions extends Pick<LocalOptions, 'onProgress'> {
   tools?: readonly ToolDefinition[];
   /** Called at the first use of memory, so that an agent can be opened before any server is. */
   memory(scope: string): Memory;

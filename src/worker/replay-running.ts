@@ -1,15 +1,14 @@
-import type { Client } from '@temporalio/client';
-import type { temporal } from '@temporalio/proto';
 import { readHistory } from '../client/history/reader.js';
 import { runOf } from '../client/history/views.js';
+import { candidates } from '../client/list.js';
 import type { Perdure } from '../client/perdure.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
-import { isBuiltIn, strategyOf } from '../core/strategies.js';
+import { isBuiltIn } from '../core/strategies.js';
 import { createLogger, installRuntime } from './logger.js';
 import { type RecordedExecution, replay } from './replay.js';
 
-export interface Rehearsal {
+interface Rehearsal {
   /** How many open runs were replayed. */
   checked: number;
   warnings: string[];
@@ -25,7 +24,10 @@ export async function replayRunning(
   const found: Rehearsal = { checked: 0, warnings: [], errors: [] };
 
   async function* histories(): AsyncGenerator<RecordedExecution> {
-    for await (const { id, indexedAgent } of openRuns(client)) {
+    for await (const { workflowId: id, agent: indexedAgent } of candidates(
+      client,
+      'ExecutionStatus = "Running"',
+    )) {
       if (!everyAgent && (indexedAgent ?? agent.name) !== agent.name) continue;
       try {
         const { history, described } = await readHistory(client, id, { from: 'latest' });
@@ -56,22 +58,4 @@ export async function replayRunning(
   });
   found.errors.push(...broken.map(({ id, cause }) => `This build would break run ${id}: ${cause}`));
   return found;
-}
-
-/** The SDK's own listing decodes memos, and so fails whole at one that another key has sealed. */
-async function* openRuns(client: Client): AsyncGenerator<{ id: string; indexedAgent?: string }> {
-  let page: temporal.api.workflowservice.v1.IListWorkflowExecutionsResponse | undefined;
-  do {
-    page = await client.workflowService.listWorkflowExecutions({
-      namespace: client.options.namespace,
-      query: 'ExecutionStatus = "Running"',
-      nextPageToken: page?.nextPageToken,
-    });
-    for (const { execution, type, memo, searchAttributes } of page.executions ?? []) {
-      const indexed = searchAttributes?.indexedFields?.PerdureAgent?.data;
-      if (!indexed && !memo?.fields?.origin && !isBuiltIn(strategyOf(type?.name ?? ''))) continue;
-      const indexedAgent = indexed ? String(JSON.parse(Buffer.from(indexed).toString())) : undefined;
-      yield { id: execution!.workflowId!, indexedAgent };
-    }
-  } while (page.nextPageToken?.length);
 }

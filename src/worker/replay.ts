@@ -2,7 +2,7 @@ import type { DataConverter } from '@temporalio/common';
 import proto, { type temporal } from '@temporalio/proto';
 import { Worker } from '@temporalio/worker';
 import { oneLine } from '../core/text.js';
-import { workflowBundle } from './bundle.js';
+import { precede, workflowBundle } from './bundle.js';
 
 export interface RecordedExecution {
   workflowId: string;
@@ -32,9 +32,8 @@ export async function replay(
   { workflows, dataConverter }: { workflows?: string; dataConverter?: DataConverter } = {},
 ): Promise<{ id: string; cause: string }[]> {
   const { code } = await workflowBundle(workflows, dataConverter !== undefined);
-  // The SDK reads its version from the first line.
   const options = {
-    workflowBundle: { code: code.replace('\n', '\nglobalThis.PERDURE_REHEARSAL = true;') },
+    workflowBundle: { code: precede(code, 'globalThis.PERDURE_REHEARSAL = true;') },
     dataConverter,
   };
   const broken = [];

@@ -3,7 +3,7 @@ import type { Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { Observer } from './observe.js';
 
-export interface Telemetry {
+interface Telemetry {
   observers: Observer[];
   close(): Promise<void>;
 }

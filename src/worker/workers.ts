@@ -24,7 +24,7 @@ export interface Post {
   taskQueue: string;
 }
 
-export interface Tuning {
+interface Tuning {
   apiKeyFor?: ApiKeyFor;
   /** How long running steps get to finish at `stop`. */
   graceMs: number;
@@ -39,7 +39,7 @@ export interface RunningWorker {
   done: Promise<void>;
   /** Takes no new work, lets running steps finish, and closes the agents' tools. */
   stop(): Promise<void>;
-  /** False from the moment that it stops taking work. */
+  /** @internal False from the moment that it stops taking work. */
   isRunning(): boolean;
   /** What falls short on this Temporal server. */
   warnings: string[];

@@ -4,7 +4,7 @@ import { parseSides, type Expression } from './parse.js';
 import { fromDecimal, log10, MAX_DIGITS, TOO_LARGE, toNumber, type Ratio } from './ratio.js';
 
 /** Exact for as long as it can be; a double from the first irrational step. */
-export type Value = Ratio | number;
+type Value = Ratio | number;
 
 /** With no unknown in play, `3 x 4` is a product. */
 const TIMES = /(?<=[\d)%] ?)(?<!\b0)x(?= ?[\d($])/gi;

@@ -5,6 +5,7 @@ import { ErrorCode, McpError, ResultSchema } from '@modelcontextprotocol/sdk/typ
 import { messageOf, UsageError } from '../../../src/core/errors.js';
 import { clip } from '../../../src/core/text.js';
 import { within } from '../process.js';
+import { LONGEST_TIMER_MS } from '../time-limit.js';
 import type { Settings } from './settings.js';
 import { GroupTransport, HttpTransport } from './transports.js';
 
@@ -47,7 +48,7 @@ export class Session {
   /** The result is not validated here: the SDK's strict schemas would let one bad item sink the rest. */
   request(method: string, params: Record<string, unknown>, signal?: AbortSignal): Promise<unknown> {
     // With a signal the caller keeps the time, and this limit must not come first.
-    const timeout = Math.min(this.settings.timeoutMs + START_MS, 2 ** 31 - 1);
+    const timeout = Math.min(this.settings.timeoutMs + START_MS, LONGEST_TIMER_MS);
     return this.client.request({ method, params }, ResultSchema, { signal, timeout });
   }
 
@@ -82,7 +83,8 @@ export class Session {
 
   private async ping(): Promise<boolean> {
     try {
-      if (!this.lost) await this.client.ping({ timeout: Math.min(this.settings.timeoutMs, 2 ** 31 - 1) });
+      if (!this.lost)
+        await this.client.ping({ timeout: Math.min(this.settings.timeoutMs, LONGEST_TIMER_MS) });
     } catch (error) {
       const answered = error instanceof McpError ? error.code !== TIMED_OUT : statusOf(error) === 429;
       if (!answered)

@@ -10,7 +10,7 @@ import { Report } from './report/page.js';
 
 const DRAFT_KINDS = ['verdict', 'critique'];
 
-export interface Contents {
+interface Contents {
   /** Filtered already. */
   run: InspectedRun;
   meta: object;

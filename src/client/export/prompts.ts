@@ -7,7 +7,7 @@ import { PromptGone, type StepLog } from '../history/step-log.js';
 /** A prompt of up to this many bytes of JSON is whole in its file. */
 const SHORT_PROMPT = 16 * 1024;
 
-export interface SentPrompt {
+interface SentPrompt {
   system?: Json;
   messages: Json[];
   tools?: Json[];

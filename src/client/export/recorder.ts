@@ -6,7 +6,7 @@ import { corpusOf } from './corpus.js';
 import { firstRunIdOf, type Source, writeRecord } from './export.js';
 import { folderName } from './names.js';
 
-export interface Recorder {
+interface Recorder {
   started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
   ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
 }

@@ -11,7 +11,7 @@ import type { Action, Note, RunEvent } from '../types.js';
 import type { HistoryEvent } from './events.js';
 import { cutShort, type LoggedStep, StepLog } from './step-log.js';
 
-export interface Execution {
+interface Execution {
   runId: string;
   /** The steps that were numbered before it began. */
   steps: number;

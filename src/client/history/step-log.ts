@@ -1,4 +1,4 @@
-import { crashed, type Failure } from '../../core/checks.js';
+import { crashed, type Failure, verdictOf } from '../../core/checks.js';
 import type { Message } from '../../core/messages.js';
 import type { Dialect } from '../../core/model.js';
 import {
@@ -87,7 +87,7 @@ export class StepLog {
     if (step.kind === 'model') this.replied(entry, step, result as ModelResult, at);
     else if (step.kind === 'check') {
       const failures = result as Failure[];
-      const passed = failures.every(({ severity }) => severity === 'warn');
+      const passed = verdictOf(failures).pass;
       this.end(entry, { ...step, failures, status: passed ? 'ok' : 'error' }, failures, at);
     } else if (activity === 'admitCall') {
       const admission = result as Admission;

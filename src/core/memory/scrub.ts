@@ -1,4 +1,6 @@
+import { UsageError } from '../errors.js';
 import { oneLine } from '../text.js';
+import { LIMITS } from './schema.js';
 
 const MARK = '[secret]';
 /** A shorter value is a placeholder, and removing it would mangle ordinary words. */
@@ -56,6 +58,18 @@ function urlEncoded(secret: string): string {
 export function memorable(text: string, limit: number, secrets: readonly string[] = []): string {
   const clean = scrub(text.slice(0, 64_000), secrets);
   return oneLine(clean.replace(/[\s\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]+/gu, ' '), limit);
+}
+
+/** A fix or a note that someone wrote. It is refused rather than cut. */
+export function entryText(text: string, kind: 'fix' | 'note', secrets: readonly string[] = []): string {
+  const limit = LIMITS[kind];
+  if (text.length > limit)
+    throw new UsageError(
+      `A ${kind} holds up to ${limit} characters and this one has ${text.length}: shorten it`,
+    );
+  const line = memorable(text, limit, secrets);
+  if (!line) throw new UsageError(`The ${kind} is empty: give it some text`);
+  return line;
 }
 
 /** The name of a variable or header that holds a secret. */

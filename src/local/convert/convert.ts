@@ -29,7 +29,7 @@ const GGUF_NAMES: Record<string, string> = {
   'mlp.down_proj': 'ffn_down',
 };
 
-export interface Conversion {
+interface Conversion {
   /** Holds config.json, tokenizer.json and model.safetensors. */
   folder: string;
   target: string;

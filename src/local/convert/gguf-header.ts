@@ -27,7 +27,7 @@ export const tokenizerSchema = z.object({
   model: z.object({ vocab: z.record(z.string(), z.int()), merges: z.array(z.string()) }),
 });
 
-export interface ModelFacts {
+interface ModelFacts {
   name: string;
   template: string;
   config: z.infer<typeof configSchema>;

@@ -15,7 +15,7 @@ const MIN_REPLY_TOKENS = 16;
 /** A longer request cannot fit, and tokenizing it would hold up every other. */
 const MAX_CHARACTERS_A_TOKEN = 64;
 
-export interface AppSettings {
+interface AppSettings {
   name: string;
   apiKey: string;
   idleMs: number;

@@ -4,7 +4,7 @@ export interface LlamaModule {
   LlamaGrammarEvaluationState: new (options: { model: Model; grammar: Grammar }) => object;
 }
 
-export interface Llama {
+interface Llama {
   gpu: string | false;
   cpuMathCores: number;
   maxThreads: number;
@@ -13,7 +13,7 @@ export interface Llama {
   createGrammar(options: { grammar: string }): Promise<Grammar>;
 }
 
-export interface Grammar {
+interface Grammar {
   grammar: string;
 }
 

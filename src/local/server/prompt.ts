@@ -4,7 +4,7 @@ import type { Conversation } from './chat-request.js';
 /** A Unicode noncharacter, set aside for a program's own use. */
 const CUT = '\ufdd0';
 
-export interface ChatFormat {
+interface ChatFormat {
   template: string;
   bos: string;
   eos: string;

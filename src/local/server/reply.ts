@@ -13,7 +13,7 @@ export interface Reply {
   cachedTokens: number;
 }
 
-export interface Job {
+interface Job {
   request: ChatRequest;
   prompt: number[];
   signal: AbortSignal;

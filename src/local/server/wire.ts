@@ -1,7 +1,7 @@
 import type { Reply } from './reply.js';
 
 /** The text of a chat completion's response, piece by piece. */
-export interface Wire {
+interface Wire {
   contentType: string;
   /** Means nothing, but shows a waiting client that the server is alive. */
   keepAlive: string;
