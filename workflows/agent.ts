@@ -42,6 +42,8 @@ export interface Agent {
   readonly tools: readonly ToolSpec[];
   /** Whether the agent file has checks. */
   readonly hasChecks: boolean;
+  /** @internal Whether the main model is a small one. */
+  readonly small: boolean;
   /** @internal The version of the strategies that this run began with. */
   readonly version: number;
 

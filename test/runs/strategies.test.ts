@@ -60,6 +60,21 @@ describe('react', () => {
     ]);
   });
 
+  test.each([
+    [true, 'Six sevens are 42.', 'Six sevens are 42.'],
+    [false, 'Six sevens are 42.', 'repaired'],
+    [true, 'Thought: six sevens are about 40.', 'repaired'],
+    [true, 'We can use evaluate_expression for this.', 'repaired'],
+    [true, 'Let me calculate that.', 'repaired'],
+  ])('with small: %s, the reply "%s" leads to the answer "%s"', async (small, reply, answer) => {
+    const { run } = await serve(({ messages }) => (messages.length > 2 ? 'Final Answer: repaired' : reply), {
+      strategy: 'react',
+      model: { small },
+      aids: { planFirst: false },
+    });
+    expect(await run()).toMatchObject({ answer, stopReason: 'answered' });
+  });
+
   test('does not give an action as its answer at the limit', async () => {
     const { run } = await serve(() => 'Action: evaluate_expression[6*7]', {
       strategy: 'react',

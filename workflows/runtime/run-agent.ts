@@ -50,6 +50,10 @@ export class RunAgent implements Agent {
     return this.run.setup.checks.length > 0;
   }
 
+  get small(): boolean {
+    return this.run.model('main').small;
+  }
+
   get version(): number {
     return this.run.setup.version;
   }

@@ -5,7 +5,7 @@ import { clip } from '../../src/core/text.js';
 import type { Agent, Reply } from '../agent.js';
 import { finalAnswerOf } from '../text/final-answer.js';
 import { listTools } from '../text/prompt-parts.js';
-import { parseReactTurn } from '../text/react-turn.js';
+import { parseReactTurn, plainAnswer, type ReactTurn } from '../text/react-turn.js';
 import { countRepeats, NO_REPEATS } from './repeats.js';
 import { lastCall, limitAt, shown, type Turn } from './tool-loop.js';
 
@@ -33,12 +33,14 @@ export function reasonAndAct(
   const examples = real.join('\n\n') || agent.say('reactExample');
   const guide = agent.say('react', { examples, tools: listTools(agent.tools), names: names.join(', ') });
   const messages: Message[] = [{ role: 'system', content: `${system?.content}\n\n${guide}` }, ...rest];
+  // Told to add "Final Answer:" to a plain answer, a small model repeats itself or copies an example's.
+  const parse = ({ text }: Reply): ReactTurn =>
+    (agent.small && plainAnswer(text, agent.tools)) || parseReactTurn(text, agent.tools);
 
   return agent.loop<Turn, Outcome>(
     'turn',
     { messages, repeats: NO_REPEATS, latest: '' },
     async (agent, turn, n) => {
-      const parse = ({ text }: Reply): ReturnType<typeof parseReactTurn> => parseReactTurn(text, agent.tools);
       const limit = limitAt(turn, n, limits);
       if (limit) {
         const stillActs = (reply: Reply): string | undefined =>

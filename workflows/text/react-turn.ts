@@ -1,10 +1,11 @@
 import { isRecord, type JsonObject } from '../../src/core/json.js';
 import type { ToolSpec } from '../../src/core/tools.js';
 import { argumentsOf, bracketedAt, inputAt, wholeValue, type Written } from './action-input.js';
+import { onlyAnnounces } from './announcement.js';
 import { labelsOf, lineEnd, spokenText, textAfter, type Label } from './labels.js';
 
 /** `transcript` is the turn without its thinking, and without anything invented after the action or answer. */
-type ReactTurn =
+export type ReactTurn =
   | { kind: 'action'; tool: string; input: JsonObject; transcript: string }
   | { kind: 'answer'; answer: string; transcript: string }
   | { kind: 'unusable'; reason: string };
@@ -47,6 +48,15 @@ export function parseReactTurn(reply: string, tools: readonly ToolSpec[]): React
   return unusable(
     text ? 'The reply has no Action that names a tool, and no Final Answer.' : 'The reply is empty.',
   );
+}
+
+/** A reply that drops the format and simply answers: it has no label, names no tool and promises no work. */
+export function plainAnswer(reply: string, tools: readonly ToolSpec[]): ReactTurn | undefined {
+  const text = spokenText(reply);
+  const words = new Set(text.split(/[^\w-]+/));
+  if (labelsOf(text).length > 0 || tools.some(({ name }) => words.has(name)) || onlyAnnounces(text))
+    return undefined;
+  return text ? answered(text, text) : undefined;
 }
 
 function unusable(reason: string): ReactTurn {
