@@ -45,9 +45,9 @@ export const WORDING = {
   reactExample:
     'Question: What does tea cost?\nThought: I need the price of tea.\nAction: tool_name\nAction Input: {"item": "tea"}\nObservation: {"price": 3}\nThought: The price is 3.\nFinal Answer: Tea costs 3.',
   reactFileExample:
-    'Question: Who wrote notes.md?\nThought: I must read that file.\nAction: read_file\nAction Input: {"path": "notes.md"}\nObservation: {"content":"Notes, by Bo"}\nThought: The file names Bo.\nFinal Answer: Bo',
+    'Question: Read notes.md. Who wrote it?\nThought: I must read that file.\nAction: read_file\nAction Input: {"path": "notes.md"}\nObservation: {"content":"Notes, by Bo"}\nThought: The file names Bo.\nFinal Answer: Bo',
   reactUnitExample:
-    'Question: How many hours are 9 days?\nThought: I must convert days to hours.\nAction: unit_convert\nAction Input: {"value": 9, "from_unit": "days", "to_unit": "hours"}\nObservation: {"result":216}\nThought: That gave 216.\nFinal Answer: 216',
+    'Question: Convert 9 days to hours.\nThought: I must convert days to hours.\nAction: unit_convert\nAction Input: {"value": 9, "from_unit": "days", "to_unit": "hours"}\nObservation: {"result":216}\nThought: That gave 216.\nFinal Answer: 216',
   reactMathExample:
     'Question: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs 375 yen. How much do they pay together?\nThought: First, the guests drink 2 * 3 = 6 cups. Next, Ann drinks 3 - 1 = 2 cups. So together they drink 6 + 2 = 8 cups. Finally, they pay 8 * 375 yen.\nAction: evaluate_expression\nAction Input: {"expression": "8 * 375"}\nObservation: {"result":3000}\nThought: That gave 3000.\nFinal Answer: 3000',
   reactFormat: '{reason}. Write either "Action:" and "Action Input:", or "Final Answer:".',
@@ -108,6 +108,11 @@ export type Phrase = keyof typeof WORDING;
 export type Blanks = Record<string, string | number>;
 
 const SMOLLM_WORDING = {
+  // Under a "Thought:" it gives up on a word problem after one step, and feeds any two nouns to unit_convert.
+  react:
+    'Your tools are only these:\n{tools}\n\nFor a problem of several steps with small numbers, explain your reasoning. For anything else, take an Action. For example:\n\nQuestion: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs $4. How much do they pay together?\nTo find how much they pay, we first need the number of cups.\n\nThe guests drink 2 * 3 = 6 cups. Ann drinks 3 - 1 = 2 cups. Together they drink 6 + 2 = 8 cups.\n\nEach cup costs $4, so they pay 8 * $4 = $32.\n\nFinal Answer: 32\n\n{examples}',
+  reactMathExample:
+    'Question: What is 4816 times 375?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nFinal Answer: 1806000\n\nQuestion: A ship carries 1806000 cans in 4816 crates. How many cans are in each crate?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "1806000 / 4816"}\nObservation: {"result":375}\nFinal Answer: 375',
   // It copies the steps of any example into its plan.
   plan: "Rewrite this task as a list of one or two orders, with the task's own words and numbers. Do not carry them out.\n\nThe task: {task}",
   // Asked for a list of claims, it repeats one until the list is full.
