@@ -5,19 +5,19 @@ import { UsageError } from '../src/core/errors.js';
 import { isSuccess } from '../src/core/run.js';
 import type { Activities, CheckStep, Ending, FaultType, Setup } from '../src/core/steps.js';
 import { currentRunId, withHeartbeat } from './heartbeat.js';
-import { schemaFault } from './json-schema.js';
-import type { Kit } from './kit.js';
+import { schemaFault } from '../src/host/json-schema.js';
+import type { ToolRegistry } from './tools/registry.js';
 import type { Learning } from './memory/learning.js';
 import { type ApiKeyFor, modelActivities } from './model/activity.js';
 import type { Models } from './model/models.js';
 import type { PromptCache } from './model/prompt-cache.js';
 import { setUp } from './setup.js';
-import { toolActivities } from './tool-activities.js';
+import { toolActivities } from './tools/activity.js';
 
 /** An agent, opened. */
-export interface Equipment {
+export interface OpenAgent {
   agent: AgentConfig;
-  kit: Kit;
+  registry: ToolRegistry;
   models: Models;
   learning: Learning | undefined;
 }
@@ -33,18 +33,18 @@ export interface Services
   };
 }
 
-export function createActivities(equipment: Equipment, services: Services): Activities {
-  const { agent, kit, models, learning } = equipment;
+export function createActivities(opened: OpenAgent, services: Services): Activities {
+  const { agent, registry, models, learning } = opened;
   const { callModel, describeModels } = modelActivities(models, services.prompts, services.apiKeyFor);
   return {
     callModel,
     describeModels,
-    ...toolActivities(kit, learning),
+    ...toolActivities(registry, learning),
 
     async prepare(start) {
       const described = await describeModels(start.input);
       return withHeartbeat(async (signal) => {
-        const setup = await setUp(equipment, start, described);
+        const setup = await setUp(opened, start, described);
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
         return { ...setup, snapshot, searchAttributes, rollOverAt };

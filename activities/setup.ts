@@ -6,7 +6,7 @@ import type { Models, Setup, ToolInfo } from '../src/core/steps.js';
 import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strategies.js';
 import { requirePrices } from '../src/core/usage.js';
 import { fill, WORDING, wordingFor } from '../src/core/wording.js';
-import type { Kit } from './kit.js';
+import type { ToolRegistry } from './tools/registry.js';
 import type { Learning } from './memory/learning.js';
 
 /** Raise it when a strategy's steps change, and keep the old steps for runs that began earlier. */
@@ -28,7 +28,11 @@ export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 
 
 /** Everything that a run fixes at its start, apart from what its worker knows of the server. */
 export async function setUp(
-  { agent, kit, learning }: { agent: AgentConfig; kit: Kit; learning: Learning | undefined },
+  {
+    agent,
+    registry,
+    learning,
+  }: { agent: AgentConfig; registry: ToolRegistry; learning: Learning | undefined },
   { strategy, input }: { strategy: string; input: RunInput },
   models: Models,
 ): Promise<Omit<Setup, 'searchAttributes' | 'rollOverAt'>> {
@@ -50,7 +54,7 @@ export async function setUp(
   };
   // Defaults are pinned too. Options that do not parse are left for the workflow to refuse.
   const parsed = isBuiltIn(strategy) ? STRATEGY_OPTIONS[strategy].safeParse(options).data : undefined;
-  const warnings = [...kit.skillErrors, ...kit.warnings, ...context.errors, ...context.warnings];
+  const warnings = [...registry.skillErrors, ...registry.warnings, ...context.errors, ...context.warnings];
   return {
     agent: agent.name,
     version: STRATEGY_VERSION,
@@ -59,7 +63,7 @@ export async function setUp(
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
     wording: wordingFor(models.main.name),
     models,
-    tools: await toolsFor(task, kit, {
+    tools: await toolsFor(task, registry, {
       learning,
       aids,
       small: models.main.small,
@@ -89,7 +93,7 @@ export async function projectContext(
 /** Every tool stays callable; this decides which are offered from the start. */
 async function toolsFor(
   task: string,
-  kit: Kit,
+  registry: ToolRegistry,
   choice: {
     learning: Learning | undefined;
     aids: Aids;
@@ -97,7 +101,7 @@ async function toolsFor(
     scores: Record<string, number> | undefined;
   },
 ): Promise<ToolInfo[]> {
-  const all = [...kit.tools.values()].map(({ info }) => info);
+  const all = [...registry.tools.values()].map(({ info }) => info);
   const forMemory = new Set(choice.learning?.tools.map(({ name }) => name));
   const own = all.filter(({ name, hidden }) => !hidden && name !== 'find_tools' && !forMemory.has(name));
   const routed = choice.aids.toolRouter && own.length > ROUTED_TOOLS;

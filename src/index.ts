@@ -1,6 +1,6 @@
 /** `perdure`: starts, controls and reads runs. */
 export { connect, type ConnectOptions, type ForkOptions, type Perdure } from './client/perdure.js';
-export type { Exported, ExportOptions } from './client/export/export.js';
+export type { Exported, ExportOptions } from './record/export.js';
 export type { ListFilter } from './client/list.js';
 export type { StartOptions } from './client/start.js';
 export type { Action, InspectedRun, Note, Run, RunEvent, Step, WholeStep } from './client/types.js';

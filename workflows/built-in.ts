@@ -3,7 +3,7 @@
  * All runs on a worker share the modules imported from here, so none may keep a run's state at its top level.
  */
 import { STRATEGY_OPTIONS as OPTIONS } from '../src/core/strategies.js';
-import { defineStrategy } from './runtime/workflow.js';
+import { defineStrategy } from './define-strategy.js';
 import { chainOfThought as runChainOfThought } from './strategies/chain-of-thought.js';
 import { critic as runCritic } from './strategies/critic.js';
 import { planExecute as runPlanExecute } from './strategies/plan-execute.js';

@@ -1,7 +1,7 @@
 /** The two workflow types of `perdure eval`. They are no strategies, but gain the same record and control. */
 import { z } from 'zod';
 import { user } from '../src/core/messages.js';
-import { defineStrategy } from './runtime/workflow.js';
+import { defineStrategy } from './define-strategy.js';
 
 /** The baseline: the task alone, in one model call. */
 export const bare = defineStrategy({

@@ -1,7 +1,8 @@
 /** `perdure/workflows`: the workflow types, and what it takes to write a strategy or start one as a child. */
 import { STRATEGY_OPTIONS } from '../src/core/strategies.js';
 import * as builtIn from './built-in.js';
-import { type AgentWorkflow, defineStrategy } from './runtime/workflow.js';
+import { defineStrategy } from './define-strategy.js';
+import type { AgentWorkflow } from './runtime/workflow.js';
 import { revise, type ReviseFunctions } from './strategies/revise.js';
 
 export {

@@ -6,7 +6,7 @@ import { explain, UsageError } from '../../src/core/errors.js';
 import { asText, isRecord, type Json } from '../../src/core/json.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import { importDefault } from '../tools/modules.js';
-import { childEnv, runProcess } from '../tools/process.js';
+import { childEnv, runProcess } from '../../src/host/process.js';
 import { describeThrown } from '../tools/result-text.js';
 import { withTimeLimit } from '../tools/time-limit.js';
 

@@ -88,11 +88,11 @@ function mistakeRelevance(mistakes: Mistake[], task: string): number[] {
 /** The most relevant first; among equals, an operator's and then the latest. */
 export function rankNotes(notes: Note[], query: string, now: number): { note: Note; fit: number }[] {
   const fits = relevance(query, notes, { text: 1 });
-  const standing = ({ source, at }: Note): number => (source === 'operator' ? 1 : 0) + fading(at, now);
+  const statusInfo = ({ source, at }: Note): number => (source === 'operator' ? 1 : 0) + fading(at, now);
   return notes
     .map((note, i) => ({ note, fit: fits[i]! }))
     .reverse()
-    .sort((a, b) => b.fit - a.fit || standing(b.note) - standing(a.note));
+    .sort((a, b) => b.fit - a.fit || statusInfo(b.note) - statusInfo(a.note));
 }
 
 function exampleFor(task: string, exemplars: Exemplar[]): string | undefined {

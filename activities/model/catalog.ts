@@ -2,12 +2,12 @@ import { z } from 'zod';
 import type { Json } from '../../src/core/json.js';
 import { ModelError } from '../../src/core/model.js';
 import { oneLine } from '../../src/core/text.js';
-import { classify } from './classify.js';
+import { classify } from './transport/classify.js';
 import { requireKey, type Endpoint } from './endpoint.js';
-import { exchange } from './exchange.js';
-import { maybeCount } from './lenient.js';
-import { loadProtocol } from './load-protocol.js';
-import { ServerError } from './server-error.js';
+import { exchange } from './transport/exchange.js';
+import { maybeCount } from './protocols/lenient.js';
+import { loadProtocol } from './protocols/index.js';
+import { ServerError } from './transport/server-error.js';
 
 const LIST_TIMEOUT_MS = 15_000;
 

@@ -1,6 +1,6 @@
 import type { AgentConfig, Env, ModelConfig } from '../../src/core/agent-file.js';
 import { ModelError, type Role } from '../../src/core/model.js';
-import { providerOf, type Provider } from './provider.js';
+import { providerOf, type Provider } from '../../src/core/provider.js';
 
 const VENDORS = {
   openai: {

@@ -12,12 +12,12 @@ import {
 import { attempt, type Watcher } from './attempt.js';
 import { onlyModel, type ListedModel } from './catalog.js';
 import { endpointOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
-import { limiterFor } from './limiter.js';
-import { loadProtocol } from './load-protocol.js';
-import { isSmall, providerOf } from './provider.js';
+import { limiterFor } from './transport/limiter.js';
+import { loadProtocol } from './protocols/index.js';
+import { isSmall, providerOf } from '../../src/core/provider.js';
 import { tariffFor } from './price.js';
 import { probeModel, type Findings } from './probe.js';
-import type { Quirk } from './quirks.js';
+import type { Quirk } from './protocols/quirks.js';
 
 const DEFAULT_WINDOW = 128_000;
 const OLLAMA_WINDOW = 4096;

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { ModelInfo } from '../../src/core/model.js';
-import type { TokenCounts } from './draft.js';
+import type { TokenCounts } from './reply/draft.js';
 import type { Endpoint } from './endpoint.js';
 
 interface Tariff {

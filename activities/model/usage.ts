@@ -1,8 +1,8 @@
 import type { CallUsage } from '../../src/core/model.js';
 import { promptTokens, textTokens } from '../../src/core/tokens.js';
-import type { Draft } from './draft.js';
+import type { Draft } from './reply/draft.js';
 import { tariffFor } from './price.js';
-import type { Call } from './protocol.js';
+import type { Call } from './protocols/protocol.js';
 
 const MIN_TOKENS_TO_JUDGE = 1000;
 

@@ -6,7 +6,7 @@ import { parseInput, UsageError } from '../../src/core/errors.js';
 import { isRecord } from '../../src/core/json.js';
 import { oneLine } from '../../src/core/text.js';
 import { EFFECTS, TOOL_NAME, type Toolbox, type ToolDefinition } from '../../src/core/tools.js';
-import { compileSchema } from '../json-schema.js';
+import { compileSchema } from '../../src/host/json-schema.js';
 import { describeThrown } from './result-text.js';
 import { isZod, specOf } from './run-tool.js';
 

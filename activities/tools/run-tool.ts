@@ -11,7 +11,7 @@ import {
   type ToolResult,
   type ToolSpec,
 } from '../../src/core/tools.js';
-import { schemaFault } from '../json-schema.js';
+import { schemaFault } from '../../src/host/json-schema.js';
 import { describeResult, describeThrown } from './result-text.js';
 import { TimedOut, withTimeLimit } from './time-limit.js';
 

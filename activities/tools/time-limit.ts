@@ -1,8 +1,6 @@
-import { formatDuration } from '../../src/core/duration.js';
+import { formatDuration, LONGEST_TIMER_MS } from '../../src/core/duration.js';
 
 const CLEAN_UP_MS = 500;
-/** Node fires a longer timer at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class TimedOut extends Error {
   override name = 'TimedOut';

@@ -5,8 +5,8 @@ import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { freePort } from '../../dist/src/local/ports.js';
-import { ensureTemporal, stopTemporal } from '../../dist/src/local/temporal-server.js';
+import { freePort } from '../../dist/src/host/ports.js';
+import { ensureTemporal, stopTemporal } from '../../dist/src/local/temporal/server.js';
 import { env } from './child.js';
 import { until } from './figures.js';
 

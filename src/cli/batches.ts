@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { mkdir, open as openFile, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { fileFault } from '../../activities/context/text-file.js';
+import { fileFault } from '../host/text-file.js';
 import type { Item } from '../client/batch-plan.js';
 import { Batch } from '../client/batch.js';
 import type { Perdure } from '../client/perdure.js';
@@ -15,10 +15,10 @@ import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { BARE } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
-import { checkPrices } from '../worker/equipment.js';
+import { checkPrices } from '../worker/open-agent.js';
 import { open } from './connection.js';
 import { foregroundQueue, interruption, whileServing } from './foreground.js';
-import { reachOf, ready } from './origin.js';
+import { providerLabel, ready } from './origin.js';
 import { type JsonFlag, quoted, tell } from './output.js';
 
 const CONCURRENCY = 8;
@@ -38,13 +38,13 @@ export function batchId(kind: 'batch' | 'eval', { id }: BatchFlags): string {
 
 /** The local model answers one call at a time unless told, and its prompt cache serves one conversation best. */
 export function concurrencyOf(agent: AgentConfig, { concurrency }: BatchFlags): number {
-  return concurrency ?? (reachOf(agent) === 'local' ? (agent.model.maxConcurrent ?? 1) : CONCURRENCY);
+  return concurrency ?? (providerLabel(agent) === 'local' ? (agent.model.maxConcurrent ?? 1) : CONCURRENCY);
 }
 
 /** Puts starts on the batch's own queue. */
 export function inForeground(agent: AgentConfig, id: string): (start: Start) => Start {
   const taskQueue = foregroundQueue(agent, `${id}:`);
-  return (start) => ({ ...start, taskQueue, origin: { ...start.origin, provider: reachOf(agent) } });
+  return (start) => ({ ...start, taskQueue, origin: { ...start.origin, provider: providerLabel(agent) } });
 }
 
 /** Fails now rather than after hours of work, and leaves what the file holds. */
@@ -74,9 +74,9 @@ export async function workBatch(
   body: (batch: Batch, perdure: Perdure) => Promise<void>,
 ): Promise<Batch | undefined> {
   let perdure: Perdure;
-  const equipment = await ready(agent, () => perdure);
+  const opened = await ready(agent, () => perdure);
   try {
-    await checkPrices(equipment, {});
+    await checkPrices(opened, {});
     for (const strategy of new Set(items.map(({ start }) => start.strategy)))
       if (agent.workflows && strategy !== BARE) await requireStrategy(agent.workflows, strategy);
     perdure = await open(agent.env);
@@ -88,8 +88,8 @@ export async function workBatch(
       const done = [...batch.runs.values()].filter(({ status }) => isFinished(status)).length;
       tell(`${id}: ${items.length} runs${done > 0 ? `, ${done} of them finished already` : ''}`);
       const queues = new Set([items[0]!.start.taskQueue, ...batch.queues]);
-      const posts = [...queues].map((taskQueue) => ({ equipment, taskQueue }));
-      await whileServing(perdure, posts, () => body(batch, perdure));
+      const bindings = [...queues].map((taskQueue) => ({ opened, taskQueue }));
+      await whileServing(perdure, bindings, () => body(batch, perdure));
       return batch;
     } catch (error) {
       if (error instanceof UsageError) throw error;
@@ -98,7 +98,7 @@ export async function workBatch(
       return undefined;
     }
   } finally {
-    await equipment.kit.close();
+    await opened.registry.close();
   }
 }
 

@@ -18,6 +18,6 @@ export function openFor(file: string | undefined): Promise<Perdure> {
 /** Sets the embedded server going. Loading the SDK takes as long as its start, and would hold that up. */
 export async function launchServer(env: Env): Promise<void> {
   if (env.TEMPORAL_ADDRESS) return;
-  const { launchTemporal } = await import('../local/temporal-server.js');
+  const { launchTemporal } = await import('../local/temporal/server.js');
   await launchTemporal({ env, onProgress: showProgress });
 }

@@ -6,7 +6,7 @@ import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
 import { createLogger } from '../worker/logger.js';
-import { type Post, runWorkers } from '../worker/workers.js';
+import { type QueueBinding, runWorkers } from '../worker/workers.js';
 import { follow } from './follow.js';
 import { EXIT, type JsonFlag, printJson, quoted, tell } from './output.js';
 import { askPerson, hasTerminal } from './questions.js';
@@ -23,7 +23,7 @@ export function foregroundQueue({ name, file, workspace }: AgentConfig, id: stri
 interface Job extends JsonFlag {
   id: string;
   /** Absent where some other worker has to do the steps. */
-  post?: Post;
+  binding?: QueueBinding;
   /** The run is new, so all that it has done is worth showing. */
   fresh: boolean;
 }
@@ -38,10 +38,14 @@ export function interruption(): AbortSignal {
 }
 
 /** Serves the posts in this process for as long as `body` takes. */
-export async function whileServing<T>(perdure: Perdure, posts: Post[], body: () => Promise<T>): Promise<T> {
-  if (!posts[0]) return body();
-  const log = createLogger(posts[0].equipment.agent.env, 'silent');
-  const worker = await runWorkers(perdure, posts, log, { graceMs: GRACE_MS });
+export async function whileServing<T>(
+  perdure: Perdure,
+  bindings: QueueBinding[],
+  body: () => Promise<T>,
+): Promise<T> {
+  if (!bindings[0]) return body();
+  const log = createLogger(bindings[0].opened.agent.env, 'silent');
+  const worker = await runWorkers(perdure, bindings, log, { graceMs: GRACE_MS });
   worker.warnings.forEach((warning) => tell(`Warning: ${warning}`));
   try {
     return await Promise.race([body(), worker.done.then(() => new Promise<never>(() => {}))]);
@@ -52,11 +56,11 @@ export async function whileServing<T>(perdure: Perdure, posts: Post[], body: () 
 
 /** Works one run in this process until it ends or needs a person, and returns the exit code. */
 export async function work(perdure: Perdure, job: Job): Promise<number> {
-  const { id, post } = job;
+  const { id, binding } = job;
   tell(`Run ${id}: ${urlOf(perdure.server, id)}`);
   const leaving = interruption();
   try {
-    return await whileServing(perdure, post ? [post] : [], async () =>
+    return await whileServing(perdure, binding ? [binding] : [], async () =>
       report(await settle(perdure, job, leaving), job),
     );
   } catch (error) {

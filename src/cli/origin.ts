@@ -1,30 +1,30 @@
 import { hostname } from 'node:os';
-import type { Equipment } from '../../activities/index.js';
-import { providerOf } from '../../activities/model/provider.js';
+import type { OpenAgent } from '../../activities/index.js';
+import { providerOf } from '../core/provider.js';
 import type { RunHistory } from '../client/history/run-history.js';
 import type { Perdure } from '../client/perdure.js';
 import { loadEnv } from '../config/env.js';
 import { loadAgent } from '../config/load-agent.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
-import { equip } from '../worker/equipment.js';
+import { openAgent } from '../worker/open-agent.js';
 import { showProgress } from './output.js';
 
 /** A provider's name, or `endpoint` for an address of the user's own. */
-export function reachOf({ model, env }: AgentConfig): string {
+export function providerLabel({ model, env }: AgentConfig): string {
   const provider = providerOf(model, env);
   return provider === 'openai' && (model.baseUrl ?? env.OPENAI_BASE_URL) ? 'endpoint' : provider;
 }
 
 /** Opens an agent's tools, and refuses an agent that cannot run. */
-export async function ready(agent: AgentConfig, perdure: () => Perdure): Promise<Equipment> {
-  const equipment = await equip(agent, {
+export async function ready(agent: AgentConfig, perdure: () => Perdure): Promise<OpenAgent> {
+  const opened = await openAgent(agent, {
     onProgress: showProgress,
     memory: (scope) => perdure().memory(scope),
   });
-  const [fault] = equipment.kit.errors;
-  if (!fault) return equipment;
-  await equipment.kit.close();
+  const [fault] = opened.registry.errors;
+  if (!fault) return opened;
+  await opened.registry.close();
   throw new UsageError(fault);
 }
 
@@ -49,7 +49,7 @@ export async function agentOf(
     );
   }
   // A shell without the run's variables must not send its conversation somewhere else.
-  const [before = reachOf(agent), now] = [origin?.provider, reachOf(agent)];
+  const [before = providerLabel(agent), now] = [origin?.provider, providerLabel(agent)];
   if (now !== before && (now === 'local' || before === 'endpoint') && !agent.model.provider) {
     const variable =
       { endpoint: 'OPENAI_BASE_URL', anthropic: 'ANTHROPIC_API_KEY' }[before] ?? 'OPENAI_API_KEY';

@@ -118,7 +118,7 @@ export class Batch {
       if (!live) continue;
       this.replied ||= history.answered;
       if (!stands(history, this.replied)) {
-        if (history.standing.retrying) this.onOutage?.(history.standing.reason ?? '');
+        if (history.statusInfo.retrying) this.onOutage?.(history.statusInfo.reason ?? '');
         continue;
       }
       const run = runOf(history, described, this.perdure.server);

@@ -25,7 +25,7 @@ export async function control(
 ): Promise<void> {
   const given = name === 'cancel' ? {} : parseInput(SIGNAL_BODIES[name], body, `Cannot ${name}`);
   const { history } = await readHistory(client, id, { from: 'latest' });
-  const { status } = history.standing;
+  const { status } = history.statusInfo;
   if (name === 'cancel' && status === 'cancelled') return;
   if (isFinished(status))
     throw new Conflict(`Run ${id} is ${status}; \`perdure fork\` can start a new run from its steps`);

@@ -12,7 +12,7 @@ import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
 import type { Progress } from '../local/progress.js';
 import { Conflict, control } from './control.js';
-import type { Exported, ExportOptions } from './export/export.js';
+import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { inspectionOf, progressInFlight, runOf, wholeStep } from './history/views.js';
@@ -114,7 +114,7 @@ export class Perdure {
       follow: true,
       signal,
     })) {
-      const { status, retrying } = history.standing;
+      const { status, retrying } = history.statusInfo;
       const stands = isFinished(status) || (history.idle && status !== 'running' && !retrying);
       if (live && stands) return runOf(history, described, this.server);
     }
@@ -192,7 +192,7 @@ export class Perdure {
 
   /** Writes the run's record to a folder, which stays readable after Temporal has deleted the history. */
   async export(id: string, options: ExportOptions): Promise<Exported> {
-    return (await import('./export/export.js')).exportRun(this, id, options);
+    return (await import('../record/export.js')).exportRun(this, id, options);
   }
 
   /** What the agents of one scope remember. */

@@ -33,7 +33,7 @@ export async function findServer(options: LocalOptions): Promise<Server> {
   };
   const address = env.TEMPORAL_ADDRESS;
   if (!address) {
-    const { ensureTemporal } = await import('../local/temporal-server.js');
+    const { ensureTemporal } = await import('../local/temporal/server.js');
     const { address, uiUrl } = await ensureTemporal(options);
     return { address, uiUrl, namespace: 'default', embedded: true, dataConverter };
   }

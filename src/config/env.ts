@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseEnv } from 'node:util';
-import { fileFault } from '../../activities/context/text-file.js';
+import { fileFault } from '../host/text-file.js';
 import type { Env } from '../core/agent-file.js';
 import { decodeFile } from '../core/decode.js';
 import { UsageError } from '../core/errors.js';

@@ -1,8 +1,8 @@
 import { stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { fileFault } from '../../activities/context/text-file.js';
-import { providerOf } from '../../activities/model/provider.js';
+import { fileFault } from '../host/text-file.js';
+import { providerOf } from '../core/provider.js';
 import { agentFileSchema, type AgentConfig, type AgentFile, type Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
@@ -161,7 +161,7 @@ async function outputOf(
   if (!output) return undefined;
   const path = typeof output === 'string' ? absolute(dir, output) : undefined;
   const schema = path ? (await openDocument(path, path)).read(jsonObjectSchema) : (output as JsonSchema);
-  const { compileSchema } = await import('../../activities/json-schema.js');
+  const { compileSchema } = await import('../host/json-schema.js');
   try {
     compileSchema(schema);
   } catch (error) {

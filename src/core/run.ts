@@ -52,7 +52,7 @@ export interface Pending extends Question {
 }
 
 /** The memo `state`, by which an open run tells its status to readers with no worker. */
-export interface Standing {
+export interface StatusInfo {
   status: Status;
   reason?: string;
   /** Blocked by an outage: the run tries again by itself. */

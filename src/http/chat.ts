@@ -126,7 +126,7 @@ async function answered({ temporal, server }: Perdure, id: string, signal: Abort
       follow: true,
       signal,
     })) {
-      const { status, retrying } = history.standing;
+      const { status, retrying } = history.statusInfo;
       if (!live || !(isFinished(status) || (history.idle && status !== 'running'))) continue;
       const run = runOf(history, described, server);
       if (status === 'completed') return run;

@@ -9,7 +9,7 @@ import type { Run } from '../client/types.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
-import { checkPrices } from '../worker/equipment.js';
+import { checkPrices } from '../worker/open-agent.js';
 import { HttpError } from './errors.js';
 import type { ServedAgent, Service } from './service.js';
 

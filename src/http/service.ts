@@ -1,10 +1,10 @@
 import type { Logger } from 'pino';
-import type { Equipment } from '../../activities/index.js';
+import type { OpenAgent } from '../../activities/index.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Metrics } from '../worker/metrics.js';
 import type { RunningWorker } from '../worker/workers.js';
 
-export interface ServedAgent extends Equipment {
+export interface ServedAgent extends OpenAgent {
   /** For the memo `origin`, by which `perdure resume` knows that it may work a run. */
   provider: string;
 }

@@ -5,8 +5,8 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { oneLine } from '../core/text.js';
-import { keepPrivate, readState, withLock, writeState } from './files.js';
-import { processIdentity } from './process-identity.js';
+import { keepPrivate, readState, withLock, writeState } from '../host/files.js';
+import { processIdentity } from '../host/process-identity.js';
 
 const STOP_GRACE_MS = 5000;
 /** A server outlives the command that started it, so it gets none of that command's keys. */

@@ -2,7 +2,7 @@ import { type Hash, createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { messageOf } from '../core/errors.js';
-import { fileSize, withLock } from './files.js';
+import { fileSize, withLock } from '../host/files.js';
 import { type LocalOptions, progressBar } from './progress.js';
 
 export interface RemoteFile {

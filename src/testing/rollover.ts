@@ -6,7 +6,7 @@ import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { RunInput } from '../core/run-input.js';
 import type { ToolDefinition } from '../core/tools.js';
-import { equip } from '../worker/equipment.js';
+import { openAgent } from '../worker/open-agent.js';
 import { createLogger } from '../worker/logger.js';
 import { runWorkers } from '../worker/workers.js';
 import { type ScriptedReply, type ScriptedRequest, startScriptedModel } from './scripted-model.js';
@@ -70,10 +70,10 @@ async function play(
       record: undefined,
       corpus: undefined,
     };
-    const equipment = await equip(agent, { tools, memory: perdure.memory.bind(perdure) });
-    if (equipment.kit.errors[0]) throw new UsageError(equipment.kit.errors[0]);
+    const opened = await openAgent(agent, { tools, memory: perdure.memory.bind(perdure) });
+    if (opened.registry.errors[0]) throw new UsageError(opened.registry.errors[0]);
     const taskQueue = `perdure-test-${newRunId()}`;
-    const worker = await runWorkers(perdure, [{ equipment, taskQueue }], createLogger(agent.env, 'silent'), {
+    const worker = await runWorkers(perdure, [{ opened, taskQueue }], createLogger(agent.env, 'silent'), {
       ...tuning,
       graceMs: 0,
     });

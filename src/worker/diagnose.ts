@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { loadCheckModule } from '../../activities/checks/code-checks.js';
-import type { Equipment } from '../../activities/index.js';
+import type { OpenAgent } from '../../activities/index.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { aidsOf, basePrompt, projectContext } from '../../activities/setup.js';
 import { findServer, openClient } from '../client/server.js';
@@ -8,7 +8,7 @@ import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import type { Role } from '../core/model.js';
 import type { Effect } from '../core/tools.js';
-import { checkCorpus, checkPrices, equip } from './equipment.js';
+import { checkCorpus, checkPrices, openAgent } from './open-agent.js';
 
 export interface Diagnosis {
   agent: string;
@@ -25,35 +25,39 @@ const WITHOUT_NATIVE_TOOLS = ['react', 'chain-of-thought', 'tree-of-thoughts'];
 
 /** Finds every fault in a set-up. It starts neither Temporal nor the local model, and downloads nothing. */
 export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
-  const equipment = await equip(agent, {
+  const opened = await openAgent(agent, {
     memory() {
       throw new Error('A check reads no memory');
     },
   });
-  const { kit, models, learning } = equipment;
-  await kit.close();
+  const { registry, models, learning } = opened;
+  await registry.close();
   const context = await projectContext(agent);
   const runtimeTools = new Set([
     'find_tools',
     'read_skill_file',
     ...(learning?.tools.map(({ name }) => name) ?? []),
   ]);
-  const tools = [...kit.tools.values()].map(({ info }) => info).filter(({ name }) => !runtimeTools.has(name));
+  const tools = [...registry.tools.values()]
+    .map(({ info }) => info)
+    .filter(({ name }) => !runtimeTools.has(name));
   const needsTools = tools.length > 0 && !WITHOUT_NATIVE_TOOLS.includes(agent.strategy);
-  const roles = await Promise.all(models.roles.map((role) => examineRole(equipment, role, needsTools)));
-  const thrown = await Promise.allSettled(otherChecks(equipment));
+  const roles = await Promise.all(models.roles.map((role) => examineRole(opened, role, needsTools)));
+  const thrown = await Promise.allSettled(otherChecks(opened));
   return {
     agent: agent.name,
     strategy: agent.strategy,
     models: Object.fromEntries(roles.map(({ role, provider, name }) => [role, { provider, name }])),
     tools: tools.map(({ name, effect, approval }) => ({ name, effect, approval })),
-    skills: kit.skills.map(({ name, description }) => ({ name, description })),
+    skills: registry.skills.map(({ name, description }) => ({ name, description })),
     systemPrompt: basePrompt(agent, context.text),
-    warnings: [...new Set([...kit.warnings, ...context.warnings, ...roles.flatMap((one) => one.warnings)])],
+    warnings: [
+      ...new Set([...registry.warnings, ...context.warnings, ...roles.flatMap((one) => one.warnings)]),
+    ],
     errors: [
       ...new Set([
-        ...kit.errors,
-        ...kit.skillErrors,
+        ...registry.errors,
+        ...registry.skillErrors,
         ...context.errors,
         ...roles.flatMap((one) => one.errors),
         ...thrown.flatMap((one) => (one.status === 'rejected' ? messageOf(one.reason) : [])),
@@ -63,13 +67,13 @@ export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
 }
 
 async function examineRole(
-  { agent, models }: Equipment,
+  { agent, models }: OpenAgent,
   role: Role,
   needsTools: boolean,
 ): Promise<{ role: Role; provider: string; name: string; errors: string[]; warnings: string[] }> {
   const { provider, name } = settingsFor(agent, role);
   if (provider === 'local') {
-    const { localModelStatus } = await import('../local/model-server.js');
+    const { localModelStatus } = await import('../local/model/model-server.js');
     try {
       const { ready, model } = await localModelStatus({ env: agent.env, name });
       return {
@@ -93,8 +97,8 @@ async function examineRole(
   return { role, provider, name: info?.name ?? name ?? '', errors, warnings };
 }
 
-function otherChecks(equipment: Equipment): Promise<unknown>[] {
-  const { checks, tools, env, workflows, strategy, workspace } = equipment.agent;
+function otherChecks(opened: OpenAgent): Promise<unknown>[] {
+  const { checks, tools, env, workflows, strategy, workspace } = opened.agent;
   const web = async (): Promise<void> => {
     const fault = tools.web && (await import('../../activities/tools/web/index.js')).webFault(tools.web, env);
     if (fault) throw new Error(fault);
@@ -110,8 +114,8 @@ function otherChecks(equipment: Equipment): Promise<unknown>[] {
     stat(workspace).catch(() =>
       Promise.reject(new Error(`The workspace ${workspace} does not exist; make it`)),
     ),
-    checkPrices(equipment, {}),
-    checkCorpus(equipment.agent),
+    checkPrices(opened, {}),
+    checkCorpus(opened.agent),
     web(),
     temporal(),
     bundle(),

@@ -1,7 +1,7 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { InjectedSinks } from '@temporalio/worker';
 import { LRUCache } from 'lru-cache';
-import type { Equipment } from '../../activities/index.js';
+import type { OpenAgent } from '../../activities/index.js';
 import { currentRunId } from '../../activities/heartbeat.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { verdictOf } from '../core/checks.js';
@@ -48,7 +48,7 @@ type Facts = Partial<StepReport>;
 /** The same activities, telling the observers of every step. */
 export function observed(
   activities: Activities,
-  { agent, kit }: Equipment,
+  { agent, registry }: OpenAgent,
   observers: Observer[],
 ): Activities {
   if (observers.length === 0) return activities;
@@ -87,7 +87,7 @@ export function observed(
 
   const called = ({ tool }: ToolStep): Pick<StepReport, 'kind' | 'tool'> => ({
     kind: 'tool',
-    tool: kit.tools.has(tool) ? tool : undefined,
+    tool: registry.tools.has(tool) ? tool : undefined,
   });
 
   return {

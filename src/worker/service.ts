@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Equipment } from '../../activities/index.js';
+import type { OpenAgent } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import type { Perdure } from '../client/perdure.js';
 import type { AgentConfig } from '../core/agent-file.js';
@@ -9,7 +9,7 @@ import { agentQueue } from '../core/run.js';
 import type { ToolDefinition } from '../core/tools.js';
 import type { Progress } from '../local/progress.js';
 import { requireStrategy } from './bundle.js';
-import { equip } from './equipment.js';
+import { openAgent } from './open-agent.js';
 import type { Observer } from './observe.js';
 import { openTelemetry } from './telemetry.js';
 import { type RunningWorker, runWorkers } from './workers.js';
@@ -43,25 +43,25 @@ export async function serveAgents(
   options: WorkerOptions,
   log: Logger,
   more: Observer[] = [],
-): Promise<{ worker: RunningWorker; equipped: Equipment[] }> {
+): Promise<{ worker: RunningWorker; openAgents: OpenAgent[] }> {
   const { agents, apiKeyFor, graceMs = GRACE_MS } = options;
   checkAgents(agents);
   const telemetry = await openTelemetry(agents[0].env, log, perdure.server.namespace);
   const memory = perdure.memory.bind(perdure);
-  const equipped = await Promise.all(agents.map((agent) => equip(agent, { ...options, memory })));
+  const openAgents = await Promise.all(agents.map((agent) => openAgent(agent, { ...options, memory })));
   try {
-    for (const { agent, kit } of equipped) {
-      if (kit.errors[0])
-        throw new UsageError(`${agents.length > 1 ? `${agent.name}: ` : ''}${kit.errors[0]}`);
+    for (const { agent, registry } of openAgents) {
+      if (registry.errors[0])
+        throw new UsageError(`${agents.length > 1 ? `${agent.name}: ` : ''}${registry.errors[0]}`);
       if (agent.workflows) await requireStrategy(agent.workflows, agent.strategy);
     }
-    const posts = equipped.map((equipment) => ({ equipment, taskQueue: agentQueue(equipment.agent.name) }));
+    const bindings = openAgents.map((opened) => ({ opened, taskQueue: agentQueue(opened.agent.name) }));
     const observers = [...telemetry.observers, ...more];
-    const worker = await runWorkers(perdure, posts, log, { apiKeyFor, graceMs, observers });
+    const worker = await runWorkers(perdure, bindings, log, { apiKeyFor, graceMs, observers });
     const done = worker.done.finally(() => telemetry.close());
-    return { equipped, worker: { ...worker, done, stop: () => (void worker.stop(), done) } };
+    return { openAgents, worker: { ...worker, done, stop: () => (void worker.stop(), done) } };
   } catch (error) {
-    await Promise.all([telemetry.close(), ...equipped.map(({ kit }) => kit.close())]);
+    await Promise.all([telemetry.close(), ...openAgents.map(({ registry }) => registry.close())]);
     throw error;
   }
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
-import { createActivities, type Equipment, type Services } from '../../activities/index.js';
+import { createActivities, type OpenAgent, type Services } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { recordedPage } from '../client/fork.js';
@@ -19,8 +19,8 @@ const MEMORY_DELAY_MS = 5000;
 const MEMORY_BACKLOG = 200;
 const MEMORY_READ_MS = 1000;
 
-export interface Post {
-  equipment: Equipment;
+export interface QueueBinding {
+  opened: OpenAgent;
   taskQueue: string;
 }
 
@@ -48,7 +48,7 @@ export interface RunningWorker {
 /** One Temporal worker for each agent's queue, and one for memory. */
 export async function runWorkers(
   perdure: Perdure,
-  posts: Post[],
+  bindings: QueueBinding[],
   log: Logger,
   tuning: Tuning,
 ): Promise<RunningWorker> {
@@ -57,19 +57,19 @@ export async function runWorkers(
   const { address, apiKey, tls, namespace, dataConverter } = server;
   const bundleFor = (own?: string): Promise<{ code: string }> =>
     workflowBundle(own, dataConverter !== undefined);
-  const recorderFor = async ({ agent }: Equipment): Promise<Services['recorder']> =>
+  const recorderFor = async ({ agent }: OpenAgent): Promise<Services['recorder']> =>
     (agent.record ?? agent.corpus)
-      ? (await import('../client/export/recorder.js')).createRecorder(perdure, agent)
+      ? (await import('../record/recorder.js')).createRecorder(perdure, agent)
       : undefined;
-  const stores = posts.flatMap(({ equipment: { agent } }) =>
+  const stores = bindings.flatMap(({ opened: { agent } }) =>
     agent.memory ? perdure.memory(agent.memory.scope) : [],
   );
   const [memoryDue, facts, bundles, recorders] = await Promise.all([
     hasBacklog(stores),
     examineNamespace(client, server),
-    Promise.all(posts.map(({ equipment }) => bundleFor(equipment.agent.workflows))),
-    Promise.all(posts.map(({ equipment }) => recorderFor(equipment))),
-    Promise.all(posts.map(({ equipment }) => equipment.models.warmUp())),
+    Promise.all(bindings.map(({ opened }) => bundleFor(opened.agent.workflows))),
+    Promise.all(bindings.map(({ opened }) => recorderFor(opened))),
+    Promise.all(bindings.map(({ opened }) => opened.models.warmUp())),
   ]);
   const connection = await NativeConnection.connect({ address, apiKey, tls });
   const common = {
@@ -95,16 +95,16 @@ export async function runWorkers(
     loadRecorded: recordedPage.bind(undefined, client),
   };
   const { observers = [] } = tuning;
-  const options: TemporalWorkerOptions[] = posts.map(({ equipment, taskQueue }, index) => ({
+  const options: TemporalWorkerOptions[] = bindings.map(({ opened, taskQueue }, index) => ({
     ...common,
     taskQueue,
     workflowBundle: bundles[index],
     activities: observed(
-      createActivities(equipment, { ...services, recorder: recorders[index] }),
-      equipment,
+      createActivities(opened, { ...services, recorder: recorders[index] }),
+      opened,
       observers,
     ),
-    sinks: runEndSink(equipment.agent.name, observers),
+    sinks: runEndSink(opened.agent.name, observers),
   }));
   const forMemory = async (): Promise<TemporalWorkerOptions> => ({
     ...common,
@@ -132,7 +132,7 @@ export async function runWorkers(
   };
   if (stores.length > 0 && !memoryDue) runs.push(serveMemoryLater().finally(shutDown));
   const done = Promise.allSettled(runs).then(async () => {
-    await Promise.all([connection.close(), ...posts.map(({ equipment }) => equipment.kit.close())]);
+    await Promise.all([connection.close(), ...bindings.map(({ opened }) => opened.registry.close())]);
     await Promise.all(runs);
   });
   const isRunning = (): boolean => workers.every((worker) => worker.getState() === 'RUNNING');

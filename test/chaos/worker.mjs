@@ -2,7 +2,7 @@
 import { connect } from '../../dist/src/client/perdure.js';
 import { loadAgent } from '../../dist/src/config/load-agent.js';
 import { agentQueue } from '../../dist/src/core/run.js';
-import { equip } from '../../dist/src/worker/equipment.js';
+import { openAgent } from '../../dist/src/worker/open-agent.js';
 import { createLogger } from '../../dist/src/worker/logger.js';
 import { runWorkers } from '../../dist/src/worker/workers.js';
 import { errandTools } from '../support/errands/tools.mjs';
@@ -15,11 +15,11 @@ const [perdure, agent] = await Promise.all([
   connect({ env }),
   loadAgent(file, { env, cwd: env.PERDURE_HOME }),
 ]);
-const equipment = await equip(agent, {
+const opened = await openAgent(agent, {
   tools: errandTools({ ...tools, tell: (moment) => process.send(moment) }),
   memory: (scope) => perdure.memory(scope),
 });
-const posts = [{ equipment, taskQueue: agentQueue(agent.name) }];
-const worker = await runWorkers(perdure, posts, createLogger(env, 'silent'), { graceMs: 0, rollOverAt });
+const bindings = [{ opened, taskQueue: agentQueue(agent.name) }];
+const worker = await runWorkers(perdure, bindings, createLogger(env, 'silent'), { graceMs: 0, rollOverAt });
 process.send('ready');
 await worker.done;

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { ensureTemporal, stopTemporal } from '../../src/local/temporal-server.js';
+import { ensureTemporal, stopTemporal } from '../../src/local/temporal/server.js';
 import { call, env, folder, lastOf, until } from '../support/harness.js';
 import { kill, project } from '../support/project.js';
 

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { stopTemporal } from '../../src/local/temporal-server.js';
+import { stopTemporal } from '../../src/local/temporal/server.js';
 import { call, cli, env, folder, serve, until } from '../support/harness.js';
 import { filesIn, holding } from './reading.js';
 

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { replaceRecord } from '../../src/client/export/folder.js';
-import { folderName } from '../../src/client/export/names.js';
+import { replaceRecord } from '../../src/record/folder.js';
+import { folderName } from '../../src/record/names.js';
 import { call, cli, folder, perdure, serve, unique } from '../support/harness.js';
 import { filesIn, holding, namesIn, read } from './reading.js';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { corpusOf, openCorpus } from '../../src/client/export/corpus.js';
+import { corpusOf, openCorpus } from '../../src/record/corpus.js';
 import { call, cli, folder, perdure, scripted, serve, unique } from '../support/harness.js';
 import { filesIn, namesIn, read } from './reading.js';
 

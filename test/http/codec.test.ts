@@ -1,7 +1,7 @@
 import { execa } from 'execa';
 import { afterAll, expect, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { findTemporalBinary } from '../../src/local/temporal-binary.js';
+import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { env, unique } from '../support/harness.js';
 import { serveHere } from './support.js';
 

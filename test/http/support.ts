@@ -94,7 +94,7 @@ export async function serveHere(files, { client = perdure, cwd = folder() } = {}
   const release = async (key) => (await until(() => held.get(key)))('released');
   const log = pino({ level: env.PERDURE_LOG ?? 'silent' });
   const metrics = new Metrics();
-  const { worker, equipped } = await serveAgents(client, { agents, tools, graceMs: 0 }, log, [metrics]);
+  const { worker, openAgents } = await serveAgents(client, { agents, tools, graceMs: 0 }, log, [metrics]);
   const stopped = new AbortController();
   const listeners = [];
   afterAll(async () => {
@@ -105,7 +105,7 @@ export async function serveHere(files, { client = perdure, cwd = folder() } = {}
   const face = async (token?) => {
     const listener = await listen({ host: '127.0.0.1', port: 0, token });
     listeners.push(listener);
-    const served = equipped.map((equipment) => ({ ...equipment, provider: 'endpoint' }));
+    const served = openAgents.map((opened) => ({ ...opened, provider: 'endpoint' }));
     listener.open(
       createApp({
         perdure: client,

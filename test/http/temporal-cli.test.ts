@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { afterAll, expect, test } from 'vitest';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { STRATEGY_NAMES, workflowTypeOf } from '../../src/core/strategies.js';
-import { findTemporalBinary } from '../../src/local/temporal-binary.js';
+import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { startScriptedModel } from '../../src/testing/index.js';
 import { startWorker } from '../../src/worker/index.js';
 import { env, perdure, unique } from '../support/harness.js';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { serve } from '@hono/node-server';
 import OpenAI from 'openai';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { createApp } from '../../src/local/server/app.js';
+import { createApp } from '../../src/local/model/server/app.js';
 
 const messages = [{ role: 'user', content: 'hi' }];
 const patiently = { timeout: 20_000 };

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { gguf } from '@huggingface/gguf';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { convertToGguf } from '../../src/local/convert/convert.js';
-import { quantizeQ8 } from '../../src/local/convert/q8.js';
+import { convertToGguf } from '../../src/local/model/convert/convert.js';
+import { quantizeQ8 } from '../../src/local/model/convert/q8.js';
 import { scratch, tinyCheckpoint } from './support.js';
 
 function dequantize(bytes, count) {

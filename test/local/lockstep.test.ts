@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { Lockstep } from '../../src/local/server/lockstep.js';
+import { Lockstep } from '../../src/local/model/server/lockstep.js';
 
 test('sequences take their steps in rounds and in order, however long each takes, and one may fail', async () => {
   const lockstep = new Lockstep();

@@ -2,9 +2,9 @@ import { readFile, readdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { UsageError } from '../../src/core/errors.js';
-import { obtainModel } from '../../src/local/model-choice.js';
-import { localModelStatus, stopLocalModel } from '../../src/local/model-server.js';
-import { hubCheckpoint, hubGguf } from '../../src/local/model-sources.js';
+import { obtainModel } from '../../src/local/model/model-choice.js';
+import { localModelStatus, stopLocalModel } from '../../src/local/model/model-server.js';
+import { hubCheckpoint, hubGguf } from '../../src/local/model/model-sources.js';
 import { checksum, scratch, startHub, tinyCheckpoint } from './support.js';
 
 const big = Buffer.from('GGUF big');

@@ -1,10 +1,10 @@
 import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { chatRequestSchema } from '../../src/local/server/chat-request.js';
-import { grammarSchema } from '../../src/local/server/grammar-schema.js';
-import { PrefixCache } from '../../src/local/server/prefix-cache.js';
-import { promptRenderer } from '../../src/local/server/prompt.js';
-import { SMOLLM_TEMPLATE } from '../../src/local/smollm-template.js';
+import { chatRequestSchema } from '../../src/local/model/server/chat-request.js';
+import { grammarSchema } from '../../src/local/model/server/grammar-schema.js';
+import { PrefixCache } from '../../src/local/model/server/prefix-cache.js';
+import { promptRenderer } from '../../src/local/model/server/prompt.js';
+import { SMOLLM_TEMPLATE } from '../../src/local/model/smollm-template.js';
 import { scratch } from './support.js';
 
 describe("SmolLM2's template", () => {

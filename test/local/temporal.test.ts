@@ -3,8 +3,8 @@ import { mkdir, readFile, readdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { findTemporalBinary } from '../../src/local/temporal-binary.js';
-import { ensureTemporal, stopTemporal } from '../../src/local/temporal-server.js';
+import { findTemporalBinary } from '../../src/local/temporal/binary.js';
+import { ensureTemporal, stopTemporal } from '../../src/local/temporal/server.js';
 import { scratch, startHub } from './support.js';
 
 async function freshHome(more = {}) {

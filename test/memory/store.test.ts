@@ -7,7 +7,7 @@ import { MemoryStore } from '../../src/client/memory-store.js';
 import { UsageError } from '../../src/core/errors.js';
 import { MEMORY_QUEUE, MEMORY_SIGNAL, memoryWorkflowId } from '../../src/core/memory/memory.js';
 import { emptyState } from '../../src/core/memory/reducer.js';
-import { findTemporalBinary } from '../../src/local/temporal-binary.js';
+import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { event, failure, signature } from './events.js';
 
 const flip = async (payloads) =>

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { endpointOf, requireKey, settingsFor } from '../../activities/model/endpoint.js';
-import { limiterFor } from '../../activities/model/limiter.js';
+import { limiterFor } from '../../activities/model/transport/limiter.js';
 import { tariffFor } from '../../activities/model/price.js';
-import { providerOf } from '../../activities/model/provider.js';
+import { providerOf } from '../../src/core/provider.js';
 import { chat, connect, faultOf, modelsFor, ok, QUESTION, refusal, serve } from './harness.js';
 
 const complete = (models, role, context = {}) =>

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Draft } from '../../activities/model/draft.js';
-import { EventReader } from '../../activities/model/events.js';
-import { readReply } from '../../activities/model/reply.js';
+import { Draft } from '../../activities/model/reply/draft.js';
+import { EventReader } from '../../activities/model/transport/events.js';
+import { readReply } from '../../activities/model/reply/reply.js';
 import { isRecord } from '../../src/core/json.js';
 import { asSent } from '../../src/core/wire.js';
 import { call, QUESTION, TOOLS } from './harness.js';

@@ -2,8 +2,8 @@ import { chromium } from 'playwright-core';
 import { execaSync } from 'execa';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { stopTemporal } from '../../src/local/temporal-server.js';
-import { freePort } from '../../src/local/ports.js';
+import { stopTemporal } from '../../src/local/temporal/server.js';
+import { freePort } from '../../src/host/ports.js';
 import { obedient } from '../http/support.js';
 import { cli, env as shared, folder, scripted, until } from '../support/harness.js';
 

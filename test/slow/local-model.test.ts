@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import OpenAI from 'openai';
 import { afterAll, expect, test } from 'vitest';
-import { ensureLocalModel, localModelStatus, stopLocalModel } from '../../src/local/model-server.js';
+import { ensureLocalModel, localModelStatus, stopLocalModel } from '../../src/local/model/model-server.js';
 
 const home = await mkdtemp(join(tmpdir(), 'perdure-model-'));
 const options = { env: { ...process.env, PERDURE_HOME: home } };

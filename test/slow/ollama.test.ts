@@ -3,8 +3,8 @@ import { execFileSync, spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { cacheDir } from '../../src/local/paths.js';
-import { freePort } from '../../src/local/ports.js';
+import { cacheDir } from '../../src/host/paths.js';
+import { freePort } from '../../src/host/ports.js';
 import { cli, env, folder, until } from '../support/harness.js';
 import { PRODUCT, PRODUCT_TASK } from '../support/strategy-scripts.js';
 

@@ -8,7 +8,7 @@ import { createServer as createTlsServer } from 'node:tls';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { findTemporalBinary } from '../../src/local/temporal-binary.js';
+import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { cli, env, folder, scripted, serve, until } from '../support/harness.js';
 
 let server, client, address;

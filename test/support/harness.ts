@@ -8,7 +8,7 @@ import { loadAgent } from '../../src/config/load-agent.js';
 import { builtFile } from '../../src/config/package.js';
 import { agentQueue } from '../../src/core/run.js';
 import { startScriptedModel } from '../../src/testing/index.js';
-import { equip } from '../../src/worker/equipment.js';
+import { openAgent } from '../../src/worker/open-agent.js';
 import { createLogger } from '../../src/worker/logger.js';
 import { runWorkers } from '../../src/worker/workers.js';
 
@@ -60,9 +60,9 @@ export async function serve(script, file = {}, { tools, cwd = home, client = per
   };
   const agent = await loadAgent(source, { cwd, env });
   const startWorker = async () => {
-    const equipment = await equip(agent, { tools, memory: (scope) => client.memory(scope) });
-    const posts = [{ equipment, taskQueue: agentQueue(agent.name) }];
-    const worker = await runWorkers(client, posts, createLogger(env, 'silent'), { graceMs: 0, ...tuning });
+    const opened = await openAgent(agent, { tools, memory: (scope) => client.memory(scope) });
+    const bindings = [{ opened, taskQueue: agentQueue(agent.name) }];
+    const worker = await runWorkers(client, bindings, createLogger(env, 'silent'), { graceMs: 0, ...tuning });
     onTestFinished(() => worker.stop());
     return worker;
   };

@@ -2,8 +2,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { stopLocalModel } from '../../src/local/model-server.js';
-import { ensureTemporal, stopTemporal } from '../../src/local/temporal-server.js';
+import { stopLocalModel } from '../../src/local/model/model-server.js';
+import { ensureTemporal, stopTemporal } from '../../src/local/temporal/server.js';
 
 export default async function setup(project) {
   const home = mkdtempSync(join(tmpdir(), 'perdure-test-'));

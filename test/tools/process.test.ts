@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { rolldown } from 'rolldown';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { childEnv, runProcess } from '../../activities/tools/process.js';
+import { childEnv, runProcess } from '../../src/host/process.js';
 import { expectEnded, pidIn } from './processes.js';
 
 const cwd = mkdtempSync(join(tmpdir(), 'perdure-process-'));

@@ -34,9 +34,9 @@ async function snapshot(id, last = 1) {
     id,
     history.executions.slice(-last).map(({ runId }) => runId),
   );
-  const { standing, steps, log } = history;
+  const { statusInfo, steps, log } = history;
   const paths = [...log.entries.values()].map(({ step }) => step.path);
-  return { histories, paths, stands: { status: standing.status, steps, modelCalls: log.usage.modelCalls } };
+  return { histories, paths, stands: { status: statusInfo.status, steps, modelCalls: log.usage.modelCalls } };
 }
 
 async function stood(start, more?) {

@@ -93,9 +93,9 @@ describe('what earlier builds recorded', () => {
           if (event) history.apply(event, `${index}`);
         }
       }
-      const { standing, steps, log, closed } = history;
+      const { statusInfo, steps, log, closed } = history;
       const { modelCalls } = closed?.result.usage ?? log.usage;
-      expect({ status: standing.status, steps, modelCalls }, name).toEqual(stands);
+      expect({ status: statusInfo.status, steps, modelCalls }, name).toEqual(stands);
       expect(closed?.result.answer ?? ending.answer, name).toBe(ending.answer);
       expect(history.pending.length > 0, name).toBe(stands.status === 'waiting');
     }

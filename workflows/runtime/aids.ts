@@ -1,7 +1,7 @@
 import { clip } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import { listTools } from '../text/prompt-parts.js';
-import { FAILURES_BEFORE_ESCALATION } from './experience.js';
+import { FAILURES_BEFORE_ESCALATION } from './tools/experience.js';
 import type { Run } from './run.js';
 
 /** A plan for the system prompt. It is advice, and never decides when the run ends. */

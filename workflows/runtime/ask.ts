@@ -3,7 +3,7 @@ import type { Completion, Role } from '../../src/core/model.js';
 import { taskOf } from '../../src/core/run-input.js';
 import { clip } from '../../src/core/text.js';
 import { type AskOptions, type Reply, type Round, UnusableReplies } from '../agent.js';
-import { cut, roomIn, share, squeeze } from './compaction.js';
+import { splitForSummary, roomIn, fractionUsed, clipToFit } from './compaction.js';
 import type { Scope } from './journal.js';
 import { callModel, type PlannedCall } from './model-call.js';
 import { type Size, sizeOf } from './prompts.js';
@@ -33,11 +33,11 @@ export function ask(
       const room = roomIn(run.model(role), run.state.learned[role]);
       const prompt = { messages: steered(run, asking.messages), tools };
       const suffix = round > 1 ? ` ${round}` : '';
-      if (!asking.compacted && share(prompt, room) > 1) {
+      if (!asking.compacted && fractionUsed(prompt, room) > 1) {
         const compaction = compact(run, `${scope.path} / compact${suffix}`, { ...asking, ...prompt }, room);
         if (compaction) return compaction;
       }
-      const fitted = squeeze(prompt, room);
+      const fitted = clipToFit(prompt, room);
       if (!fitted) return { impossible: tooLong(run, role, sizeOf(prompt), room) };
       const again =
         asking.repairs > 0
@@ -91,11 +91,11 @@ function judge(run: Run, asking: Asking, result: Completion, options: AskOptions
 
 /** The call that puts a summary in place of the older turns; undefined where there are too few to help. */
 function compact(run: Run, path: string, { messages, repairs }: Asking, room: Size): Call | undefined {
-  const { kept, old, recent } = cut(messages, room);
-  if (share({ messages: old }, room) < 0.1) return undefined;
+  const { kept, old, recent } = splitForSummary(messages, room);
+  if (fractionUsed({ messages: old }, room) < 0.1) return undefined;
   const maxTokens = Math.min(LONGEST_SUMMARY, Math.ceil(room.tokens * 0.15));
   const task = run.say('overallTask', { task: clip(taskOf(run.state.input), Math.ceil(room.tokens / 2)) });
-  const request = squeeze(
+  const request = clipToFit(
     { messages: [{ role: 'system', content: `${task}\n\n${run.say('compact')}` }, user(transcript(old))] },
     room,
   );

@@ -31,7 +31,7 @@ export async function runCheck(
   path: string,
   check: Omit<CheckStep, 'step' | 'path'>,
 ): Promise<Failure[]> {
-  const recorded = run.recorded.take<Failure[]>(path);
+  const recorded = run.replay.take<Failure[]>(path);
   if (recorded) return recorded;
   await run.meter.admit();
   try {

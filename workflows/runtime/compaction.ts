@@ -17,7 +17,7 @@ export function roomIn(model: ModelInfo, learned: { window?: number; density?: n
 }
 
 /** The part of the room that a prompt takes. */
-export function share(prompt: Prompt, room: Size): number {
+export function fractionUsed(prompt: Prompt, room: Size): number {
   const { tokens, bytes } = sizeOf(prompt);
   return Math.max(tokens / room.tokens, bytes / room.bytes);
 }
@@ -30,14 +30,14 @@ function isKept(message: Message): boolean {
  * Cuts a conversation before one of the model's turns, so that a call stays with its results.
  * The cut is large, so that it is rare and providers' prompt caches go on hitting.
  */
-export function cut(
+export function splitForSummary(
   messages: readonly Message[],
   room: Size,
 ): { kept: Message[]; old: Message[]; recent: Message[] } {
   let start = messages.length;
   let taken = 0;
   for (let index = messages.length - 1; index >= 0; index--) {
-    taken += share({ messages: [messages[index]!] }, room);
+    taken += fractionUsed({ messages: [messages[index]!] }, room);
     if (taken > RECENT_SHARE && start < messages.length) break;
     if (messages[index]!.role === 'assistant') start = index;
   }
@@ -50,12 +50,12 @@ export function cut(
 }
 
 /** Clips the longest texts until the prompt fits; never the instructions, the task or steering. */
-export function squeeze({ messages, tools }: Prompt, room: Size): Message[] | undefined {
+export function clipToFit({ messages, tools }: Prompt, room: Size): Message[] | undefined {
   const clippable = (message: Message): boolean =>
     !isKept(message) || (message.role === 'user' && message.pinned === 'request');
   let fitted = [...messages];
   let limit = messages.reduce((most, one) => (clippable(one) ? Math.max(most, one.content.length) : most), 0);
-  while (share({ messages: fitted, tools }, room) > 1) {
+  while (fractionUsed({ messages: fitted, tools }, room) > 1) {
     limit = Math.floor(limit * 0.8);
     if (limit < SHORTEST_CLIP) return undefined;
     fitted = messages.map((message) =>

@@ -25,9 +25,9 @@ export async function callModel<T>(
   plan: (role: Role) => PlannedCall<T> | { impossible: string },
 ): Promise<T> {
   const { gate, meter, state } = run;
-  if (run.recorded.any) {
+  if (run.replay.any) {
     const planned = plan(place.role);
-    const recorded = run.recorded.take<ModelResult>('path' in planned ? planned.path : place.path);
+    const recorded = run.replay.take<ModelResult>('path' in planned ? planned.path : place.path);
     if (recorded && 'path' in planned) {
       meter.charge(learnFrom(run, place.role, sizeOf(planned.request).tokens, recorded));
       return planned.conclude(recorded);
@@ -39,7 +39,7 @@ export async function callModel<T>(
     const role = Date.now() < (state.fallbackUntil ?? 0) ? 'fallback' : place.role;
     const planned = plan(role);
     if ('impossible' in planned) {
-      await run.hold(place.path, { type: 'blocked', message: planned.impossible }, 0);
+      await run.block(place.path, { type: 'blocked', message: planned.impossible }, 0);
       await refreshModels(run, place.path);
       continue;
     }
@@ -86,7 +86,7 @@ export async function callModel<T>(
       const fallBack = fault.type === 'outage' && role !== 'fallback' && run.setup.models.fallback;
       state.fallbackUntil = fallBack ? Date.now() + FALLBACK_MS : undefined;
       if (fallBack) continue;
-      await run.hold(place.path, fault, outages++);
+      await run.block(place.path, fault, outages++);
       if (fault.type === 'blocked') await refreshModels(run, place.path);
       continue;
     }

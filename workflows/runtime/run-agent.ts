@@ -16,7 +16,7 @@ import { ask } from './ask.js';
 import { checkDraft } from './checks.js';
 import type { Scope } from './journal.js';
 import type { Run } from './run.js';
-import { callTool } from './tool-call.js';
+import { callTool } from './tools/call.js';
 
 const BACKGROUND_CONVERSATION = 4000;
 

@@ -7,7 +7,7 @@ import { type Blanks, fill, type Phrase, WORDING } from '../../src/core/wording.
 import { Gate } from './gate.js';
 import { Meter } from './meter.js';
 import { Prompts } from './prompts.js';
-import { Recorded } from './recorded.js';
+import { ForkReplay } from './fork-replay.js';
 
 const FIRST_BACKOFF_MS = 5000;
 const LONGEST_BACKOFF_MS = 180_000;
@@ -23,11 +23,11 @@ export class Run {
   readonly gate: Gate;
   readonly meter: Meter;
   readonly prompts: Prompts;
-  readonly recorded: Recorded;
+  readonly replay: ForkReplay;
   /** Why steps cannot go on, by path. `resume` clears it. */
   readonly blocks = new Map<string, Fault>();
   /** How many steps are waiting out a block. */
-  holding = 0;
+  blockedSteps = 0;
 
   constructor(
     readonly strategy: string,
@@ -36,7 +36,7 @@ export class Run {
     this.gate = new Gate(state);
     this.meter = new Meter(state, this.gate);
     this.prompts = new Prompts(state);
-    this.recorded = new Recorded(state, this.gate);
+    this.replay = new ForkReplay(state, this.gate);
   }
 
   get setup(): Setup {
@@ -67,17 +67,17 @@ export class Run {
   }
 
   /** Blocks until `resume`, or in an outage until it is time to try again. */
-  async hold(path: string, fault: Fault, tries: number): Promise<void> {
+  async block(path: string, fault: Fault, tries: number): Promise<void> {
     this.blocks.set(path, fault);
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** tries, LONGEST_BACKOFF_MS);
     const timeout = fault.type === 'outage' ? Math.max(backoff, fault.retryAfterMs ?? 0) : undefined;
-    this.holding++;
+    this.blockedSteps++;
     await this.gate.until(() => !this.blocks.has(path), timeout);
-    this.holding--;
+    this.blockedSteps--;
   }
 
   /** Does work that needs the model's endpoint, blocking for as long as it fails. */
-  async insist<T>(label: string, work: () => Promise<T>): Promise<T> {
+  async retryWhileBlocked<T>(label: string, work: () => Promise<T>): Promise<T> {
     for (let tries = 0; ; tries++) {
       await this.gate.until(() => this.gate.open);
       try {
@@ -85,14 +85,16 @@ export class Run {
         this.blocks.delete(label);
         return result;
       } catch (error) {
-        await this.hold(label, faultOf(error), tries);
+        await this.block(label, faultOf(error), tries);
       }
     }
   }
 
   /** The agent file may have changed while the run was blocked, and a fork may name another model. */
   describeModels(path: string): Promise<Setup['models']> {
-    return this.insist(path, () => this.gate.activity('describeModels', this.choice, 'describe models'));
+    return this.retryWhileBlocked(path, () =>
+      this.gate.activity('describeModels', this.choice, 'describe models'),
+    );
   }
 }
 

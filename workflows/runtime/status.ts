@@ -1,6 +1,6 @@
 import { condition, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
 import { taskOf } from '../../src/core/run-input.js';
-import type { Standing, Status } from '../../src/core/run.js';
+import type { StatusInfo, Status } from '../../src/core/run.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { Run } from './run.js';
 
@@ -12,7 +12,7 @@ function wrapped(text: string): string {
   return text.replace(/(?=.{51})(?:.{20,49} |.{50})/gu, '$&\n');
 }
 
-function standingOf({ state, blocks }: Run): Standing {
+function statusInfoOf({ state, blocks }: Run): StatusInfo {
   const pending =
     state.pending.length > 0 ? state.pending.map(({ step, kind }) => ({ step, kind })) : undefined;
   if (state.paused !== undefined) return { status: 'paused', reason: state.paused, pending };
@@ -50,19 +50,19 @@ export class StatusBoard {
   }
 
   update(): void {
-    const standing = standingOf(this.run);
+    const statusInfo = statusInfoOf(this.run);
     const { state, meter } = this.run;
-    meter.clock(standing.status === 'running');
-    if (JSON.stringify(standing) !== this.published) upsertMemo({ state: standing });
-    this.published = JSON.stringify(standing);
+    meter.clock(statusInfo.status === 'running');
+    if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo });
+    this.published = JSON.stringify(statusInfo);
     this.shown = this.fingerprint();
     const { indexed } = this;
     const stale =
       indexed &&
       indexed.modelCalls !== state.usage.modelCalls &&
       Date.now() - indexed.at >= SPEND_INTERVAL_MS;
-    if (stale || indexed?.status !== standing.status) this.index(standing.status);
-    setCurrentDetails(this.details(standing));
+    if (stale || indexed?.status !== statusInfo.status) this.index(statusInfo.status);
+    setCurrentDetails(this.details(statusInfo));
   }
 
   index(status: Status): void {
@@ -82,11 +82,11 @@ export class StatusBoard {
 
   private fingerprint(): string {
     const { setup, headline, usage } = this.run.state;
-    return JSON.stringify([standingOf(this.run), setup !== undefined, headline, usage.modelCalls]);
+    return JSON.stringify([statusInfoOf(this.run), setup !== undefined, headline, usage.modelCalls]);
   }
 
   /** Markdown. Indenting makes a code block, in which users' and models' text stays text. */
-  private details({ status, reason }: Standing): string {
+  private details({ status, reason }: StatusInfo): string {
     const { input, headline, pending, usage } = this.run.state;
     const section = (title: string, text: string | undefined): string[] =>
       text ? [`**${title}**`, wrapped(text).replace(/^/gm, '    ')] : [];

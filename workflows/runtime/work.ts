@@ -33,14 +33,16 @@ export async function work<Options>(
   const { state } = run;
   if (!state.setup) {
     const start = { strategy: run.strategy, input: state.input };
-    state.setup = await run.insist('prepare', () => run.gate.activity('prepare', start, 'prepare'));
+    state.setup = await run.retryWhileBlocked('prepare', () =>
+      run.gate.activity('prepare', start, 'prepare'),
+    );
   }
   const options = parseInput(
     strategy.options ?? z.strictObject({}),
     run.setup.options,
     `Bad options for ${run.strategy}`,
   );
-  if (state.fork) await run.recorded.load(await run.describeModels('prepare'));
+  if (state.fork) await run.replay.load(await run.describeModels('prepare'));
 
   const scope = new Scope(state.journal);
   const persona = { system: run.setup.system, skillLoop: strategy.skillLoop };

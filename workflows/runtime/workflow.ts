@@ -25,7 +25,6 @@ import { type Outcome, type RunResult, WORKFLOW_TASK_TIMEOUT_MS } from '../../sr
 import type { Ending } from '../../src/core/steps.js';
 import { strategyOf } from '../../src/core/strategies.js';
 import { clip, utf8Length } from '../../src/core/text.js';
-import { useTools } from '../strategies/tool-loop.js';
 import { Divergence } from '../agent.js';
 import { listen } from './control.js';
 import { PAYLOAD_LIMIT, RETRIED } from './gate.js';
@@ -41,8 +40,9 @@ const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
 
 export type AgentWorkflow = (input: RunInput) => Promise<RunResult>;
 
-/** Makes a strategy a workflow, with pause, budgets, rollover and audit. Export it under its workflow type. */
-export function defineStrategy<Options = Record<string, never>>(strategy: Strategy<Options>): AgentWorkflow {
+export function createWorkflow<Options>(
+  strategy: Required<Pick<Strategy, 'skillLoop'>> & Strategy<Options>,
+): AgentWorkflow {
   return async (argument) => {
     const { workflowType, memo } = workflowInfo();
     const run = new Run(strategyOf(workflowType), stateFrom(argument));
@@ -54,10 +54,7 @@ export function defineStrategy<Options = Record<string, never>>(strategy: Strate
     let ending: Pick<Ending, 'result' | 'failure'>;
     let failure: unknown;
     try {
-      const outcome = await Promise.race([
-        work(run, { skillLoop: useTools, ...strategy }),
-        interruption(run, board),
-      ]);
+      const outcome = await Promise.race([work(run, strategy), interruption(run, board)]);
       if (!('answer' in outcome)) return await rollOver(outcome);
       ending = { result: resultOf(run, outcome) };
     } catch (error) {
@@ -107,7 +104,7 @@ async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Che
   const { gate, meter, state } = run;
   // A checkpoint holds no block, so a rollover would retry a blocked step unasked. It waits while it can.
   const mayRollOver = (): boolean =>
-    gate.rolloverDue && !gate.shut && (run.holding === 0 || workflowInfo().continueAsNewSuggested);
+    gate.rolloverDue && !gate.shut && (run.blockedSteps === 0 || workflowInfo().continueAsNewSuggested);
   for (;;) {
     await condition(() => gate.inFlight === 0 && (meter.spent || mayRollOver()));
     if (meter.spent) return { answer: state.kept ?? state.latest ?? '', stopReason: 'budget' };

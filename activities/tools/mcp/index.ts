@@ -5,7 +5,7 @@ import { messageOf, parseInput } from '../../../src/core/errors.js';
 import { isRecord, type JsonSchema } from '../../../src/core/json.js';
 import { clip, oneLine } from '../../../src/core/text.js';
 import { TOOL_NAME, type Effect, type Toolbox, type ToolDefinition } from '../../../src/core/tools.js';
-import { compileSchema, schemaFault } from '../../json-schema.js';
+import { compileSchema, schemaFault } from '../../../src/host/json-schema.js';
 import { distinctToolName } from '../tool-names.js';
 import { readResult } from './content.js';
 import { offeredSchema } from './schema.js';

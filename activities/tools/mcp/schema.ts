@@ -1,5 +1,5 @@
 import { canonicalJson, isRecord, type JsonSchema } from '../../../src/core/json.js';
-import { resolveRef } from '../../model/output-schema.js';
+import { resolveRef } from '../../model/protocols/output-schema.js';
 
 const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
 const REFUSED_AT_ROOT = new Set([...COMBINERS, '$schema', '$ref', 'not', 'enum', 'if', 'then', 'else']);

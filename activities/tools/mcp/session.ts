@@ -2,10 +2,10 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import { ErrorCode, McpError, ResultSchema } from '@modelcontextprotocol/sdk/types.js';
+import { LONGEST_TIMER_MS } from '../../../src/core/duration.js';
 import { messageOf, UsageError } from '../../../src/core/errors.js';
 import { clip } from '../../../src/core/text.js';
-import { within } from '../process.js';
-import { LONGEST_TIMER_MS } from '../time-limit.js';
+import { within } from '../../../src/host/process.js';
 import type { Settings } from './settings.js';
 import { GroupTransport, HttpTransport } from './transports.js';
 

@@ -3,7 +3,7 @@ import { milliseconds } from '../../../src/core/duration.js';
 import { UsageError } from '../../../src/core/errors.js';
 import { DEFAULT_TOOL_TIMEOUT_MS } from '../../../src/core/tools.js';
 import { SECRET_VARIABLE } from '../../../src/core/memory/scrub.js';
-import { childEnv } from '../process.js';
+import { childEnv } from '../../../src/host/process.js';
 
 /** A shorter value would be found in ordinary text. */
 const SHORTEST_SECRET = 6;

@@ -4,7 +4,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { ReadBuffer, serializeMessage } from '@modelcontextprotocol/sdk/shared/stdio.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { endGroup, startGroup, within } from '../process.js';
+import { endGroup, startGroup, within } from '../../../src/host/process.js';
 import type { HttpTarget, StdioTarget } from './settings.js';
 
 const MESSAGE_MEGABYTES = 10;

@@ -6,7 +6,7 @@ import { formatDuration, milliseconds } from '../../../src/core/duration.js';
 import { clip } from '../../../src/core/text.js';
 import { defineTool, RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
 import { explained, locate, type Place } from '../files/paths.js';
-import { childEnv, runProcess, type ProcessResult } from '../process.js';
+import { childEnv, runProcess, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
 
 const DEFAULT_SECONDS = 30;

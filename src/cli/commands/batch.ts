@@ -22,7 +22,7 @@ import {
 } from '../batches.js';
 import { open } from '../connection.js';
 import { formatUsage } from '../format.js';
-import { reachOf } from '../origin.js';
+import { providerLabel } from '../origin.js';
 import { EXIT, print, printJson, showProgress, tell } from '../output.js';
 
 type Flags = BatchFlags & { strategy?: string; detach?: boolean };
@@ -37,7 +37,9 @@ export async function batch(file: string, flags: Flags): Promise<number> {
   const here = inForeground(agent, id);
   const items = planRuns(file, rows, id, (task, runId) => {
     const start = checkStart({ agent, strategy, task, id: runId });
-    return flags.detach ? { ...start, origin: { ...start.origin, provider: reachOf(agent) } } : here(start);
+    return flags.detach
+      ? { ...start, origin: { ...start.origin, provider: providerLabel(agent) } }
+      : here(start);
   });
   if (out !== undefined) await requireWritable(out, file);
 

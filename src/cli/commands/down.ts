@@ -1,6 +1,6 @@
 import { loadEnv } from '../../config/env.js';
-import { stopLocalModel } from '../../local/model-server.js';
-import { stopTemporal } from '../../local/temporal-server.js';
+import { stopLocalModel } from '../../local/model/model-server.js';
+import { stopTemporal } from '../../local/temporal/server.js';
 import { type JsonFlag, printJson, tell } from '../output.js';
 
 export async function down({ json }: JsonFlag): Promise<void> {

@@ -1,4 +1,4 @@
-import { readTextFile } from '../../../activities/context/text-file.js';
+import { readTextFile } from '../../host/text-file.js';
 import type { MemoryStore } from '../../client/memory-store.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { messageOf, UsageError } from '../../core/errors.js';

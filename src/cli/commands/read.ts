@@ -51,7 +51,7 @@ export async function watch(id: string, flags: JsonFlag): Promise<number> {
   })) {
     const run = runOf(history, described, perdure.server);
     if (isFinished(run.status)) return report(run, flags);
-    const advice = run.status === 'running' || history.standing.retrying ? '' : nextSteps(run).join('\n');
+    const advice = run.status === 'running' || history.statusInfo.retrying ? '' : nextSteps(run).join('\n');
     if (advice && advice !== told) tell(advice);
     told = advice;
   }

@@ -35,19 +35,19 @@ export async function attach(
   lift?: (status: string) => Promise<void>,
 ): Promise<number | void> {
   const { history, described } = await readHistory(perdure.temporal, id, { from: 'latest' });
-  const { status } = history.standing;
+  const { status } = history.statusInfo;
   const finished = (): number => report(runOf(history, described, perdure.server), flags);
   if (history.closed) return finished();
 
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
   if (!agent && isFinished(status)) return finished();
-  const equipment = agent && (await ready(agent, () => perdure));
+  const opened = agent && (await ready(agent, () => perdure));
   if (!isFinished(status)) await lift?.(status);
   const { taskQueue } = history;
   if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
-  if (!equipment) tell(ELSEWHERE);
+  if (!opened) tell(ELSEWHERE);
   const { work } = await import('../foreground.js');
-  return work(perdure, { ...flags, id, post: equipment && { equipment, taskQueue }, fresh: false });
+  return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: false });
 }
 
 export async function fork(
@@ -58,13 +58,13 @@ export async function fork(
   const perdure = await openFor(flags.agent);
   const { history, described } = await readHistory(perdure.temporal, source, { from: 'latest' });
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
-  const equipment = agent && (await ready(agent, () => perdure));
+  const opened = agent && (await ready(agent, () => perdure));
   const { foregroundQueue, work } = await import('../foreground.js');
   const taskQueue = agent
     ? foregroundQueue(agent, id)
     : agentQueue(runOf(history, described, perdure.server).agent);
   await perdure.fork(source, { at, id, model, steer, taskQueue });
   if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
-  if (!equipment) tell(ELSEWHERE);
-  return work(perdure, { ...flags, id, post: equipment && { equipment, taskQueue }, fresh: true });
+  if (!opened) tell(ELSEWHERE);
+  return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: true });
 }

@@ -4,10 +4,10 @@ import { loadAgent } from '../../config/load-agent.js';
 import type { AgentConfig } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { parseRunInput, type RunInput } from '../../core/run-input.js';
-import { checkCorpus, checkPrices } from '../../worker/equipment.js';
+import { checkCorpus, checkPrices } from '../../worker/open-agent.js';
 import { launchServer, open } from '../connection.js';
 import { budgetFrom, readTask } from '../input.js';
-import { agentOf, reachOf, ready } from '../origin.js';
+import { agentOf, providerLabel, ready } from '../origin.js';
 import type { JsonFlag } from '../output.js';
 
 interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> {
@@ -33,7 +33,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     const { history } = await readHistory(perdure.temporal, flags.continue, { from: 'latest' });
     if (history.closed?.status !== 'completed') {
       throw new UsageError(
-        `Run ${history.id} is ${history.standing.status} and has no answer to continue from; resume or fork it`,
+        `Run ${history.id} is ${history.statusInfo.status} and has no answer to continue from; resume or fork it`,
       );
     }
     const { task: asked = '', messages = [{ role: 'user', content: asked }], ...earlier } = history.input;
@@ -59,10 +59,10 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   }
 
   const start = checkStart({ ...input, agent, strategy, id });
-  start.origin.provider = reachOf(agent);
-  const equipment = await ready(flags.detach ? withoutTools(agent) : agent, () => perdure!);
+  start.origin.provider = providerLabel(agent);
+  const opened = await ready(flags.detach ? withoutTools(agent) : agent, () => perdure!);
   try {
-    await checkPrices(equipment, input);
+    await checkPrices(opened, input);
     await checkCorpus(agent);
     if (flags.detach) {
       perdure ??= await open(agent.env);
@@ -72,19 +72,19 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     }
     // The server starts in its own process while this one loads the worker.
     await launchServer(agent.env);
-    const [opened, { foregroundQueue, work }] = await Promise.all([
+    const [client, { foregroundQueue, work }] = await Promise.all([
       perdure ?? open(agent.env),
       import('../foreground.js'),
     ]);
-    perdure = opened;
+    perdure = client;
     if (agent.workflows)
       await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
     const taskQueue = foregroundQueue(agent, id);
     if (await perdure.launch({ ...start, taskQueue })) {
-      return await work(perdure, { ...flags, id, post: { equipment, taskQueue }, fresh: true });
+      return await work(perdure, { ...flags, id, binding: { opened, taskQueue }, fresh: true });
     }
   } finally {
-    await equipment.kit.close();
+    await opened.registry.close();
   }
   return (await import('./resume.js')).attach(perdure, id, { json: flags.json, agent: flags.agent });
 }

@@ -14,7 +14,7 @@ import { agentQueue } from '../../core/run.js';
 import { oneLine } from '../../core/text.js';
 import { open } from '../connection.js';
 import { readTask } from '../input.js';
-import { reachOf } from '../origin.js';
+import { providerLabel } from '../origin.js';
 import { emit, type JsonFlag, table, tell } from '../output.js';
 
 interface CreateFlags extends JsonFlag, Omit<Timing, 'every'> {
@@ -29,7 +29,7 @@ export async function create(id: string, task: string, flags: CreateFlags): Prom
   specOf(timing);
   const agent = await loadAgent(flags.agent);
   const start = checkStart({ agent, strategy, id, task: await readTask(task) });
-  start.origin.provider = reachOf(agent);
+  start.origin.provider = providerLabel(agent);
   if (agent.workflows)
     await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
   const perdure = await open(agent.env);

@@ -10,7 +10,7 @@ import type { Progress } from '../../local/progress.js';
 import { createLogger } from '../../worker/logger.js';
 import { Metrics } from '../../worker/metrics.js';
 import { checkAgents, serveAgents } from '../../worker/service.js';
-import { reachOf } from '../origin.js';
+import { providerLabel } from '../origin.js';
 import { EXIT, type JsonFlag, print, printJson } from '../output.js';
 
 interface ServeFlags extends JsonFlag {
@@ -45,12 +45,12 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   const listener = port === undefined ? undefined : await listen({ host, port, token });
   const perdure = await connect({ env, onProgress });
   const metrics = new Metrics();
-  const { worker, equipped } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
+  const { worker, openAgents } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
   const stopping = stopSignal(log);
   const stopped = new AbortController();
   // Every open stream listens to it.
   setMaxListeners(0, stopped.signal);
-  const served = equipped.map((equipment) => ({ ...equipment, provider: reachOf(equipment.agent) }));
+  const served = openAgents.map((opened) => ({ ...opened, provider: providerLabel(opened.agent) }));
   listener?.open(
     createApp({
       perdure,
@@ -64,8 +64,9 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   );
 
   worker.warnings.forEach((warning) => log.warn(warning));
-  for (const { agent, kit } of equipped)
-    for (const warning of [...kit.skillErrors, ...kit.warnings]) log.warn({ agent: agent.name }, warning);
+  for (const { agent, registry } of openAgents)
+    for (const warning of [...registry.skillErrors, ...registry.warnings])
+      log.warn({ agent: agent.name }, warning);
   const ready = {
     agents: agents.map(({ name }) => name),
     url: listener?.url ?? null,

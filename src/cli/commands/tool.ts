@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { loadKit } from '../../../activities/kit.js';
+import { loadRegistry } from '../../../activities/tools/registry.js';
 import { runTool } from '../../../activities/tools/run-tool.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { UsageError } from '../../core/errors.js';
@@ -12,13 +12,13 @@ export async function tool(
   flags: JsonFlag & { agent?: string },
 ): Promise<number> {
   const args = jsonObjectFrom(json ?? '{}', 'The arguments');
-  const kit = await loadKit(await loadAgent(flags.agent));
+  const registry = await loadRegistry(await loadAgent(flags.agent));
   const interrupted = new AbortController();
   process.once('SIGINT', () => interrupted.abort(new Error('Interrupted')));
   try {
-    const found = kit.tools.get(name);
-    const missing = `This agent has no tool ${name}; it has ${[...kit.tools.keys()].join(', ') || 'none'}`;
-    if (!found && kit.errors[0]) throw new UsageError(kit.errors[0]);
+    const found = registry.tools.get(name);
+    const missing = `This agent has no tool ${name}; it has ${[...registry.tools.keys()].join(', ') || 'none'}`;
+    if (!found && registry.errors[0]) throw new UsageError(registry.errors[0]);
     if (!found) throw new UsageError(missing);
     const {
       status,
@@ -36,6 +36,6 @@ export async function tool(
     tell('Interrupted.');
     return EXIT.interrupted;
   } finally {
-    await kit.close();
+    await registry.close();
   }
 }

@@ -7,11 +7,11 @@ import {
 import { tsToMs } from '@temporalio/common/time';
 import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
-import type { Origin, RunResult, Standing } from '../../core/run.js';
+import type { Origin, RunResult, StatusInfo } from '../../core/run.js';
 import type { InlineCall } from '../../core/steps.js';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
-type Memo = { origin?: Origin; state?: Standing };
+type Memo = { origin?: Origin; state?: StatusInfo };
 
 type Meaning =
   | {

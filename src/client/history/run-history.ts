@@ -2,7 +2,7 @@ import type { Budget } from '../../core/budget.js';
 import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/checkpoint.js';
 import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
-import { type Origin, PAUSED_BY_OPERATOR, type Pending, type Standing } from '../../core/run.js';
+import { type Origin, PAUSED_BY_OPERATOR, type Pending, type StatusInfo } from '../../core/run.js';
 import { answeredBy, parseSignal, type Signal } from '../../core/signals.js';
 import type { Models, Setup } from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
@@ -48,7 +48,7 @@ export class RunHistory {
   /** The workflow has news that no worker has dealt with. */
   taskPending = false;
 
-  private published: Standing = { status: 'running' };
+  private published: StatusInfo = { status: 'running' };
   private carried: Pending[] = [];
   private unseen: Signal[] = [];
   private cancelRequested = false;
@@ -58,7 +58,7 @@ export class RunHistory {
   constructor(readonly id: string) {}
 
   /** What a worker has published, and over it the requests that no worker has seen yet. */
-  get standing(): Standing {
+  get statusInfo(): StatusInfo {
     if (this.closed)
       return {
         status: this.closed.status,
@@ -76,7 +76,7 @@ export class RunHistory {
   }
 
   get pending(): Pending[] {
-    return (this.standing.pending ?? []).flatMap(({ step, kind }) => {
+    return (this.statusInfo.pending ?? []).flatMap(({ step, kind }) => {
       const call = this.log.entries.get(step)?.step ?? this.carried.find((one) => one.step === step);
       return call && 'tool' in call ? [{ step, kind, tool: call.tool, arguments: call.arguments }] : [];
     });
@@ -86,7 +86,7 @@ export class RunHistory {
     const news = this.read(event, runId);
     // A task's commands follow its completion, so the status in between is not worth telling.
     if (event.type === 'taskCompleted') return news;
-    const { status, reason = null } = this.standing;
+    const { status, reason = null } = this.statusInfo;
     if (this.told !== `${status} ${reason}`) news.push({ type: 'status', status, reason });
     this.told = `${status} ${reason}`;
     return news;
@@ -253,16 +253,16 @@ export class RunHistory {
 }
 
 /** How a run will stand once a worker has seen a signal. */
-function foresee(standing: Standing, signal: Signal): Standing {
-  const { status, pending = [] } = standing;
-  const going = (open: typeof pending): Standing => ({
+function foresee(statusInfo: StatusInfo, signal: Signal): StatusInfo {
+  const { status, pending = [] } = statusInfo;
+  const going = (open: typeof pending): StatusInfo => ({
     status: open.length > 0 ? 'waiting' : 'running',
     pending: open,
   });
-  if (signal.name === 'steer') return standing;
+  if (signal.name === 'steer') return statusInfo;
   if (signal.name === 'resume') return going(pending);
   if (signal.name === 'pause')
-    return status === 'paused' ? standing : { status: 'paused', reason: PAUSED_BY_OPERATOR, pending };
+    return status === 'paused' ? statusInfo : { status: 'paused', reason: PAUSED_BY_OPERATOR, pending };
   const open = pending.filter((one) => one !== answeredBy(signal, pending));
-  return status === 'waiting' ? going(open) : { ...standing, pending: open };
+  return status === 'waiting' ? going(open) : { ...statusInfo, pending: open };
 }

@@ -22,7 +22,7 @@ export function runOf(
 ): Run {
   const { id, closed, origin } = history;
   const result = closed?.status === 'completed' ? closed.result : undefined;
-  const { status, reason = null } = history.standing;
+  const { status, reason = null } = history.statusInfo;
   return {
     id,
     agent: history.setup?.agent ?? origin?.agent ?? history.taskQueue.replace(/^perdure-/, ''),
@@ -48,7 +48,7 @@ export function runOf(
  * replied: then it is likely just wrong.
  */
 export function stands(history: RunHistory, replied: boolean = history.answered): boolean {
-  const { status, retrying } = history.standing;
+  const { status, retrying } = history.statusInfo;
   if (history.closed) return true;
   return history.idle && status !== 'running' && status !== 'cancelled' && !(retrying && replied);
 }

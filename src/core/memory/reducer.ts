@@ -91,7 +91,7 @@ function apply(shelves: Shelves, event: MemoryEvent): void {
       for (const tool of event.tools) tools.put({ ...tool, at }, summed);
       return event.exemplar && exemplars.put({ ...event.exemplar, at });
     case 'forgot':
-      for (const shelf of [mistakes, notes]) shelf.delete(event.target!);
+      for (const store of [mistakes, notes]) store.delete(event.target!);
       return;
     case 'imported':
       return imported(shelves, event);

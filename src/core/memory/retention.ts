@@ -6,7 +6,7 @@ import {
   type Note,
   type Tally,
 } from './schema.js';
-import { Shelf, type ShelfRules } from './shelf.js';
+import { BoundedStore, type StoreRules } from './bounded-store.js';
 
 const HALF_LIFE_MS = 30 * 86_400_000;
 /** More half-lives than any date holds, so an operator's entry outlasts all others. */
@@ -22,30 +22,30 @@ export function weightAt(mistake: Mistake, now: number): number {
 }
 
 export interface Shelves {
-  mistakes: Shelf<Mistake>;
-  notes: Shelf<Note>;
-  exemplars: Shelf<Exemplar>;
-  tools: Shelf<Tally>;
-  models: Shelf<Tally>;
+  mistakes: BoundedStore<Mistake>;
+  notes: BoundedStore<Note>;
+  exemplars: BoundedStore<Exemplar>;
+  tools: BoundedStore<Tally>;
+  models: BoundedStore<Tally>;
 }
 
 /** With the event keys, the budgets come to under 500 KB. */
 export function shelve({ mistakes, notes, exemplars, tools, models }: Knowledge): Shelves {
-  const tallies: ShelfRules<Tally> = { budget: 15_000, identity: (tally) => tally.name, worth: recency };
+  const tallies: StoreRules<Tally> = { budget: 15_000, identity: (tally) => tally.name, worth: recency };
   return {
-    mistakes: new Shelf(mistakes, {
+    mistakes: new BoundedStore(mistakes, {
       budget: 240_000,
       identity: (mistake) => mistake.signature,
       worth: mistakeWorth,
     }),
-    notes: new Shelf(notes, { budget: 90_000, identity: (note) => note.id, worth: noteWorth }),
-    exemplars: new Shelf<Exemplar>(exemplars, {
+    notes: new BoundedStore(notes, { budget: 90_000, identity: (note) => note.id, worth: noteWorth }),
+    exemplars: new BoundedStore<Exemplar>(exemplars, {
       budget: 60_000,
       identity: (exemplar) => exemplar.task,
       worth: recency,
     }),
-    tools: new Shelf(tools, tallies),
-    models: new Shelf(models, tallies),
+    tools: new BoundedStore(tools, tallies),
+    models: new BoundedStore(models, tallies),
   };
 }
 

@@ -1,0 +1,121 @@
+import { z } from 'zod';
+import { isRecord, type Json, type JsonObject } from '../../../src/core/json.js';
+import type { Draft, DraftCall } from '../reply/draft.js';
+import { maybe, maybeCount, maybeText } from './lenient.js';
+import { ServerError } from '../transport/server-error.js';
+
+const blockSchema = z.looseObject({
+  type: z.string(),
+  text: maybeText,
+  thinking: maybeText,
+  signature: maybeText,
+  id: maybeText,
+  name: maybeText,
+});
+const usageSchema = z.object({
+  input_tokens: maybeCount,
+  output_tokens: maybeCount,
+  cache_read_input_tokens: maybeCount,
+  cache_creation_input_tokens: maybeCount,
+});
+const messageSchema = z.object({
+  model: maybeText,
+  content: maybe(z.array(blockSchema)),
+  stop_reason: maybeText,
+  usage: maybe(usageSchema),
+});
+const eventSchema = messageSchema
+  .extend({
+    type: maybeText,
+    index: maybeCount,
+    message: maybe(messageSchema),
+    content_block: maybe(blockSchema),
+    delta: maybe(
+      z.object({
+        text: maybeText,
+        thinking: maybeText,
+        signature: maybeText,
+        partial_json: maybeText,
+        stop_reason: maybeText,
+      }),
+    ),
+  })
+  .catch({});
+
+type Usage = z.infer<typeof usageSchema>;
+/** What the deltas of one content block add to. */
+interface OpenBlock {
+  call?: DraftCall;
+  thought?: JsonObject & { thinking?: string; signature?: string };
+}
+
+export function anthropicReader(draft: Draft): (event: Json) => void {
+  const open = new Map<number | undefined, OpenBlock>();
+  const usage: Usage = {};
+  return (event) => {
+    if (isRecord(event) && event.error) throw new ServerError(event);
+    const { type, index, content_block, delta, ...rest } = eventSchema.parse(event);
+    const message = rest.message ?? rest;
+    if (message.model) draft.model = message.model;
+    if (message.usage) readUsage(draft, usage, message.usage);
+    for (const block of message.content ?? []) if (!draft.full) openBlock(draft, block);
+    if (content_block && !draft.full) open.set(index, openBlock(draft, content_block));
+    if (delta) {
+      const { call, thought } = open.get(index) ?? {};
+      draft.text += draft.fit(delta.text ?? '');
+      if (call) call.arguments += draft.fit(delta.partial_json ?? '');
+      if (thought) think(draft, thought, delta);
+    }
+    const reason = delta?.stop_reason ?? message.stop_reason;
+    draft.started ||= Boolean(message.content ?? content_block ?? reason);
+    draft.finished ||= Boolean(reason) || type === 'message_stop';
+    draft.cut ||= reason === 'max_tokens' || reason === 'model_context_window_exceeded';
+    if (reason === 'refusal') draft.refusal = 'the provider stopped the reply';
+  };
+}
+
+/** Counts are totals so far, and a later event may leave some out. */
+function readUsage(draft: Draft, usage: Usage, update: Usage): void {
+  for (const key of usageSchema.keyof().options) usage[key] = update[key] || usage[key];
+  const {
+    input_tokens = 0,
+    cache_read_input_tokens: cached,
+    cache_creation_input_tokens: cacheWrites,
+  } = usage;
+  const input = input_tokens + (cached ?? 0) + (cacheWrites ?? 0);
+  draft.tokens = { input, output: usage.output_tokens, cached, cacheWrites };
+}
+
+function openBlock(draft: Draft, block: z.infer<typeof blockSchema>): OpenBlock {
+  if (block.type === 'text') draft.text += draft.fit(block.text ?? '');
+  if (block.type === 'tool_use') {
+    // In a stream the input starts as `{}` and then comes as text.
+    const input = typeof block.input === 'string' ? block.input : JSON.stringify(block.input ?? {});
+    const call = draft.addCall();
+    call.id = draft.fit(block.id ?? '');
+    call.name = draft.fit(block.name ?? '');
+    call.arguments = input === '{}' ? '' : draft.fit(input);
+    return { call };
+  }
+  if (block.type !== 'thinking' && block.type !== 'redacted_thinking') return {};
+  const { thinking, signature, ...rest } = block;
+  if (!draft.fits(rest)) return {};
+  const thought = { ...rest, ...(block.type === 'thinking' && { thinking: '' }) } as NonNullable<
+    OpenBlock['thought']
+  >;
+  const earlier = (draft.echo.thinking ??= []) as Json[];
+  earlier.push({ at: earlier.length + draft.calls.length + (draft.text.trim() ? 1 : 0), block: thought });
+  think(draft, thought, { thinking, signature });
+  return { thought };
+}
+
+function think(
+  draft: Draft,
+  thought: NonNullable<OpenBlock['thought']>,
+  more: { thinking?: string; signature?: string },
+): void {
+  const piece = draft.fit(more.thinking ?? '', 2);
+  draft.reasoning += piece;
+  if (piece) thought.thinking = (thought.thinking ?? '') + piece;
+  if (more.signature) thought.signature = (thought.signature ?? '') + draft.fit(more.signature);
+}

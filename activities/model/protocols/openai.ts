@@ -1,0 +1,84 @@
+import { LRUCache } from 'lru-cache';
+import OpenAI, { APIError } from 'openai';
+import type { JsonObject, JsonSchema } from '../../../src/core/json.js';
+import { asSent } from '../../../src/core/wire.js';
+import { httpFetch } from '../transport/http.js';
+import { openAiReader } from './openai-reader.js';
+import { outputSchema } from './output-schema.js';
+import type { Call, Protocol } from './protocol.js';
+import type { Quirk } from './quirks.js';
+import { declaredTools } from './tool-schema.js';
+
+const MAX_STOPS = 4;
+
+/** Takes nothing from `process.env`. Each request brings its own key. */
+class Client extends OpenAI {
+  constructor(baseURL: string) {
+    const unset = { adminAPIKey: null, organization: null, project: null };
+    super({ baseURL, apiKey: 'unused', ...unset, maxRetries: 0, logLevel: 'off', fetch: httpFetch });
+    // No option stops the SDK from reading OPENAI_CUSTOM_HEADERS.
+    this._options.defaultHeaders = undefined;
+  }
+
+  /** Keeps the whole body, since many servers have no `error` wrapper. */
+  protected override makeStatusError(
+    status: number,
+    body: object | undefined,
+    text: string | undefined,
+    headers: Headers,
+  ): APIError {
+    return new APIError(status, body ?? { message: text }, text, headers);
+  }
+}
+
+const clients = new LRUCache<string, Client>({ max: 50, memoMethod: (url) => new Client(url) });
+
+export const openai: Protocol = {
+  body,
+  post: ({ url }, json, options) =>
+    clients
+      .memo(url)
+      .chat.completions.create(json as unknown as OpenAI.ChatCompletionCreateParams, options)
+      .asResponse(),
+  listModels: ({ url }, options) => clients.memo(url).models.list(options).asResponse(),
+  reader: openAiReader,
+};
+
+function body(call: Call, quirks: Quirk[]): JsonObject {
+  const { endpoint, temperature, maxTokens, stop = [] } = call;
+  const has = (quirk: Quirk): boolean => quirks.includes(quirk);
+  const json: JsonObject = {
+    model: call.model,
+    ...asSent(call.messages, { protocol: 'openai', flags: quirks }),
+  };
+  const tools = declaredTools(call, has('declare_tools'));
+  if (tools.length > 0) {
+    json.tools = tools.map(({ name, description, schema }) => ({
+      type: 'function',
+      function: { name, description, parameters: schema },
+    }));
+    if (!call.tools?.length) json.tool_choice = 'none';
+    if (has('no_reasoning_effort')) json.reasoning_effort = 'none';
+  }
+  const format = call.schema && responseFormat(call.schema, has);
+  if (format) json.response_format = format;
+  if (temperature !== undefined && !has('no_temperature')) json.temperature = temperature;
+  if (stop.length > 0 && !has('no_stop')) json.stop = stop.slice(0, MAX_STOPS);
+  // Other servers may ignore the newer name in silence, and leave the reply without a cap.
+  const newerName = Boolean(endpoint.vendor) !== has('other_max_tokens');
+  if (maxTokens) json[newerName ? 'max_completion_tokens' : 'max_tokens'] = maxTokens;
+  if (endpoint.settings.stream !== false && !has('no_stream')) {
+    json.stream = true;
+    if (!has('no_stream_options')) json.stream_options = { include_usage: true };
+  }
+  return json;
+}
+
+function responseFormat(schema: JsonSchema, has: (quirk: Quirk) => boolean): JsonObject | undefined {
+  const isObject = schema.type === 'object';
+  if (has('no_json_schema')) return isObject && !has('no_json_object') ? { type: 'json_object' } : undefined;
+  const strict = outputSchema(schema, 'openai');
+  if (!strict && !isObject) return undefined;
+  const json_schema = { name: 'reply', strict: Boolean(strict), schema: strict ?? (schema as JsonObject) };
+  return { type: 'json_schema', json_schema };
+}

@@ -1,0 +1,83 @@
+import { createHash } from 'node:crypto';
+import { isRecord, parseJson } from '../../../src/core/json.js';
+import type { Message, ToolCall } from '../../../src/core/messages.js';
+import type { ModelRequest, ReplyProblem } from '../../../src/core/model.js';
+import { oneLine } from '../../../src/core/text.js';
+import { TOOL_NAME } from '../../../src/core/tools.js';
+import type { DraftCall } from './draft.js';
+import { parseLoose, scanJson, unfence } from './loose-json.js';
+
+export const CUT_CALL: ReplyProblem = {
+  kind: 'truncated',
+  detail: 'The tool call was cut off before its end, so it was not run. Use shorter arguments.',
+};
+
+/** Calls that are safe to run and to send back. One bad call spoils all, since later ones may depend on it. */
+export function cleanCalls(
+  drafts: readonly DraftCall[],
+  { messages, tools = [] }: ModelRequest,
+): ToolCall[] | ReplyProblem {
+  const taken = usedIds(messages);
+  const calls: ToolCall[] = [];
+  for (const draft of drafts) {
+    // Some models leak a namespace or a template's marker into the name.
+    const bare = draft.name.trim().replace(/^(functions|tools?|default_api)[.:]|<\|.*$/g, '');
+    const name = tools.some((tool) => tool.name === bare) ? bare : draft.name;
+    if (!TOOL_NAME.test(name)) return noSuchTool(name, tools);
+    const text = objectText(draft.arguments);
+    if (text === undefined) {
+      const given = draft.arguments.trim();
+      if (given.startsWith('{') && scanJson(given, 0).open) return CUT_CALL;
+      return {
+        kind: 'malformed_call',
+        detail: `The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`,
+      };
+    }
+    let id = draft.id.trim();
+    while (!id || taken.has(id)) id = mintId(messages, `${id} ${calls.length} ${name} ${text}`);
+    taken.add(id);
+    calls.push({
+      id,
+      type: 'function',
+      function: { name, arguments: text },
+      ...(draft.echo && { echo: draft.echo }),
+    });
+  }
+  return calls;
+}
+
+export function noSuchTool(name: string, tools: ModelRequest['tools'] = []): ReplyProblem {
+  const fault = name.trim() ? `There is no tool named ${oneLine(name, 80)}.` : 'A tool call has no name.';
+  return {
+    kind: 'malformed_call',
+    detail: `${fault} The tools are: ${oneLine(tools.map((tool) => tool.name).join(', '), 1000)}.`,
+  };
+}
+
+/** The JSON text of the arguments. Valid text is kept as it is, which preserves long numbers. */
+function objectText(given: string): string | undefined {
+  const text = unfence(given.trim());
+  if (!text || text === 'null') return '{}';
+  const inner = text.startsWith('"') ? parseJson(text) : undefined;
+  if (typeof inner === 'string') return objectText(inner);
+  if (!text.startsWith('{')) return undefined;
+  const { open, deep } = scanJson(text, 0);
+  if (open || deep) return undefined;
+  if (parseJson(text) !== undefined) return text;
+  const repaired = parseLoose(text);
+  return isRecord(repaired) ? JSON.stringify(repaired) : undefined;
+}
+
+function usedIds(messages: readonly Message[]): Set<string> {
+  const ids = new Set<string>();
+  for (const message of messages) {
+    if (message.role === 'assistant') for (const { id } of message.tool_calls ?? []) ids.add(id);
+  }
+  return ids;
+}
+
+/** Nine letters and digits, as Mistral demands, and the same whenever the conversation is. */
+function mintId(messages: readonly Message[], salt: string): string {
+  const seed = `${messages.length} ${salt} ${JSON.stringify(messages.at(-1))}`;
+  return createHash('sha256').update(seed).digest('hex').slice(0, 9);
+}

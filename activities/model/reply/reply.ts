@@ -1,0 +1,115 @@
+import { isRecord, parseJson, type JsonObject } from '../../../src/core/json.js';
+import { assistant, type AssistantMessage } from '../../../src/core/messages.js';
+import type { Completion, ModelRequest, ReplyProblem } from '../../../src/core/model.js';
+import { oneLine } from '../../../src/core/text.js';
+import { promptTokens } from '../../../src/core/tokens.js';
+import { cleanCalls, CUT_CALL, noSuchTool } from './calls.js';
+import type { Draft } from './draft.js';
+import { unfence } from './loose-json.js';
+import { bareCalls, MOST_CALLS, taggedCalls } from './text-calls.js';
+import { visibleText } from './visible-text.js';
+
+/** The smallest default window of a common server. */
+const SMALL_WINDOW = 2048;
+
+type Reply = Pick<Completion, 'message' | 'reasoning' | 'json' | 'problem'>;
+type Usable = Pick<Completion, 'message' | 'json'>;
+
+const CUT: ReplyProblem = {
+  kind: 'truncated',
+  detail: 'The reply was cut off at the token limit. Be briefer.',
+};
+const NO_TOOLS: ReplyProblem = {
+  kind: 'malformed_call',
+  detail: 'No tools are available now. Reply without calling one.',
+};
+
+/** Turns what came in into an answer, calls or a problem. */
+export async function readReply(draft: Draft, request: ModelRequest): Promise<Reply> {
+  // The round trip through UTF-8 replaces half characters, which the next request could not carry.
+  const { text, thinking, stopped } = visibleText(Buffer.from(draft.text).toString(), request.stop);
+  const reasoning = [draft.reasoning.trim(), thinking].filter(Boolean).join('\n');
+  const record = reasoning ? { reasoning } : {};
+  const read = await interpret(draft, request, { text, stopped, reasoned: reasoning !== '' });
+  if ('kind' in read) {
+    const onlyEmptyTags = read.kind === 'empty';
+    return { message: assistant(onlyEmptyTags ? '' : text), ...record, problem: read };
+  }
+  const echo = echoOf(draft.echo, read.message);
+  return { ...read, message: echo ? { ...read.message, echo } : read.message, ...record };
+}
+
+async function interpret(
+  draft: Draft,
+  request: ModelRequest,
+  { text, stopped, reasoned }: { text: string; stopped: boolean; reasoned: boolean },
+): Promise<Usable | ReplyProblem> {
+  const { tools = [], schema, maxTokens = Infinity } = request;
+  if (draft.refusal) return { kind: 'refused', detail: `The model refused: ${oneLine(draft.refusal, 500)}` };
+  const lastCall = draft.calls.at(-1);
+  if (draft.full && (lastCall || !stopped))
+    return { kind: 'truncated', detail: 'The reply passed the limit of 400 KB. Be briefer.' };
+  if (draft.cut && (lastCall || !stopped)) return lastCall ? CUT_CALL : CUT;
+  // Some servers label a reply that met the cap as finished.
+  const atCap = (draft.tokens.output ?? 0) >= maxTokens;
+  if (lastCall) {
+    if (tools.length === 0) return NO_TOOLS;
+    if (atCap && !isRecord(parseJson(lastCall.arguments))) return CUT_CALL;
+    return withCalls(text, draft.calls, request);
+  }
+
+  const written = taggedCalls(text, tools) ?? (tools.length > 0 ? bareCalls(text, tools) : undefined);
+  let answer = text;
+  if (written && !written.broken && written.calls.length === 0) {
+    answer = written.text;
+  } else if (written && tools.length === 0) {
+    if (!written.text) return NO_TOOLS;
+  } else if (written?.broken) {
+    return atCap
+      ? CUT_CALL
+      : {
+          kind: 'malformed_call',
+          detail: 'The tool call is incomplete or not well formed, so it was not run.',
+        };
+  } else if (written) {
+    const unknown = written.calls.find(({ name }) => !tools.some((tool) => tool.name === name));
+    return unknown ? noSuchTool(unknown.name, tools) : withCalls(written.text, written.calls, request);
+  }
+
+  if (!answer) return atCap ? CUT : { kind: 'empty', detail: emptyDetail(request, reasoned) };
+  if (!schema) return { message: assistant(answer) };
+  if (atCap && parseJson(unfence(answer)) === undefined) return CUT;
+  const { readJson } = await import('./json-reply.js');
+  const read = readJson(answer, schema);
+  if ('fault' in read) return { kind: 'invalid_json', detail: oneLine(read.fault, 1000) };
+  return { message: assistant(read.rewritten ? JSON.stringify(read.json) : answer), json: read.json };
+}
+
+function withCalls(content: string, drafts: Draft['calls'], request: ModelRequest): Usable | ReplyProblem {
+  if (drafts.length > MOST_CALLS)
+    return { kind: 'malformed_call', detail: `Make at most ${MOST_CALLS} tool calls in one reply.` };
+  const calls = cleanCalls(drafts, request);
+  return Array.isArray(calls) ? { message: { ...assistant(content), tool_calls: calls } } : calls;
+}
+
+function emptyDetail({ messages, tools }: ModelRequest, reasoned: boolean): string {
+  if (reasoned) return 'The reply held only reasoning, and no answer.';
+  const tokens = promptTokens(messages, tools);
+  const hint = ` The prompt, of about ${tokens} tokens, may overflow the model's context window.`;
+  return `The reply was empty.${tokens > SMALL_WINDOW ? hint : ''}`;
+}
+
+/** Plain `reasoning` matters only on the way to a call's result, and only a signed thinking block is taken back. */
+function echoOf(
+  { reasoning, thinking, ...echo }: JsonObject,
+  message: AssistantMessage,
+): JsonObject | undefined {
+  if (reasoning && message.tool_calls && !echo.reasoning_details) echo.reasoning = reasoning;
+  const signed = Array.isArray(thinking)
+    ? thinking.filter(
+        (item) => isRecord(item) && isRecord(item.block) && (item.block.signature ?? item.block.data),
+      )
+    : [];
+  if (signed.length > 0) echo.thinking = signed;
+  return Object.keys(echo).length > 0 ? echo : undefined;
+}

@@ -1,0 +1,96 @@
+import { ModelError } from '../../../src/core/model.js';
+import { oneLine } from '../../../src/core/text.js';
+import { scrub, type Endpoint } from '../endpoint.js';
+import type { ServerError } from './server-error.js';
+
+const MAX_RETRY_AFTER_MS = 600_000;
+
+const OVERFLOW = new RegExp(
+  [
+    'context_length_exceeded|exceed_context_size|context_window_exceeded|request_too_large',
+    '(maximum|max) (context|prompt|model|sequence) (length|size|window)|context length of only',
+    '(exceed|overflow|(longer|larger|greater) than).{0,60}(context (length|size|window|limit)|model token limit)',
+    'context (length|size|window).{0,30}exceeded',
+    '(prompt|input) (is )?too long|input token count.{0,30}exceeds|reduce the length of the messages',
+  ].join('|'),
+  'i',
+);
+const WINDOW = [
+  /(\d+) maximum/,
+  /(?:context|prompt|model|sequence) (?:length|size|window)(?: is| of)?(?: only)? \(?(\d+)/i,
+  /(?:tokens allowed|limit(?: of| is)?):? \(?(\d+)(?! *\+)\b/i,
+  /\d+ > (\d+)/,
+];
+const NO_CREDIT =
+  /insufficient_(quota|balance|credit)|billing|(spend|usage)_limit|credit_balance|exceeded_current_quota|budget_exceeded/;
+const NO_TOOLS =
+  /not support (tool|function)|support tool use|(tool|function)( calling| use|s)?["'`]? (is |are )?(not |un)supported|tools param|tool.choice.{0,20}requires/i;
+/** Groq turns a reply that it cannot parse into a 400. Another sample may pass. */
+const BAD_SAMPLE = /tool_use_failed|json_validate_failed|output_parse_failed/;
+
+export function isOverflow({ status, codes, message }: ServerError): boolean {
+  // A request above the tokens allowed in a minute will not fit in any minute.
+  if (status === 429) return /^request too large/i.test(message);
+  return status === 413 || OVERFLOW.test(`${codes} ${message}`);
+}
+
+/** Decides who can mend a server's error: time, a shorter prompt or a person. */
+export function classify(error: ServerError, endpoint: Endpoint, lost: boolean = false): ModelError {
+  const { status, codes, headers } = error;
+  const words = oneLine(scrub(error.message, endpoint), 500).replace(/\.$/, '');
+  const said = `${endpoint.url} answered ${status}${words && `: ${words}`}.`;
+  if (isOverflow(error)) return new ModelError('overflow', said, { limit: windowOf(error) });
+
+  const badSample = BAD_SAMPLE.test(codes);
+  const passes = [408, 409, 429].includes(status) || status >= 500 || badSample;
+  const lasts = NO_CREDIT.test(codes) || refusesTools(error);
+  const told = headers.get('x-should-retry');
+  if (told === 'false' || (told !== 'true' && (lasts || !passes))) {
+    return new ModelError('blocked', `${said} ${remedyFor(error, endpoint)}`);
+  }
+  return new ModelError('retryable', said, {
+    retryAfterMs: retryAfter(headers),
+    ...((lost || badSample) && { lost: true }),
+  });
+}
+
+function refusesTools({ message, fields }: ServerError): boolean {
+  return NO_TOOLS.test(message) || (fields.param === 'tools' && fields.code === 'unsupported_parameter');
+}
+
+function remedyFor(error: ServerError, { keyEnv, apiKey, settings }: Endpoint): string {
+  const { status, codes, message, headers } = error;
+  if (status === 402 || NO_CREDIT.test(codes) || /credit balance/i.test(message)) {
+    return "Add credit or raise the account's spending limit.";
+  }
+  if (refusesTools(error)) return 'Use the react strategy, which needs no tool support, or another model.';
+  if (status === 401 || status === 403) {
+    return apiKey
+      ? `Check the key${keyEnv ? ` (${keyEnv})` : ''} and what it may use.`
+      : `No key was sent: set ${keyEnv ?? 'model.apiKeyEnv'}.`;
+  }
+  if (status < 400) {
+    const target = headers.get('location')?.split('?')[0] ?? 'another address';
+    return `It redirects to ${oneLine(target, 200)}: correct model.baseUrl.`;
+  }
+  if (status === 404 || codes.includes('model_not_found')) {
+    return settings.provider === 'ollama'
+      ? 'Check model.name, and fetch the model with ollama pull.'
+      : 'Check model.name and model.baseUrl.';
+  }
+  return "Check the agent file's model settings, or use another model.";
+}
+
+function windowOf({ fields, message }: ServerError): number | undefined {
+  const text = message.replace(/(?<=\d),(?=\d{3})/g, '');
+  return [fields.n_ctx, ...WINDOW.map((pattern) => pattern.exec(text)?.[1])]
+    .map(Number)
+    .find((limit) => limit > 0);
+}
+
+function retryAfter(headers: Headers): number | undefined {
+  const after = headers.get('retry-after') ?? '';
+  const date = /[a-z]{3}/i.test(after) ? Date.parse(after) - Date.now() : NaN;
+  const delay = [Number(headers.get('retry-after-ms')), Number(after) * 1000, date].find((ms) => ms > 0);
+  return delay && Math.min(Math.ceil(delay), MAX_RETRY_AFTER_MS);
+}

@@ -1,0 +1,69 @@
+import { isRecord, parseJson } from '../../../src/core/json.js';
+
+const MESSAGE_CHARS = 8000;
+
+/** For errors inside an HTTP 200 that carry a name and no number. */
+const STATUS_BY_CODE: [RegExp, number][] = [
+  [/rate_limit|resource_exhausted|too_many_requests/, 429],
+  [/authentication|invalid_api_key/, 401],
+  [/permission/, 403],
+  [/not_found/, 404],
+  [/request_too_large/, 413],
+  [/invalid_request|invalid_argument|bad_?request/, 400],
+];
+
+/** What a server said went wrong, out of whichever wrapper it came in. */
+export class ServerError extends Error {
+  override name = 'ServerError';
+  readonly status: number;
+  /** Its type and codes in lower case, with spaces between. */
+  readonly codes: string;
+  readonly fields: Record<string, unknown>;
+
+  /** Without `status`, the error came inside a successful response. */
+  constructor(
+    body: unknown,
+    status?: number,
+    readonly headers: Headers = new Headers(),
+  ) {
+    const fields = unwrap(body);
+    super(describe(fields).slice(0, MESSAGE_CHARS));
+    const detail = isRecord(fields.details) ? fields.details.error_code : undefined;
+    const codes = [fields.type, fields.code, fields.status, detail].filter(
+      (code) => typeof code === 'string',
+    );
+    this.fields = fields;
+    this.codes = codes.join(' ').toLowerCase();
+    this.status =
+      status ??
+      [fields.code, fields.status, fields.status_code]
+        .map(Number)
+        .find((code) => code >= 400 && code < 600) ??
+      STATUS_BY_CODE.find(([pattern]) => pattern.test(this.codes))?.[1] ??
+      500;
+  }
+}
+
+function unwrap(body: unknown): Record<string, unknown> {
+  if (Array.isArray(body)) return unwrap(body[0]);
+  if (typeof body === 'string') {
+    const nested = parseJson(body);
+    return isRecord(nested) ? unwrap(nested) : { message: body };
+  }
+  if (!isRecord(body)) return {};
+  const { error, detail, ...rest } = body;
+  // In { error: "Bad Request", message: "…" } the message says more.
+  if (typeof error === 'string' && rest.message) return rest;
+  const inner = error ?? detail ?? (isRecord(rest.message) ? rest.message : undefined);
+  return inner == null ? rest : { ...rest, message: undefined, ...unwrap(inner) };
+}
+
+function describe(fields: Record<string, unknown>): string {
+  const { message, msg, loc, metadata } = fields;
+  // A router keeps the words of the server behind it in `metadata.raw`.
+  const upstream =
+    isRecord(metadata) && typeof metadata.raw === 'string' ? `: ${describe(unwrap(metadata.raw))}` : '';
+  if (typeof message === 'string') return message + upstream;
+  if (typeof msg === 'string') return Array.isArray(loc) ? `${loc.join('.')}: ${msg}` : msg;
+  return Object.keys(fields).length > 0 ? JSON.stringify(fields) : '';
+}

@@ -1,0 +1,97 @@
+import { Context } from '@temporalio/activity';
+import type { Activities, ToolOutcome, ToolStep } from '../../src/core/steps.js';
+import { oneLine } from '../../src/core/text.js';
+import type { ToolSpec } from '../../src/core/tools.js';
+import type { Skill } from '../context/skills.js';
+import { withHeartbeat } from '../heartbeat.js';
+import type { ToolRegistry } from './registry.js';
+import type { Learning } from '../memory/learning.js';
+import { skillFileReader } from './runtime-tools.js';
+import { argumentsFault, runTool, withoutBlanks } from './run-tool.js';
+
+export function toolActivities(
+  registry: ToolRegistry,
+  learning: Learning | undefined,
+): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
+  const skillTools = [...registry.tools.values()].filter(({ info }) => info.skill);
+  const skills = new Map<string | undefined, Skill>(
+    skillTools.map(({ info }, index) => [info.skill, registry.skills[index]!]),
+  );
+
+  function noSuchTool({ tool }: ToolStep): ToolOutcome {
+    const names = [...registry.tools.values()].flatMap(({ info }) =>
+      info.hidden || info.name === 'find_tools' ? [] : info.name,
+    );
+    return {
+      status: 'error',
+      content: `There is no tool ${oneLine(tool, 64)}. Use one of: ${oneLine(names.join(', '), 2000)}`,
+    };
+  }
+
+  async function run(step: ToolStep, signal: AbortSignal): Promise<ToolOutcome> {
+    const tool = step.effect && registry.tools.get(step.tool);
+    if (!tool) return noSuchTool(step);
+    // The run goes by the agent file as it was at its start, but the worker's own file may be stricter by now.
+    const { attempt } = Context.current().info;
+    if (tool.info.approval && !step.approved) {
+      return { status: 'denied', content: 'This tool now needs approval, which only a new run can ask for.' };
+    }
+    if (tool.info.effect === 'unsafe' && attempt > 1)
+      return { status: 'unknown', content: 'an earlier attempt was cut short' };
+
+    const definition =
+      step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
+    const started = performance.now();
+    const { value, timedOut, ...result } = await runTool(definition, step.arguments, {
+      signal,
+      idempotencyKey: step.idempotencyKey,
+    });
+    // Temporal retries it with the same key. Once is enough: a tool that hangs twice will hang again.
+    if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);
+    const found =
+      step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
+    return {
+      ...result,
+      found,
+      ms: Math.round(performance.now() - started),
+    };
+  }
+
+  /** A success touches memory only where it follows a failure. */
+  async function learn(step: ToolStep, result: ToolOutcome): Promise<ToolOutcome> {
+    const { idempotencyKey: key, tool, arguments: args, after } = step;
+    if (result.status === 'ok' && after) {
+      await learning?.recovered({ key, signature: after.signature, failedArgs: after.arguments, args });
+    }
+    if (result.status !== 'error' || learning?.tools.some(({ name }) => name === tool)) return result;
+    const run = key.slice(0, key.lastIndexOf('-'));
+    const turn = step.path.slice(0, step.path.lastIndexOf(' / '));
+    const mistake = await learning?.failed({ key, run, turn, tool, args, error: result.content });
+    if (!mistake) return result;
+    return {
+      ...result,
+      mistake,
+      content: [mistake.guard, result.content, mistake.hint].filter(Boolean).join('\n'),
+    };
+  }
+
+  return {
+    callTool: (step) => withHeartbeat(async (signal) => learn(step, await run(step, signal))),
+    async callInline(call) {
+      // The agent file may have changed since the run began. The failure sends the call the usual way.
+      if (!registry.tools.get(call.tool)?.info.inline) throw new Error('This tool is no longer inline');
+      return { call, result: await learn(call, await run(call, Context.current().cancellationSignal)) };
+    },
+    concludeCall: (step) => withHeartbeat(() => learn(step, step.result)),
+    admitCall: (step) =>
+      withHeartbeat(async () => {
+        const tool = registry.tools.get(step.tool);
+        // Another worker's activity gets the arguments as they are.
+        const args =
+          tool && !tool.info.taskQueue ? withoutBlanks(tool.definition, step.arguments) : step.arguments;
+        const content = tool ? argumentsFault(tool.definition, args) : noSuchTool(step).content;
+        if (content) return { refused: await learn(step, { status: 'error', content }) };
+        return { instructions: skills.get(tool?.info.skill)?.body };
+      }),
+  };
+}

@@ -1,0 +1,162 @@
+import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import type { Env } from '../core/agent-file.js';
+import { LONGEST_TIMER_MS } from '../core/duration.js';
+import { messageOf } from '../core/errors.js';
+
+const HEAD_BYTES = 8000;
+const TAIL_BYTES = 6000;
+/** How long a process has between SIGTERM and SIGKILL. */
+const GRACE_MS = 1000;
+
+/** Kills the group when descriptor 3 closes, as it does when the worker is killed. */
+const WATCHDOG = `( (trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )`;
+
+/**
+ * Runs "$1" and writes its exit status to descriptor 3.
+ * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
+ */
+const SUPERVISOR = `
+relay() { trap '' TERM; command -p cat 2>/dev/null; }
+{ { relay | /bin/sh -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
+`;
+
+const ORDINARY = new Set(
+  `PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY
+  LC_NUMERIC LC_TIME TMPDIR TMP TEMP CI NO_COLOR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME
+  SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE LD_LIBRARY_PATH
+  NODE_PATH NVM_DIR VOLTA_HOME PNPM_HOME PYTHONPATH VIRTUAL_ENV PYENV_ROOT CONDA_PREFIX JAVA_HOME GOPATH GOROOT
+  GOCACHE GOMODCACHE CARGO_HOME RUSTUP_HOME GEM_HOME GEM_PATH DOTNET_ROOT ANDROID_HOME SDKROOT`.split(/\s+/),
+);
+
+interface ProcessOptions {
+  cwd: string;
+  env: Record<string, string>;
+  timeoutMs: number;
+  signal: AbortSignal;
+  input?: string;
+}
+
+export interface ProcessResult {
+  stdout: string;
+  stderr: string;
+  /** Null where the command was stopped: by the time limit or by the signal. */
+  returncode: number | null;
+  timedOut: boolean;
+}
+
+/** An allow-list, because a secret can have any name. */
+export function childEnv(env: Env, pass: string[] = []): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) =>
+      value !== undefined && (ORDINARY.has(name) || pass.includes(name)) ? [[name, value]] : [],
+    ),
+  );
+}
+
+/** Runs a shell command in a process group of its own, which ends with it. Keeps each stream's head and tail. */
+export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
+  const { cwd, env, timeoutMs, signal, input } = options;
+  if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
+  const child = await startGroup(SUPERVISOR, [command], { cwd, env });
+  const status = child.stdio[3] as Readable;
+  child.stdin.end(input);
+  const stdout = capture(child.stdout);
+  const stderr = capture(child.stderr);
+
+  const exited = new Promise<number | null>((resolve) => {
+    status.once('data', (line) => resolve(Number(String(line))));
+    status.once('close', () => resolve(null));
+    child.once('exit', (_code, killer) => killer && resolve(null));
+  });
+  const outcome = await within(exited, timeoutMs, signal);
+
+  await endGroup(child);
+  return {
+    stdout: stdout(),
+    stderr: stderr(),
+    returncode: outcome ?? null,
+    timedOut: outcome === undefined && !signal.aborted,
+  };
+}
+
+/** Starts a shell script as the leader of a process group that cannot outlive the worker. */
+export async function startGroup(
+  script: string,
+  args: string[],
+  { cwd, env }: Pick<ProcessOptions, 'cwd' | 'env'>,
+): Promise<ChildProcessWithoutNullStreams> {
+  const child = spawn('/bin/sh', ['-c', `${WATCHDOG}\n${script}`, 'sh', ...args], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+  });
+  await once(child, 'spawn').catch((error: unknown) => {
+    throw new Error(
+      `cannot run a command in ${cwd}: ${existsSync(cwd) ? messageOf(error) : 'no such folder'}`,
+    );
+  });
+  for (const stream of child.stdio) stream?.on('error', () => {}); // A command may leave its input unread.
+  return child;
+}
+
+/** Asks the group to end, then kills it. Waits for its last output, but not for a process that left it. */
+export async function endGroup(child: ChildProcessWithoutNullStreams): Promise<void> {
+  const drained = Promise.allSettled([finished(child.stdout), finished(child.stderr)]);
+  for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+    signalGroup(child.pid!, signal);
+    await within(drained, GRACE_MS);
+  }
+  for (const stream of child.stdio) stream?.destroy();
+}
+
+function signalGroup(leader: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-leader, signal);
+  } catch {
+    // The group is already gone.
+  }
+}
+
+/** The promise's value, or undefined once the time is up or the signal aborts. */
+export async function within<T>(
+  promise: Promise<T>,
+  ms: number,
+  signal?: AbortSignal,
+): Promise<T | undefined> {
+  let giveUp!: () => void;
+  const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
+  const timer = setTimeout(giveUp, Math.min(ms, LONGEST_TIMER_MS));
+  if (signal?.aborted) giveUp();
+  signal?.addEventListener('abort', giveUp);
+  try {
+    return await Promise.race([promise, givenUp]);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', giveUp);
+  }
+}
+
+function capture(stream: Readable): () => string {
+  let head = Buffer.alloc(0);
+  let tail = Buffer.alloc(0);
+  let total = 0;
+  stream.on('data', (chunk: Buffer) => {
+    total += chunk.length;
+    const room = HEAD_BYTES - head.length;
+    if (room > 0) head = Buffer.concat([head, chunk.subarray(0, room)]);
+    tail = Buffer.concat([tail, chunk.subarray(room).subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
+  });
+  return () => {
+    const missing = total - head.length - tail.length;
+    if (missing === 0) return Buffer.concat([head, tail]).toString();
+    // Either cut may fall inside a character.
+    const start = head.toString().replace(/\ufffd$/, '');
+    const end = tail.toString().replace(/^\ufffd{1,3}/, '');
+    return `${start}\n[${missing} of ${total} bytes left out]\n${end}`;
+  };
+}

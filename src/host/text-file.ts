@@ -1,0 +1,30 @@
+import { createReadStream } from 'node:fs';
+import { decodeFile } from '../core/decode.js';
+import { messageOf } from '../core/errors.js';
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'no such file; check the path',
+  ENOTDIR: 'no such file; check the path',
+  EISDIR: 'this is a folder; give the path of a file',
+  EACCES: 'permission denied; make it readable',
+  ELOOP: 'its symbolic links form a loop; mend the link',
+};
+
+/** Why a file could not be read, with the remedy and without its path. */
+export function fileFault(error: unknown): string {
+  return CAUSES[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
+}
+
+/** Reads no more than the limit, so a pipe or a huge file costs no more than a file at the limit. */
+export async function readTextFile(path: string, maxKb: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of createReadStream(path, { end: maxKb * 1024 })) chunks.push(chunk as Buffer);
+  const bytes = Buffer.concat(chunks);
+  if (bytes.length > maxKb * 1024) {
+    const limit = maxKb < 1024 ? `${maxKb} KB` : `${maxKb / 1024} MB`;
+    throw new Error(`the file is over the limit of ${limit}; make it smaller`);
+  }
+  const text = decodeFile(bytes);
+  if (text.includes('\0')) throw new Error('this is not a text file; save it as UTF-8 text');
+  return text;
+}

@@ -1,0 +1,76 @@
+import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Env } from '../../core/agent-file.js';
+import { UsageError, messageOf } from '../../core/errors.js';
+import { fileSize, withLock } from '../../host/files.js';
+import { cacheDir } from '../../host/paths.js';
+import type { LocalOptions } from '../progress.js';
+import { runInstaller } from '../run-installer.js';
+
+const VERSION = '3.21.1';
+
+/** One build for each platform. With its CUDA and Vulkan builds, node-llama-cpp is eight times the size. */
+const BUILDS: Partial<Record<string, string>> = {
+  'darwin-arm64': 'mac-arm64-metal',
+  'darwin-x64': 'mac-x64',
+  'linux-arm64': 'linux-arm64',
+  'linux-x64': 'linux-x64',
+  'win32-arm64': 'win-arm64',
+  'win32-x64': 'win-x64',
+};
+const PLATFORM = `${process.platform}-${process.arch}`;
+
+function runtimeDir(env: Env): string {
+  return join(cacheDir(env), `node-llama-cpp-${VERSION}-${PLATFORM}`);
+}
+
+function entryPoint(env: Env): string {
+  return join(runtimeDir(env), 'node_modules', 'node-llama-cpp', 'dist', 'index.js');
+}
+
+export async function hasRuntime(env: Env): Promise<boolean> {
+  return (await fileSize(entryPoint(env))) !== undefined;
+}
+
+/** The path of node-llama-cpp's module. It is fetched on first need, so that users of an endpoint never pay for it. */
+export async function obtainRuntime(options: LocalOptions): Promise<string> {
+  const { env } = options;
+  if (!(await hasRuntime(env))) {
+    await withLock(
+      runtimeDir(env),
+      async () => (await hasRuntime(env)) || install(runtimeDir(env), options),
+      () => options.onProgress?.({ label: 'Waiting for another command to fetch node-llama-cpp' }),
+    );
+  }
+  return entryPoint(env);
+}
+
+async function install(target: string, options: LocalOptions): Promise<void> {
+  const build = BUILDS[PLATFORM];
+  if (!build)
+    throw new UsageError(
+      `The local model does not run on ${PLATFORM}. Set OPENAI_BASE_URL to use an endpoint.`,
+    );
+  options.onProgress?.({ label: 'Fetching node-llama-cpp with npm (once)' });
+  const scratch = `${target}.partial`;
+  await Promise.all([scratch, target].map((folder) => rm(folder, { recursive: true, force: true })));
+  await mkdir(scratch);
+  const dependencies = { 'node-llama-cpp': VERSION, [`@node-llama-cpp/${build}`]: VERSION };
+  await writeFile(join(scratch, 'package.json'), JSON.stringify({ private: true, dependencies }));
+  const flags = [
+    '--omit=optional',
+    '--omit=peer',
+    '--ignore-scripts',
+    '--no-audit',
+    '--no-fund',
+    '--loglevel=error',
+  ];
+  await runInstaller('npm', ['install', '--prefix', scratch, ...flags], scratch, options).catch(
+    (error: unknown) => {
+      throw new UsageError(
+        `Cannot fetch node-llama-cpp (${messageOf(error)}). Try again once npm can reach its registry.`,
+      );
+    },
+  );
+  await rename(scratch, target);
+}

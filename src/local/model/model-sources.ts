@@ -1,0 +1,81 @@
+import { rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import type { Env } from '../../core/agent-file.js';
+import { download } from '../download.js';
+import { fileSize, withLock } from '../../host/files.js';
+import { type Checksum, type Repository, hubFile, lookUpChecksum } from './hub.js';
+import { cacheDir } from '../../host/paths.js';
+import type { LocalOptions } from '../progress.js';
+
+/** A model, and the way to a GGUF file of it. */
+export interface ModelSource {
+  name: string;
+  /** Used in place of the file's own, so that a better template needs no new download. */
+  template?: string;
+  path(env: Env): string;
+  /** Makes the file exist. */
+  fetch(options: LocalOptions): Promise<void>;
+}
+
+export function modelsDir(env: Env): string {
+  return join(cacheDir(env), 'models');
+}
+
+export function modelName(file: string): string {
+  return basename(file).replace(/\.gguf$/i, '');
+}
+
+/** A GGUF file on the hub. Without a pinned checksum, the hub's is used. */
+export function hubGguf(from: Repository, file: string, pinned?: Checksum): ModelSource {
+  const name = modelName(file);
+  const path = (env: Env): string => join(modelsDir(env), from.repository, file);
+  return {
+    name,
+    path,
+    async fetch(options) {
+      const remote = hubFile(from, file, options.env);
+      const checksum = pinned ?? (await lookUpChecksum(remote));
+      await download({ ...remote, ...checksum, label: name }, path(options.env), options);
+    },
+  };
+}
+
+export interface Checkpoint extends Repository {
+  name: string;
+  template: string;
+  files: Record<'config.json' | 'tokenizer.json' | 'model.safetensors', Checksum>;
+}
+
+/** A safetensors checkpoint on the hub. It is converted once, and only the result is kept. */
+export function hubCheckpoint(checkpoint: Checkpoint): ModelSource {
+  const { name, template } = checkpoint;
+  const path = (env: Env): string => join(modelsDir(env), checkpoint.repository, `${name}.gguf`);
+
+  async function build(target: string, options: LocalOptions): Promise<void> {
+    if ((await fileSize(target)) !== undefined) return;
+    const folder = `${target}.source`;
+    for (const [file, checksum] of Object.entries(checkpoint.files)) {
+      const label = `${basename(checkpoint.repository)} (${file})`;
+      await download(
+        { ...hubFile(checkpoint, file, options.env), ...checksum, label },
+        join(folder, file),
+        options,
+      );
+    }
+    const { convertToGguf } = await import('./convert/convert.js');
+    await convertToGguf({ folder, target, name, template }, options);
+    await rm(folder, { recursive: true, force: true });
+  }
+
+  return {
+    name,
+    template,
+    path,
+    fetch: (options) =>
+      withLock(
+        path(options.env),
+        () => build(path(options.env), options),
+        () => options.onProgress?.({ label: `Waiting for another download of ${name}` }),
+      ),
+  };
+}

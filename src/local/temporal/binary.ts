@@ -1,0 +1,107 @@
+import { mkdir, rename, rm } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { UsageError } from '../../core/errors.js';
+import { download, failureOf } from '../download.js';
+import { executableName, findOnPath, isExecutable, withLock } from '../../host/files.js';
+import { cacheDir } from '../../host/paths.js';
+import type { LocalOptions } from '../progress.js';
+import { runInstaller } from '../run-installer.js';
+
+const LOOKUP_URL = 'https://temporal.download/cli/default';
+/** Temporal answers with the CLI release that it pairs with this SDK. */
+const SDK = { 'sdk-name': 'sdk-typescript', 'sdk-version': '1.28.0' };
+const LOOKUP_TIMEOUT_MS = 5000;
+
+const releaseSchema = z.object({ archiveUrl: z.url(), fileToExtract: z.string().regex(/^\w[\w.-]*$/) });
+
+/** Puts the CLI somewhere inside the scratch folder, and returns its path. */
+type Source = (scratch: string, options: LocalOptions) => Promise<string>;
+
+/** The Temporal CLI: the one named, on PATH or in the cache, or else fetched once. */
+export async function findTemporalBinary(options: LocalOptions): Promise<string> {
+  const { env } = options;
+  if (env.PERDURE_TEMPORAL_BIN) {
+    const named = resolve(env.PERDURE_TEMPORAL_BIN);
+    if (await isExecutable(named)) return named;
+    throw new UsageError(
+      `PERDURE_TEMPORAL_BIN: ${named} is not a program. Point it at the Temporal CLI, or unset it.`,
+    );
+  }
+  const onPath = await findOnPath('temporal', env);
+  if (onPath) return onPath;
+
+  const cached = join(cacheDir(env), executableName('temporal'));
+  if (await isExecutable(cached)) return cached;
+  await withLock(
+    cached,
+    async () => (await isExecutable(cached)) || install(cached, options),
+    () => options.onProgress?.({ label: 'Waiting for another command to fetch the Temporal server' }),
+  );
+  return cached;
+}
+
+async function install(target: string, options: LocalOptions): Promise<void> {
+  const scratch = `${target}.partial`;
+  const clean = (): Promise<void> => rm(scratch, { recursive: true, force: true });
+  const sources: Record<string, Source> = {
+    'temporal.download': fromTemporal,
+    'conda-forge': fromCondaForge,
+  };
+  const failures: string[] = [];
+  for (const [name, source] of Object.entries(sources)) {
+    try {
+      await clean();
+      await mkdir(scratch);
+      return await rename(await source(scratch, options), target);
+    } catch (error) {
+      failures.push(`${name}: ${failureOf(error)}`);
+    } finally {
+      await clean();
+    }
+  }
+  throw new UsageError(
+    `Cannot fetch the Temporal CLI (${failures.join('; ')}). Install it from https://docs.temporal.io/cli, ` +
+      'or set TEMPORAL_ADDRESS to use another server.',
+  );
+}
+
+async function fromTemporal(scratch: string, options: LocalOptions): Promise<string> {
+  const query = new URLSearchParams({
+    platform: process.platform === 'win32' ? 'windows' : process.platform,
+    arch: process.arch === 'x64' ? 'amd64' : process.arch,
+    format: 'tar.gz',
+    ...SDK,
+  });
+  const response = await fetch(`${LOOKUP_URL}?${query.toString()}`, {
+    signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
+  });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  const { archiveUrl, fileToExtract } = releaseSchema.parse(await response.json());
+  // Temporal publishes no checksum here; tar checks gzip's own.
+  await download({ url: archiveUrl, label: 'Temporal server' }, join(scratch, 'cli.tar.gz'), options);
+  await runInstaller('tar', ['-xzf', 'cli.tar.gz', fileToExtract], scratch, options);
+  return join(scratch, fileToExtract);
+}
+
+async function fromCondaForge(scratch: string, options: LocalOptions): Promise<string> {
+  const found = await Promise.all(
+    ['micromamba', 'mamba', 'conda'].map((name) => findOnPath(name, options.env)),
+  );
+  const conda = found.find(Boolean);
+  if (!conda) throw new Error('no micromamba, mamba or conda on PATH');
+  options.onProgress?.({ label: 'Fetching the Temporal server from conda-forge (once)' });
+  const prefix = join(scratch, 'env');
+  const args = [
+    'create',
+    '--yes',
+    '--quiet',
+    '--prefix',
+    prefix,
+    '--override-channels',
+    '--channel',
+    'conda-forge',
+  ];
+  await runInstaller(conda, [...args, 'temporalio-cli'], scratch, options);
+  return join(prefix, 'bin', executableName('temporal'));
+}

@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Connection } from '@temporalio/client';
+import { SEARCH_ATTRIBUTES } from '../../core/search-attributes.js';
+
+const namespace = 'default';
+/** A run's history is its audit trail, and Temporal would delete it after a day. */
+const RETENTION_SECONDS = 10 * 365 * 86_400;
+const DEFAULT_RETENTION_SECONDS = 86_400;
+const CALL_TIMEOUT_MS = 10_000;
+const SERVING = 1;
+
+/** How often the server's services read the namespace's settings again. */
+export const NAMESPACE_REFRESH_MS = 500;
+
+/** Throws unless the server is healthy, keeps histories and knows the search attributes. */
+export async function prepareNamespace(address: string): Promise<void> {
+  const { Connection } = await import('@temporalio/client');
+  const connection = Connection.lazy({ address, interceptors: [] });
+  try {
+    await connection.withDeadline(Date.now() + CALL_TIMEOUT_MS, async () => {
+      const { status } = await connection.healthService.check({
+        service: 'temporal.api.workflowservice.v1.WorkflowService',
+      });
+      if (status !== SERVING) throw new Error('it is not healthy');
+      const changes = [await keepHistories(connection), await addSearchAttributes(connection)];
+      // A run that ended before the refresh would still be deleted after a day.
+      if (changes.includes(true)) await sleep(NAMESPACE_REFRESH_MS * 1.5);
+    });
+  } finally {
+    await connection.close();
+  }
+}
+
+/** A retention that the user has chosen stays. */
+async function keepHistories({ workflowService }: Connection): Promise<boolean> {
+  const { msToTs, tsToMs } = await import('@temporalio/common');
+  const { config } = await workflowService.describeNamespace({ namespace });
+  if (tsToMs(config?.workflowExecutionRetentionTtl) !== DEFAULT_RETENTION_SECONDS * 1000) return false;
+  const workflowExecutionRetentionTtl = msToTs(RETENTION_SECONDS * 1000);
+  await workflowService.updateNamespace({ namespace, config: { workflowExecutionRetentionTtl } });
+  return true;
+}
+
+async function addSearchAttributes({ operatorService }: Connection): Promise<boolean> {
+  const { temporal } = (await import('@temporalio/proto')).default;
+  const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
+  const missing = Object.entries(SEARCH_ATTRIBUTES)
+    .filter(([name]) => !(name in customAttributes))
+    .map(([name, type]) => {
+      const key = `INDEXED_VALUE_TYPE_${type.toUpperCase() as Uppercase<typeof type>}` as const;
+      return [name, temporal.api.enums.v1.IndexedValueType[key]] as const;
+    });
+  if (missing.length === 0) return false;
+  await operatorService.addSearchAttributes({ namespace, searchAttributes: Object.fromEntries(missing) });
+  return true;
+}

@@ -1,0 +1,165 @@
+import { execFile } from 'node:child_process';
+import { rename } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { z } from 'zod';
+import type { Env } from '../../core/agent-file.js';
+import { UsageError, messageOf } from '../../core/errors.js';
+import { Daemon, type Instance, type Launch } from '../daemon.js';
+import { fileSize } from '../../host/files.js';
+import { homeDir } from '../../host/paths.js';
+import { LOOPBACK, freePort, probe } from '../../host/ports.js';
+import type { LocalOptions } from '../progress.js';
+import { findTemporalBinary } from './binary.js';
+import { NAMESPACE_REFRESH_MS, prepareNamespace } from './namespace.js';
+
+const USUAL = { port: 7233, uiPort: 8233 };
+const START_ATTEMPTS = 4;
+const START_TIMEOUT_MS = 90_000;
+/** The UI forwards this to the server, so one cheap request checks both. */
+const HEALTH_PATH = '/api/v1/system-info';
+const NO_NEWS_FLAG = '--ui-disable-news-fetch';
+
+const PRAGMAS = { journal_mode: 'WAL', synchronous: 'FULL' };
+const DYNAMIC_CONFIG = {
+  'frontend.enableServerVersionCheck': false,
+  'history.transferProcessorMaxPollRPS': 1000,
+  // Else a time-out or a retry may come up to a second late.
+  'history.timerProcessorMaxTimeShift': '100ms',
+  'system.enableActivityEagerExecution': true,
+  // Else a run that continues as new within a second of its start is held back for the rest of it.
+  'history.workflowIdReuseMinimalInterval': '0s',
+  'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
+};
+export const SERVER_SETTINGS: string[] = [
+  ...Object.entries(PRAGMAS).map(([name, value]) => `--sqlite-pragma=${name}=${value}`),
+  ...Object.entries(DYNAMIC_CONFIG).map(
+    ([name, value]) => `--dynamic-config-value=${name}=${JSON.stringify(value)}`,
+  ),
+];
+
+const port = z.int().min(1).max(65_535);
+const infoSchema = z.object({ port, uiPort: port, newDatabase: z.boolean() });
+type Info = z.infer<typeof infoSchema>;
+
+interface TemporalServer {
+  address: string;
+  uiUrl: string;
+  pid: number;
+}
+
+/** This home's Temporal server, started if need be. It stays up after the process ends. */
+export async function ensureTemporal(options: LocalOptions): Promise<TemporalServer> {
+  const daemon = daemonOf(options.env);
+  const last = await daemon.last();
+  if (last?.ready && (await daemon.isAlive(last)) && (await probe(last.info.uiPort, HEALTH_PATH)))
+    return describe(last);
+
+  // Another program may take a port between our look and the server's bind.
+  for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
+    const instance = await launchTemporal(options);
+    if (await becomesReady(daemon, instance)) return describe(instance);
+    await sleep(Math.random() * 300 * attempt);
+  }
+  throw new UsageError(`The Temporal server did not start: ${await daemon.lastWords()}`);
+}
+
+/** The running server, or a new one. It may not be ready yet. */
+export async function launchTemporal(options: LocalOptions): Promise<Instance<Info>> {
+  const daemon = daemonOf(options.env);
+  const last = await daemon.last();
+  if (last && (await daemon.isAlive(last))) return last;
+  const binary = await findTemporalBinary(options);
+  const flags = await optionalFlags(binary, options.env);
+  return daemon.start((previous) => plan(previous, binary, flags, options.env));
+}
+
+/** Whether a server was running. Its data stays. */
+export function stopTemporal({ env }: LocalOptions): Promise<boolean> {
+  return daemonOf(env).stop();
+}
+
+function daemonOf(env: Env): Daemon<Info> {
+  return new Daemon(join(homeDir(env), 'temporal'), infoSchema);
+}
+
+function describe({ pid, info }: Instance<Info>): TemporalServer {
+  return { address: `${LOOPBACK}:${info.port}`, uiUrl: `http://${LOOPBACK}:${info.uiPort}`, pid };
+}
+
+async function optionalFlags(binary: string, env: Env): Promise<string[]> {
+  const help = await promisify(execFile)(binary, ['server', 'start-dev', '--help']).catch(() => undefined);
+  if (!help?.stdout.includes('--db-filename')) {
+    throw new UsageError(`${binary} is not a working Temporal CLI. Set PERDURE_TEMPORAL_BIN to one that is.`);
+  }
+  return [
+    // Only a CLI whose UI has a news feed knows this flag.
+    ...(help.stdout.includes(NO_NEWS_FLAG) ? [NO_NEWS_FLAG] : []),
+    ...(env.PERDURE_CODEC_ENDPOINT ? [`--ui-codec-endpoint=${env.PERDURE_CODEC_ENDPOINT}`] : []),
+  ];
+}
+
+async function plan(
+  previous: Instance<Info> | undefined,
+  command: string,
+  flags: string[],
+  env: Env,
+): Promise<Launch<Info>> {
+  const database = join(homeDir(env), 'temporal.db');
+  // A first start that died may have left half a schema, which Temporal cannot mend. It holds no run.
+  if (previous?.info.newDatabase) {
+    await setAside(database);
+  }
+  const info = {
+    port: await freePort(previous?.info.port, USUAL.port),
+    uiPort: await freePort(previous?.info.uiPort, USUAL.uiPort),
+    newDatabase: (await fileSize(database)) === undefined,
+  };
+  const args = [
+    'server',
+    'start-dev',
+    `--ip=${LOOPBACK}`,
+    `--port=${info.port}`,
+    `--ui-port=${info.uiPort}`,
+    `--db-filename=${database}`,
+    ...SERVER_SETTINGS,
+    ...flags,
+  ];
+  // The server's heap is small, so at Go's default it collects garbage all the time.
+  return { command, args, env: { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: env.GOGC ?? '400' }, info };
+}
+
+async function setAside(database: string): Promise<void> {
+  const aside = `${database}.unfinished`;
+  for (const suffix of ['', '-wal', '-shm', '-journal']) {
+    if ((await fileSize(database + suffix)) !== undefined) await rename(database + suffix, aside + suffix);
+  }
+}
+
+/** The server prints its addresses once it has bound them. Before that, the port may be another's. */
+async function hasAnnounced(daemon: Daemon<Info>, { info }: Instance<Info>): Promise<boolean> {
+  return new RegExp(`Server: +\\S+:${info.port}\\b`).test(await daemon.log());
+}
+
+/** False where the server exits first. */
+async function becomesReady(daemon: Daemon<Info>, instance: Instance<Info>): Promise<boolean> {
+  const deadline = Date.now() + START_TIMEOUT_MS;
+  let obstacle = 'it is still starting';
+  for (; await daemon.isAlive(instance); await sleep(20)) {
+    if (Date.now() > deadline) {
+      throw new UsageError(
+        `The Temporal server is not ready: ${obstacle}. Run \`perdure down\` and try again.`,
+      );
+    }
+    if (!instance.ready && !(await hasAnnounced(daemon, instance))) continue;
+    try {
+      await prepareNamespace(describe(instance).address);
+      await daemon.markReady({ ...instance, info: { ...instance.info, newDatabase: false } });
+      return await daemon.isAlive(instance);
+    } catch (error) {
+      obstacle = messageOf(error);
+    }
+  }
+  return false;
+}

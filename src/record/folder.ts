@@ -1,0 +1,83 @@
+import { mkdir, mkdtemp, readdir, rename, rm, rmdir } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { messageOf, UsageError } from '../core/errors.js';
+import { type Stamp, stampIn } from './meta.js';
+
+/** All that an export owns. `meta.json` comes last: once it is there, so is the rest. */
+const ENTRIES = [
+  'calls',
+  'tools',
+  'checks',
+  'drafts',
+  'corpus',
+  'notes.json',
+  'actions.json',
+  'output.json',
+  'output.md',
+  'report.html',
+  'meta.json',
+];
+const STAGING = '.perdure-export-';
+const BAD_PLACE = /^(EACCES|EPERM|EROFS|EEXIST|ENOTDIR|ENAMETOOLONG|ELOOP|ERR_INVALID_ARG_VALUE)$/;
+
+/**
+ * Lets `write` fill a hidden folder inside `out`, and only then moves its files into place.
+ * Inside, since `out` may be a mount point, a link or the current folder.
+ */
+export async function replaceRecord(
+  out: string,
+  stamp: Stamp,
+  write: (staging: string) => Promise<void>,
+): Promise<void> {
+  let made: string | undefined;
+  let staging: string | undefined;
+  try {
+    made = await mkdir(out, { recursive: true });
+    const present = await readdir(out);
+    if (present.some((name) => !name.startsWith(STAGING))) await requireReplaceable(out, stamp);
+    staging = await mkdtemp(join(out, STAGING));
+    await write(staging);
+    // What a killed export left behind goes out with the old files.
+    await moveIn(staging, out, [...present.filter((name) => name.startsWith(STAGING)), ...ENTRIES]);
+    await rm(staging, { recursive: true });
+  } catch (error) {
+    if (staging) await rm(staging, { recursive: true, force: true });
+    for (let dir = out; made && dir.startsWith(made); dir = dirname(dir)) await rmdir(dir).catch(() => {});
+    if (!BAD_PLACE.test((error as NodeJS.ErrnoException).code ?? '')) throw error;
+    throw new UsageError(`The record cannot be written to ${out} (${messageOf(error)}); name another folder`);
+  }
+}
+
+async function requireReplaceable(out: string, stamp: Stamp): Promise<void> {
+  const obstacle = obstacleIn(await stampIn(out), stamp);
+  if (obstacle) throw new UsageError(`${out} ${obstacle}; move it away, or name another folder`);
+}
+
+function obstacleIn(earlier: Stamp | undefined, stamp: Stamp): string | undefined {
+  if (!earlier) return 'is not empty and holds no record of this run';
+  if (earlier.firstRunId !== stamp.firstRunId) return `holds the record of another run, ${earlier.id}`;
+  if (earlier.format > stamp.format) return 'holds a record that a later perdure wrote';
+  if (earlier.redacted !== stamp.redacted)
+    return `holds the ${earlier.redacted ? 'redacted' : 'unredacted'} record of this run`;
+  if (earlier.missingSteps < stamp.missingSteps) return 'holds steps that Temporal has since deleted';
+  return undefined;
+}
+
+/** All or nothing: a move that fails undoes those before it. */
+async function moveIn(staging: string, out: string, names: string[]): Promise<void> {
+  const [old, fresh] = await Promise.all([readdir(out), readdir(staging)]);
+  const done: [from: string, to: string][] = [];
+  const move = async (from: string, to: string): Promise<void> => {
+    await rename(from, to);
+    done.unshift([from, to]);
+  };
+  try {
+    for (const name of names) {
+      if (old.includes(name)) await move(join(out, name), join(staging, `old-${name}`));
+      if (fresh.includes(name)) await move(join(staging, name), join(out, name));
+    }
+  } catch (error) {
+    for (const [from, to] of done) await rename(to, from);
+    throw error;
+  }
+}

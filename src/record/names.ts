@@ -1,0 +1,31 @@
+import { createHash } from 'node:crypto';
+import type { Step } from '../client/types.js';
+
+const FOLDERS = { model: 'calls', tool: 'tools', check: 'checks' } as const;
+const LONGEST_SLUG = 60;
+const PLAIN_ID = /^[a-z0-9](?:[\w.-]{0,118}\w)?$/i;
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
+
+/** The end of a label says the most, so that is what a long one keeps. */
+function slug(label: string): string {
+  const plain = label.normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase();
+  return plain
+    .replace(/[^a-z0-9_]+/g, '-')
+    .slice(-LONGEST_SLUG)
+    .replace(/^-|-$/g, '');
+}
+
+/** Padded to the width of the highest number, so that names sort in order. */
+export function numberedName(n: number, highest: number, label: string): string {
+  return `${String(n).padStart(Math.max(3, String(highest).length), '0')}_${slug(label)}.json`;
+}
+
+export function stepFile({ kind, n, path }: Step, highest: number): string {
+  return `${FOLDERS[kind]}/${numberedName(n, highest, path)}`;
+}
+
+/** The id itself where every file system takes it; else what is safe of it, and a hash that keeps it apart. */
+export function folderName(id: string): string {
+  if (PLAIN_ID.test(id) && !WINDOWS_DEVICE.test(id)) return id;
+  return `${slug(id)}_${createHash('sha256').update(id).digest('hex').slice(0, 12)}`;
+}

@@ -1,0 +1,83 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LRUCache } from 'lru-cache';
+import type { Json } from '../core/json.js';
+import { asSent } from '../core/wire.js';
+import { PromptGone, type StepLog } from '../client/history/step-log.js';
+
+/** A prompt of up to this many bytes of JSON is whole in its file. */
+const SHORT_PROMPT = 16 * 1024;
+
+interface SentPrompt {
+  system?: Json;
+  messages: Json[];
+  tools?: Json[];
+}
+
+/** A prompt less what other steps hold. */
+export interface PromptDelta extends SentPrompt {
+  startsWith?: { step: number; count: number };
+  systemAsIn?: number;
+  toolsAsIn?: number;
+}
+
+/** Gives a run's prompts as sent. History's own deltas say where to look for a shared prefix. */
+export class SentPrompts {
+  private readonly recent = new LRUCache<number, SentPrompt>({ max: 16 });
+  /** The first step that had each system prompt and each set of tools, by its JSON. */
+  private readonly holders = new Map<string, number>();
+
+  constructor(private readonly log: StepLog) {}
+
+  /** Undefined where retention has deleted a part of the prompt. */
+  of(n: number): { delta: PromptDelta; forFile: PromptDelta } | undefined {
+    try {
+      const whole = this.whole(n);
+      const delta = this.delta(n, whole);
+      return { delta, forFile: isShort(whole) ? whole : delta };
+    } catch (error) {
+      if (error instanceof PromptGone) return undefined;
+      throw error;
+    }
+  }
+
+  private whole(n: number): SentPrompt {
+    let prompt = this.recent.get(n);
+    if (!prompt) {
+      const { messages, tools, dialect } = this.log.prompt(n);
+      prompt = { ...asSent(messages, dialect), tools: tools as Json[] | undefined };
+      this.recent.set(n, prompt);
+    }
+    return prompt;
+  }
+
+  private delta(n: number, { system, messages, tools }: SentPrompt): PromptDelta {
+    const step = this.log.entries.get(n)!.request!.earlier?.step;
+    // The wire can differ where history does not: Anthropic joins neighbours, and a fallback has its own dialect.
+    const before = step === undefined ? [] : this.whole(step).messages;
+    const differs = messages.findIndex((message, index) => !isDeepStrictEqual(message, before[index]));
+    const count = differs < 0 ? messages.length : differs;
+    const [systemAsIn, toolsAsIn] = [this.holderOf(system, n), this.holderOf(tools, n)];
+    return {
+      ...(systemAsIn ? { systemAsIn } : { system }),
+      startsWith: count > 0 ? { step: step!, count } : undefined,
+      messages: messages.slice(count),
+      ...(toolsAsIn ? { toolsAsIn } : { tools }),
+    };
+  }
+
+  private holderOf(part: Json | undefined, n: number): number | undefined {
+    if (part === undefined) return undefined;
+    const json = JSON.stringify(part);
+    const holder = this.holders.get(json);
+    if (holder === undefined) this.holders.set(json, n);
+    return holder;
+  }
+}
+
+/** Stops at the limit, so a long prompt costs no more to weigh than a short one. */
+function isShort({ system = '', messages, tools = [] }: SentPrompt): boolean {
+  let bytes = 0;
+  return [...messages, system, tools].every(
+    (part) => (bytes += Buffer.byteLength(JSON.stringify(part))) <= SHORT_PROMPT,
+  );
+}

@@ -1,0 +1,153 @@
+import { createHash } from 'node:crypto';
+import { asText, isRecord, type Json } from '../core/json.js';
+import type { Setup } from '../core/steps.js';
+import { STRATEGY_OPTIONS } from '../core/strategies.js';
+import type { InspectedRun } from '../client/types.js';
+import type { PromptDelta } from './prompts.js';
+
+/** What a record may show. */
+export interface Filter {
+  run(run: InspectedRun): InspectedRun;
+  prompt(prompt: PromptDelta): PromptDelta;
+  settings(settings: object): unknown;
+}
+
+export const UNFILTERED: Filter = { run: (run) => run, prompt: (prompt) => prompt, settings: (all) => all };
+
+type Rule = (value: unknown) => unknown;
+
+/** The labels of the built-in strategies and of the runtime. A user's own may be made from anyone's text. */
+const LABELS = new Set(
+  `advice answer ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
+  judge level look-up output plan plan-first produce propose question reflect reflection repair replan report
+  revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output`
+    .split(/\s+/)
+    .flatMap((label) => [label, label.replace('-', ' '), `note ${label}`]),
+);
+
+const keep: Rule = (value) => value;
+/** A value that is no text goes whole, as its JSON: its keys and numbers tell as much as its strings. */
+const hide: Rule = (value) => {
+  if (value == null) return value;
+  const text = asText(value as Json);
+  return `[length ${Buffer.byteLength(text)}, sha256 ${createHash('sha256').update(text).digest('hex')}]`;
+};
+const keepIf =
+  (safe: (text: string) => boolean): Rule =>
+  (value) =>
+    typeof value !== 'object' && safe(asText(value as Json)) ? value : hide(value);
+const oneOf = (pattern: RegExp): Rule => keepIf((text) => pattern.test(text));
+const flag = oneOf(/^(true|false)$/);
+const each =
+  (rule: Rule): Rule =>
+  (value) =>
+    Array.isArray(value) ? value.map(rule) : hide(value);
+
+/** A field that is not listed loses its name too, so what is added later is safe until someone lists it. */
+function fields(kept: string, hidden: string, others: Record<string, Rule> = {}): Rule {
+  const named = (names: string, rule: Rule): [string, Rule][] =>
+    (names.match(/\S+/g) ?? []).map((name) => [name, rule]);
+  const rules = new Map([...named(kept, keep), ...named(hidden, hide), ...Object.entries(others)]);
+  return (value) => {
+    if (!isRecord(value)) return hide(value);
+    const present = Object.entries(value).filter(([, item]) => item !== undefined);
+    return Object.fromEntries(
+      present.map(([key, item]) => (rules.has(key) ? [key, rules.get(key)!(item)] : [hide(key), hide(item)])),
+    );
+  };
+}
+
+const failures = each(fields('', 'rule subject detail', { severity: oneOf(/^(fail|warn)$/), crashed: flag }));
+const verdict = fields('', 'draft', { pass: flag, failures });
+const count = oneOf(/^\d{1,7}$/);
+const NOTES: Record<string, Rule> = {
+  verdict,
+  plan: each(fields('', 'step', { status: oneOf(/^(done|failed|running|to do)$/) })),
+  episode: fields('', '', { episode: count, reflections: each(hide) }),
+  thoughts: each(
+    fields('', 'thought', {
+      id: oneOf(/^\d{1,2}(\.\d{1,2})*$/),
+      score: oneOf(/^\d{1,2}(\.\d+)?$/),
+      final: flag,
+      kept: flag,
+    }),
+  ),
+  critique: fields('', 'draft', { critiques: each(hide) }),
+};
+
+/** Replaces every text of a user, a model or a tool. The names that the agent file gives, and counts, stay. */
+export function redaction(setup: Setup | undefined): Filter {
+  const names = new Set([
+    ...(setup?.tools.map(({ name }) => name) ?? []),
+    ...(setup?.checks.map(({ id }) => id) ?? []),
+  ]);
+  const name = keepIf((text) => names.has(text));
+  const label = keepIf((text) =>
+    [text, text.replace(/( #?\d{1,7}){1,2}$/, '')].some((bare) => LABELS.has(bare) || names.has(bare)),
+  );
+  const path: Rule = (value) => (value as string).split(' / ').map(label).join(' / ');
+  const calls = each(fields('type', 'id echo', { function: fields('', 'arguments', { name }) }));
+  const step = fields(
+    'n kind status attempts startedAt seconds usage inherited role model estimated effect idempotencyKey check',
+    'text reasoning arguments result draft',
+    {
+      path,
+      calls,
+      failures,
+      tool: name,
+      failedAttempts: each(fields('lost', 'error')),
+      problem: fields('kind', 'detail'),
+      mistake: fields('count', 'signature hint guard'),
+      warnings: each(hide),
+    },
+  );
+  const note: Rule = (value) => {
+    const { kind } = value as { kind: string };
+    const data = Object.hasOwn(NOTES, kind) ? NOTES[kind]! : hide;
+    return fields('at after', '', { path, kind: label, data })(value);
+  };
+  const run = fields(
+    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt forkedFrom',
+    'task reason answer output url',
+    {
+      steps: each(step),
+      notes: each(note),
+      verdicts: each(verdict),
+      pending: each(fields('step kind', 'arguments', { tool: name })),
+      actions: each(
+        fields('action by at after', '', {
+          details: fields('step retry budget', 'text reason happened arguments'),
+        }),
+      ),
+      remembered: fields('', 'mistakes exemplar'),
+      warnings: each(hide),
+    },
+  );
+  const content = each(
+    fields('', 'text content input id tool_use_id thinking signature data cache_control', {
+      type: oneOf(/^(text|tool_use|tool_result|(redacted_)?thinking)$/),
+      name,
+    }),
+  );
+  const messages = each(fields('role', 'tool_call_id', { content, tool_calls: calls }));
+  const prompt = fields('startsWith systemAsIn toolsAsIn', '', {
+    system: content,
+    messages,
+    tools: each(fields('', 'description input', { name })),
+  });
+  const settings = fields(
+    'lang units budget models tools aids onUnknownOutcome temperature maxTokens',
+    'tenant output schema stop',
+    {
+      conversation: messages,
+      checks: each(fields('id severity', 'rule')),
+      options: (options) => (isPlainOptions(options) ? options : hide(options)),
+    },
+  );
+  return { run, prompt, settings } as Filter;
+}
+
+/** Counts and switches, as the built-in strategies have. */
+function isPlainOptions(options: unknown): boolean {
+  return Object.values(STRATEGY_OPTIONS).some((schema) => schema.safeParse(options).success);
+}

@@ -1,0 +1,124 @@
+import { z } from 'zod';
+import { asText, type Json } from '../../core/json.js';
+import { oneLine } from '../../core/text.js';
+import type { InspectedRun, Note } from '../../client/types.js';
+import { html, type Part, section } from './html.js';
+
+const MOST_CARDS = 24;
+const GIST = 280;
+
+// A user's strategy may put anything under these kinds. What does not fit is left to the list of steps.
+const planSchema = z.array(z.object({ step: z.string(), status: z.string() }));
+const verdictSchema = z.object({
+  draft: z.json(),
+  pass: z.boolean(),
+  failures: z.array(z.object({ rule: z.string(), detail: z.string() })),
+});
+const thoughtsSchema = z.array(
+  z.object({ id: z.string(), thought: z.string(), final: z.boolean(), score: z.number(), kept: z.boolean() }),
+);
+type Thought = z.infer<typeof thoughtsSchema>[number];
+
+/** The shape of the strategy's work, drawn from its notes. */
+export function pictures({ notes, steps }: InspectedRun): Part {
+  const firstSteps = new Map(steps.toReversed().map(({ path, n }) => [phaseOf(path), n]));
+  const link = (phase: string, text: string): Part =>
+    firstSteps.has(phase) ? html`<a href="#step-${firstSteps.get(phase)}">${text}</a>` : text;
+  const ofKind = (kind: string): Note[] => notes.filter((note) => note.kind === kind);
+  const thoughts = ofKind('thoughts').flatMap(({ data }) => thoughtsSchema.safeParse(data).data ?? []);
+  return [
+    section('Plan', plan(ofKind('plan').at(-1), link)),
+    section('Thought tree', tree(thoughts)),
+    thoughts.length === 0 &&
+      section(
+        ofKind('episode').length > 0 ? 'Episodes' : 'Drafts',
+        attempts(ofKind('verdict'), ofKind('reflection'), link),
+      ),
+  ];
+}
+
+type Link = (phase: string, text: string) => Part;
+
+function phaseOf(path: string): string {
+  return path.split(' / ', 1)[0]!;
+}
+
+function plan(note: Note | undefined, link: Link): Part {
+  const items = planSchema.safeParse(note?.data).data?.map(({ step, status }, index) => {
+    const mood = status === 'done' ? 'good' : status === 'failed' ? 'bad' : '';
+    return html`<li class="${mood}">
+      <span class="dot">${index + 1}</span><span>${link(`step ${index + 1}`, oneLine(step, GIST))}</span>
+      <span class="tag ${mood}">${status}</span>
+    </li>`;
+  });
+  return (
+    items &&
+    html`<ol class="plan">
+      ${items}
+    </ol>`
+  );
+}
+
+function attempts(verdicts: Note[], reflections: Note[], link: Link): Part {
+  const lessons = new Map(reflections.map(({ path, data }) => [phaseOf(path), data]));
+  const cards = verdicts.slice(-MOST_CARDS).flatMap(({ path, data }) => {
+    const verdict = verdictSchema.safeParse(data).data;
+    if (!verdict) return [];
+    const [phase, mood] = [phaseOf(path), verdict.pass ? 'good' : 'bad'];
+    const field = (title: string, value: Json | undefined): Part =>
+      value !== undefined &&
+      html`<h4>${title}</h4>
+        <p>${oneLine(asText(value), GIST)}</p>`;
+    return html`<li class="card ${mood}">
+      <h3>${link(phase, phase)} <span class="tag ${mood}">${verdict.pass ? 'passed' : 'failed'}</span></h3>
+      ${field('Draft', verdict.draft)}
+      ${verdict.failures.slice(0, 3).map(({ rule, detail }) => field(`Check: ${oneLine(rule, 40)}`, detail))}
+      ${field('Reflection', lessons.get(phase))}
+    </li>`;
+  });
+  return (
+    cards.length > 0 && [
+      verdicts.length > MOST_CARDS &&
+        html`<p class="muted">The last ${MOST_CARDS} of ${verdicts.length}.</p>`,
+      html`<ol class="cards">
+        ${cards}
+      </ol>`,
+    ]
+  );
+}
+
+/** An id such as `2.1` names a thought's place. */
+function tree(thoughts: Thought[]): Part {
+  const children = new Map<string, Thought[]>();
+  for (const thought of thoughts.filter(({ id }) => /^\d+(\.\d+){0,99}$/.test(id))) {
+    const parent = thought.id.replace(/\.?\d+$/, '');
+    children.set(parent, [...(children.get(parent) ?? []), thought]);
+  }
+  const branches = (parent: string): Part => {
+    const own = children.get(parent)?.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true }));
+    children.delete(parent);
+    const items = own?.map(
+      ({ id, thought, final, score, kept }) =>
+        html`<li>
+          <div class="card ${kept ? 'good' : 'pruned'}">
+            <h4>${id} · score ${score} · ${kept ? 'kept' : 'pruned'}${final && ' · final'}</h4>
+            <p>${oneLine(thought, GIST)}</p>
+          </div>
+          ${branches(id)}
+        </li>`,
+    );
+    return (
+      items &&
+      html`<ul>
+        ${items}
+      </ul>`
+    );
+  };
+  return (
+    children.has('') &&
+    html`<div class="tree">
+      <div class="card root">Task</div>
+      ${branches('')}
+    </div>`
+  );
+}

@@ -1,0 +1,80 @@
+import type { OpenAgent } from '../../activities/index.js';
+import { loadRegistry } from '../../activities/tools/registry.js';
+import { createLearning } from '../../activities/memory/learning.js';
+import { settingsFor } from '../../activities/model/endpoint.js';
+import { createModels } from '../../activities/model/models.js';
+import { isSmall, providerOf } from '../core/provider.js';
+import { addRuntimeTools } from '../../activities/tools/runtime-tools.js';
+import { aidsOf } from '../../activities/setup.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import type { Memory } from '../core/memory/memory.js';
+import type { RunInput } from '../core/run-input.js';
+import type { ToolDefinition } from '../core/tools.js';
+import { requirePrices } from '../core/usage.js';
+import { SECRET_VARIABLE } from '../core/memory/scrub.js';
+import type { LocalOptions } from '../local/progress.js';
+
+interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
+  tools?: readonly ToolDefinition[];
+  /** Called at the first use of memory, so that an agent can be opened before any server is. */
+  memory(scope: string): Memory;
+}
+
+/** Opens an agent's tools and models. Its faults are in `kit.errors`. */
+export async function openAgent(agent: AgentConfig, options: OpenOptions): Promise<OpenAgent> {
+  const { env } = agent;
+  const models = createModels(agent, {
+    local: async (name, parallel) =>
+      (await import('../local/model/model-server.js')).ensureLocalModel({
+        env,
+        name,
+        parallel,
+        onProgress: options.onProgress,
+      }),
+  });
+
+  let store: Memory | undefined;
+  const memory = (): Memory => (store ??= options.memory(agent.memory!.scope));
+  const provider = providerOf(agent.model, env);
+  const small = isSmall(agent.model, provider);
+  const learning =
+    agent.memory &&
+    createLearning(
+      { read: async () => memory().read(), write: async (events) => memory().write(events) },
+      { small, aids: aidsOf(agent, { small, provider }), secrets: secretsOf(agent) },
+    );
+
+  const registry = await loadRegistry(agent, options.tools);
+  addRuntimeTools(registry, agent, learning?.tools ?? []);
+  return { agent, registry, models, learning };
+}
+
+/** Refuses a `usd` budget that could not be kept. An endpoint's own faults are left for the run to report. */
+export async function checkPrices({ agent, models }: OpenAgent, input: RunInput): Promise<void> {
+  const usd = input.budget?.usd ?? agent.budget.usd;
+  if (usd === undefined) return;
+  const infos = models.roles.map(async (role) => {
+    const { provider, name = 'the local model', price = null } = settingsFor(agent, role, input.model);
+    return provider === 'local'
+      ? { name, price }
+      : models.info(role, { name: input.model }).catch(() => undefined);
+  });
+  requirePrices(
+    usd,
+    (await Promise.all(infos)).filter((info) => info !== undefined),
+  );
+}
+
+/** Refuses a corpus that could not be copied. A run looks again as it starts. */
+export async function checkCorpus(agent: AgentConfig): Promise<void> {
+  if (agent.corpus) await (await import('../record/corpus.js')).corpusOf(agent);
+}
+
+function secretsOf({ env, model, roles, tools }: AgentConfig): string[] {
+  const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
+  const named = holders.map((holder) => holder?.apiKeyEnv);
+  const values = Object.entries(env).filter(([name]) => named.includes(name) || SECRET_VARIABLE.test(name));
+  return [model.apiKey, ...values.map(([, value]) => value)].filter(
+    (value): value is string => (value?.length ?? 0) >= 8,
+  );
+}
