@@ -2,7 +2,7 @@ import type { AgentConfig, Aids } from '../src/core/agent-file.js';
 import { lowerBudget } from '../src/core/budget.js';
 import type { ModelInfo } from '../src/core/model.js';
 import { type RunInput, taskOf } from '../src/core/run-input.js';
-import type { Models, Setup, ToolInfo } from '../src/core/steps.js';
+import type { Models, Setup } from '../src/core/steps.js';
 import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strategies.js';
 import { requirePrices } from '../src/core/usage.js';
 import { fill, WORDING, wordingFor } from '../src/core/wording.js';
@@ -11,7 +11,6 @@ import type { Learning } from './memory/learning.js';
 
 /** Raise it when a strategy's steps change, and keep the old steps for runs that began earlier. */
 const STRATEGY_VERSION = 1;
-const ROUTED_TOOLS = 10;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
   // A plan makes SmolLM2, the local model that was measured, slower and no better: see docs/memory.md.
@@ -63,9 +62,8 @@ export async function setUp(
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
     wording: wordingFor(models.main.name),
     models,
-    tools: await toolsFor(task, registry, {
-      learning,
-      aids,
+    tools: await registry.forTask(task, {
+      router: aids.toolRouter,
       small: models.main.small,
       scores: briefing?.toolScores,
     }),
@@ -88,29 +86,4 @@ export async function projectContext(
 ): Promise<{ text: string; errors: string[]; warnings: string[] }> {
   if (!agent.agentsMd) return { text: '', errors: [], warnings: [] };
   return (await import('./context/agents-md.js')).loadAgentsMd(agent.agentsMd, agent);
-}
-
-/** Every tool stays callable; this decides which are offered from the start. */
-async function toolsFor(
-  task: string,
-  registry: ToolRegistry,
-  choice: {
-    learning: Learning | undefined;
-    aids: Aids;
-    small: boolean;
-    scores: Record<string, number> | undefined;
-  },
-): Promise<ToolInfo[]> {
-  const all = [...registry.tools.values()].map(({ info }) => info);
-  const forMemory = new Set(choice.learning?.tools.map(({ name }) => name));
-  const own = all.filter(({ name, hidden }) => !hidden && name !== 'find_tools' && !forMemory.has(name));
-  const routed = choice.aids.toolRouter && own.length > ROUTED_TOOLS;
-  const best = routed ? (await import('./memory/tool-router.js')).rankTools(task, own, choice.scores) : own;
-  const offered = new Set(best.slice(0, routed ? ROUTED_TOOLS : undefined).map(({ name }) => name));
-  // Memory's tools would only distract a small model, or an agent that has no others.
-  if (!choice.small && own.length > 0) forMemory.forEach((name) => offered.add(name));
-  return all.flatMap((tool): ToolInfo[] => {
-    if (tool.name === 'find_tools') return routed ? [tool] : [];
-    return [tool.hidden || offered.has(tool.name) ? tool : { ...tool, hidden: 'router' }];
-  });
 }

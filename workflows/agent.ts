@@ -94,7 +94,7 @@ export class UnusableReplies extends Error {
   override name = 'UnusableReplies';
 }
 
-/** The code no longer fits its journal. No result records this, since the old code can still go on. */
+/** The code no longer fits its journal. It is never stored as a result, so that a rollback lets the run go on. */
 export class Divergence extends Error {
   override name = 'Divergence';
 }

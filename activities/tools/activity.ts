@@ -2,8 +2,8 @@ import { Context } from '@temporalio/activity';
 import type { Activities, ToolOutcome, ToolStep } from '../../src/core/steps.js';
 import { oneLine } from '../../src/core/text.js';
 import type { ToolSpec } from '../../src/core/tools.js';
-import type { Skill } from '../context/skills.js';
-import { withHeartbeat } from '../heartbeat.js';
+import { fill, REFUSALS } from '../../src/core/wording.js';
+import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import type { ToolRegistry } from './registry.js';
 import type { Learning } from '../memory/learning.js';
 import { skillFileReader } from './runtime-tools.js';
@@ -13,19 +13,12 @@ export function toolActivities(
   registry: ToolRegistry,
   learning: Learning | undefined,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
-  const skillTools = [...registry.tools.values()].filter(({ info }) => info.skill);
-  const skills = new Map<string | undefined, Skill>(
-    skillTools.map(({ info }, index) => [info.skill, registry.skills[index]!]),
-  );
+  const { skills } = registry;
 
   function noSuchTool({ tool }: ToolStep): ToolOutcome {
-    const names = [...registry.tools.values()].flatMap(({ info }) =>
-      info.hidden || info.name === 'find_tools' ? [] : info.name,
-    );
-    return {
-      status: 'error',
-      content: `There is no tool ${oneLine(tool, 64)}. Use one of: ${oneLine(names.join(', '), 2000)}`,
-    };
+    const names = registry.all.flatMap(({ name, hidden }) => (hidden || name === 'find_tools' ? [] : name));
+    const blanks = { tool: oneLine(tool, 64), names: oneLine(names.join(', '), 2000) };
+    return { status: 'error', content: fill(REFUSALS.noSuchTool, blanks) };
   }
 
   async function run(step: ToolStep, signal: AbortSignal): Promise<ToolOutcome> {
@@ -33,11 +26,9 @@ export function toolActivities(
     if (!tool) return noSuchTool(step);
     // The run goes by the agent file as it was at its start, but the worker's own file may be stricter by now.
     const { attempt } = Context.current().info;
-    if (tool.info.approval && !step.approved) {
-      return { status: 'denied', content: 'This tool now needs approval, which only a new run can ask for.' };
-    }
+    if (tool.info.approval && !step.approved) return { status: 'denied', content: REFUSALS.needsApproval };
     if (tool.info.effect === 'unsafe' && attempt > 1)
-      return { status: 'unknown', content: 'an earlier attempt was cut short' };
+      return { status: 'unknown', content: REFUSALS.cutShort };
 
     const definition =
       step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
@@ -50,11 +41,7 @@ export function toolActivities(
     if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);
     const found =
       step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
-    return {
-      ...result,
-      found,
-      ms: Math.round(performance.now() - started),
-    };
+    return { ...result, found, ms: Math.round(performance.now() - started) };
   }
 
   /** A success touches memory only where it follows a failure. */
@@ -64,9 +51,15 @@ export function toolActivities(
       await learning?.recovered({ key, signature: after.signature, failedArgs: after.arguments, args });
     }
     if (result.status !== 'error' || learning?.tools.some(({ name }) => name === tool)) return result;
-    const run = key.slice(0, key.lastIndexOf('-'));
     const turn = step.path.slice(0, step.path.lastIndexOf(' / '));
-    const mistake = await learning?.failed({ key, run, turn, tool, args, error: result.content });
+    const mistake = await learning?.failed({
+      key,
+      run: currentRunId(),
+      turn,
+      tool,
+      args,
+      error: result.content,
+    });
     if (!mistake) return result;
     return {
       ...result,

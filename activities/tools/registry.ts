@@ -1,132 +1,155 @@
+import picomatch from 'picomatch';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import type { Toolbox, ToolDefinition } from '../../src/core/tools.js';
 import type { Skill } from '../context/skills.js';
 import { specOf, timeLimitOf } from './run-tool.js';
-
-interface RegisteredTool {
-  definition: ToolDefinition;
-  info: ToolInfo;
-}
-
-/** All that an agent can call. A fault is listed rather than thrown, so that `check` can show every one. */
-export interface ToolRegistry {
-  tools: Map<string, RegisteredTool>;
-  skills: Skill[];
-  /** The agent cannot run with these. */
-  errors: string[];
-  /** Skills that cannot be used. The agent runs without them. */
-  skillErrors: string[];
-  warnings: string[];
-  close(): Promise<void>;
-}
+import { skillFileReader, toolFinder } from './runtime-tools.js';
+import { toolboxesOf } from './toolboxes.js';
 
 /** Names that the runtime keeps for its own tools. */
 const RESERVED = ['find_tools', 'read_skill_file', 'mistakes_resolve', 'memory_remember', 'memory_recall'];
-
+const ROUTED_TOOLS = 10;
 const SKILL_INPUT = {
   type: 'object',
   properties: { task: { type: 'string' }, context: { type: 'string' } },
   required: ['task'],
 };
 
-export function registeredTool(definition: ToolDefinition, extra: Partial<ToolInfo> = {}): RegisteredTool {
-  const timeoutMs = timeLimitOf(definition);
-  return {
-    definition,
-    info: {
-      ...specOf(definition),
-      effect: definition.effect ?? 'unsafe',
-      timeoutMs,
-      ...(definition.inline && { inline: true }),
-      ...extra,
-    },
-  };
-}
+/** All that an agent can call. A fault is listed rather than thrown, so that `check` can show every one. */
+export class ToolRegistry {
+  readonly tools = new Map<string, { definition: ToolDefinition; info: ToolInfo }>();
+  /** By the name of the tool that runs each. */
+  readonly skills = new Map<string | undefined, Skill>();
+  /** The agent cannot run with these. */
+  readonly errors: string[] = [];
+  /** Skills that cannot be used. The agent runs without them. */
+  readonly skillErrors: string[] = [];
+  readonly warnings: string[] = [];
+  private readonly boxes: Toolbox[] = [];
 
-export async function loadRegistry(
-  agent: AgentConfig,
-  own: readonly ToolDefinition[] = [],
-): Promise<ToolRegistry> {
-  const boxes: Toolbox[] = [];
-  const registry: ToolRegistry = {
-    tools: new Map(),
-    skills: [],
-    errors: [],
-    skillErrors: [],
-    warnings: [...agent.warnings],
-    async close() {
-      await Promise.allSettled(boxes.splice(0).map(async (box) => box.close?.()));
-    },
-  };
-  const add = (definition: ToolDefinition, extra?: Partial<ToolInfo>): void => {
-    const { name } = definition;
-    if (definition.inline && definition.effect !== 'read')
-      registry.errors.push(
-        `The tool ${name} is inline, so a crash may repeat it; give it effect: 'read', or drop inline`,
-      );
-    if (registry.tools.has(name) || RESERVED.includes(name))
-      registry.errors.push(`Two tools are named ${name}; rename one`);
-    else registry.tools.set(name, registeredTool(definition, extra));
-  };
-  const taken = (): Set<string> => new Set([...RESERVED, ...registry.tools.keys()]);
+  static async load(agent: AgentConfig, workerTools: readonly ToolDefinition[] = []): Promise<ToolRegistry> {
+    const registry = new ToolRegistry();
+    registry.warnings.push(...agent.warnings);
+    await registry.loadTools(agent, workerTools);
+    if (agent.skills.length > 0) await registry.loadSkills(agent);
+    return registry;
+  }
 
-  for (const [index, tool] of own.entries()) {
-    try {
-      add((await import('./modules.js')).checkedTool(tool, index, "The worker's tools"));
-    } catch (error) {
-      registry.errors.push(messageOf(error));
-    }
+  /** The tools that the user gave the agent. */
+  get own(): ToolInfo[] {
+    return this.all.filter(({ name }) => !RESERVED.includes(name));
   }
-  for (const { taskQueue, ...tool } of agent.tools.activities) {
-    const definition = { ...tool, run: onlyInRuns };
-    const fault = (await import('./modules.js')).inputFault(definition);
-    if (fault) registry.errors.push(`tools.activities, ${tool.name}: input: ${fault}`);
-    else add(definition, { taskQueue });
+
+  get all(): ToolInfo[] {
+    return [...this.tools.values()].map(({ info }) => info);
   }
-  for (const open of toolboxesOf(agent, taken)) {
-    try {
-      const box = await open();
-      boxes.push(box);
-      box.tools.forEach((tool) => add(tool));
-      registry.warnings.push(...(box.warnings ?? []));
-    } catch (error) {
-      registry.errors.push(messageOf(error));
+
+  /** Adds the tools that only a run has, and marks every tool that needs approval. */
+  prepareForRuns(approval: readonly string[], memoryTools: readonly ToolDefinition[]): void {
+    for (const tool of [...memoryTools, toolFinder(this.own)]) this.register(tool);
+    if (this.skills.size > 0) this.register(skillFileReader(), { hidden: 'skill' });
+    for (const pattern of approval) {
+      const matches = picomatch(pattern, { dot: true });
+      const gated = this.all.filter(({ name }) => matches(name));
+      for (const info of gated) info.approval = true;
+      if (gated.length === 0)
+        this.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
     }
   }
 
-  if (agent.skills.length > 0) {
-    const { loadSkills, skillToolNames } = await import('../context/skills.js');
-    const { skills, errors, warnings } = await loadSkills(agent.skills, agent);
-    Object.assign(registry, { skills, skillErrors: errors, warnings: [...registry.warnings, ...warnings] });
-    skillToolNames(skills, taken()).forEach((name, index) => {
-      const { description } = skills[index]!;
-      // Whatever a skill does inside is a step with its own effect.
-      add({ name, description, input: SKILL_INPUT, effect: 'idempotent', run: onlyInRuns }, { skill: name });
+  /** A run's tools. Every one stays callable; this decides which are offered from the start. */
+  async forTask(
+    task: string,
+    choice: { router: boolean; small: boolean; scores: Record<string, number> | undefined },
+  ): Promise<ToolInfo[]> {
+    const { own } = this;
+    const routed = choice.router && own.length > ROUTED_TOOLS;
+    const offered = routed
+      ? (await import('../memory/tool-router.js')).rankTools(task, own, choice.scores).slice(0, ROUTED_TOOLS)
+      : own;
+    // Memory's tools would only distract a small model, or an agent that has no others.
+    const shows = (tool: ToolInfo): boolean =>
+      own.includes(tool) ? offered.some(({ name }) => name === tool.name) : !choice.small && own.length > 0;
+    return this.all.flatMap((tool): ToolInfo[] => {
+      if (tool.name === 'find_tools') return routed ? [tool] : [];
+      return [tool.hidden || shows(tool) ? tool : { ...tool, hidden: 'router' }];
     });
   }
-  return registry;
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.boxes.splice(0).map(async (box) => box.close?.()));
+  }
+
+  private async loadTools(agent: AgentConfig, workerTools: readonly ToolDefinition[]): Promise<void> {
+    for (const [index, tool] of workerTools.entries()) {
+      try {
+        this.add((await import('./modules.js')).checkedTool(tool, index, "The worker's tools"));
+      } catch (error) {
+        this.errors.push(messageOf(error));
+      }
+    }
+    for (const { taskQueue, ...tool } of agent.tools.activities) {
+      const definition = { ...tool, run: onlyInRuns };
+      const fault = (await import('./modules.js')).inputFault(definition);
+      if (fault) this.errors.push(`tools.activities, ${tool.name}: input: ${fault}`);
+      else this.add(definition, { taskQueue });
+    }
+    for (const open of toolboxesOf(agent, () => this.taken())) {
+      try {
+        const box = await open();
+        this.boxes.push(box);
+        box.tools.forEach((tool) => this.add(tool));
+        this.warnings.push(...(box.warnings ?? []));
+      } catch (error) {
+        this.errors.push(messageOf(error));
+      }
+    }
+  }
+
+  private async loadSkills(agent: AgentConfig): Promise<void> {
+    const { loadSkills, skillToolNames } = await import('../context/skills.js');
+    const { skills, errors, warnings } = await loadSkills(agent.skills, agent);
+    this.skillErrors.push(...errors);
+    this.warnings.push(...warnings);
+    skillToolNames(skills, this.taken()).forEach((name, index) => {
+      const { description } = skills[index]!;
+      this.skills.set(name, skills[index]!);
+      // Whatever a skill does inside is a step with its own effect.
+      this.add(
+        { name, description, input: SKILL_INPUT, effect: 'idempotent', run: onlyInRuns },
+        { skill: name },
+      );
+    });
+  }
+
+  private taken(): Set<string> {
+    return new Set([...RESERVED, ...this.tools.keys()]);
+  }
+
+  private add(definition: ToolDefinition, extra?: Partial<ToolInfo>): void {
+    const { name, inline, effect } = definition;
+    if (inline && effect !== 'read')
+      this.errors.push(
+        `The tool ${name} is inline, so a crash may repeat it; give it effect: 'read', or drop inline`,
+      );
+    if (this.taken().has(name)) this.errors.push(`Two tools are named ${name}; rename one`);
+    else this.register(definition, extra);
+  }
+
+  private register(definition: ToolDefinition, extra?: Partial<ToolInfo>): void {
+    const { name, effect = 'unsafe', inline } = definition;
+    const info = {
+      ...specOf(definition),
+      effect,
+      timeoutMs: timeLimitOf(definition),
+      ...(inline && { inline }),
+    };
+    this.tools.set(name, { definition, info: { ...info, ...extra } });
+  }
 }
 
 function onlyInRuns(): never {
   throw new Error('This tool needs a run: it is a skill, or an activity of another worker');
-}
-
-/** Each toolbox is imported only by an agent that uses it. */
-function toolboxesOf(agent: AgentConfig, taken: () => Set<string>): (() => Promise<Toolbox>)[] {
-  const { math, clock, files, shell, web, modules, mcp } = agent.tools;
-  const toolboxes: (false | undefined | (() => Promise<Toolbox>))[] = [
-    math && (async () => ({ tools: (await import('./math/index.js')).mathTools })),
-    clock && (async () => ({ tools: (await import('./clock.js')).clockTools })),
-    files && (async () => ({ tools: (await import('./files/index.js')).fileTools(files) })),
-    shell && (async () => ({ tools: (await import('./shell/index.js')).shellTools(shell, agent) })),
-    web && (async () => ({ tools: (await import('./web/index.js')).webTools(web, agent.env) })),
-    ...modules.map((path) => async () => (await import('./modules.js')).loadToolModule(path)),
-    ...Object.entries(mcp).map(([name, server]) => async () => {
-      const { connectMcp } = await import('./mcp/index.js');
-      return connectMcp(name, server, { dir: agent.dir, env: agent.env, taken: taken() });
-    }),
-  ];
-  return toolboxes.filter((open) => typeof open === 'function');
 }

@@ -1,41 +1,18 @@
-import picomatch from 'picomatch';
 import { z } from 'zod';
-import type { AgentConfig } from '../../src/core/agent-file.js';
-import { defineTool, type ToolDefinition } from '../../src/core/tools.js';
-import { type ToolRegistry, registeredTool } from './registry.js';
+import { defineTool, type ToolDefinition, type ToolSpec } from '../../src/core/tools.js';
 
 const FOUND_TOOLS = 5;
 
-/** Adds the runtime's own tools to a kit, and marks every tool that needs approval. */
-export function addRuntimeTools(
-  registry: ToolRegistry,
-  agent: AgentConfig,
-  memoryTools: readonly ToolDefinition[],
-): void {
-  const findable = [...registry.tools.values()].map(({ info: { name, description, input } }) => ({
-    name,
-    description,
-    input,
-  }));
-  const findTools = defineTool({
+export function toolFinder(tools: readonly ToolSpec[]): ToolDefinition {
+  const specs = tools.map(({ name, description, input }) => ({ name, description, input }));
+  return defineTool({
     name: 'find_tools',
     description: 'Find more tools, when none of these fits',
     input: z.object({ need: z.string() }),
     effect: 'read',
     run: async ({ need }) =>
-      (await import('../memory/tool-router.js')).rankTools(need, findable).slice(0, FOUND_TOOLS),
+      (await import('../memory/tool-router.js')).rankTools(need, specs).slice(0, FOUND_TOOLS),
   });
-  for (const tool of [...memoryTools, findTools]) registry.tools.set(tool.name, registeredTool(tool));
-  if (registry.skills.length > 0)
-    registry.tools.set('read_skill_file', registeredTool(skillFileReader(), { hidden: 'skill' }));
-
-  for (const pattern of agent.approval) {
-    const matches = picomatch(pattern, { dot: true });
-    const gated = [...registry.tools.values()].filter(({ info }) => matches(info.name));
-    for (const { info } of gated) info.approval = true;
-    if (gated.length === 0)
-      registry.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
-  }
 }
 
 /** `read_file` over a skill's own folder. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
-import { runOf, stands, urlOf } from '../client/history/views.js';
+import { runOf, needsNoWorker, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
@@ -90,7 +90,7 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
         asking.withdrawn.abort();
         asking = undefined;
       }
-      if (!stands(reading.history)) continue;
+      if (!needsNoWorker(reading.history)) continue;
       const [question] = run.pending;
       if (run.status !== 'waiting' || !question || !hasTerminal()) return run;
       if (asking) continue;

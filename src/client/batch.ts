@@ -5,7 +5,7 @@ import type { Item } from './batch-plan.js';
 import { Conflict } from './control.js';
 import { readHistory, readings, UnknownRun } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
-import { runOf, stands } from './history/views.js';
+import { runOf, needsNoWorker } from './history/views.js';
 import type { Perdure } from './perdure.js';
 import type { Start } from './start.js';
 import type { Run } from './types.js';
@@ -88,7 +88,7 @@ export class Batch {
     return run;
   }
 
-  /** Notes how a run stands, if it exists. */
+  /** Notes how a run needsNoWorker, if it exists. */
   async lookUp(id: string): Promise<RunHistory | undefined> {
     try {
       const { history, described } = await readHistory(this.perdure.temporal, id, { from: 'latest' });
@@ -117,7 +117,7 @@ export class Batch {
     for await (const { history, described, live } of readings(this.perdure.temporal, id, options)) {
       if (!live) continue;
       this.replied ||= history.answered;
-      if (!stands(history, this.replied)) {
+      if (!needsNoWorker(history, this.replied)) {
         if (history.statusInfo.retrying) this.onOutage?.(history.statusInfo.reason ?? '');
         continue;
       }

@@ -6,7 +6,7 @@ import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { canonicalJson } from '../core/json.js';
 import { type RunInput, taskOf } from '../core/run-input.js';
-import { agentQueue, isFinished, WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
+import { agentQueue, WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
 import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
@@ -114,9 +114,7 @@ export class Perdure {
       follow: true,
       signal,
     })) {
-      const { status, retrying } = history.statusInfo;
-      const stands = isFinished(status) || (history.idle && status !== 'running' && !retrying);
-      if (live && stands) return runOf(history, described, this.server);
+      if (live && history.isSettled({ throughOutage: true })) return runOf(history, described, this.server);
     }
     return this.get(id);
   }

@@ -17,8 +17,17 @@ export interface JournalEntry {
   loop?: { round: number; state?: unknown };
 }
 
-/** All that a run carries from one execution to the next. */
-export interface RunState {
+/** What one conversation gathers beside its messages. */
+export interface Conversation {
+  /** The answer to give if the budget stops the run: the strategy's choice, else the last thing said. */
+  kept?: string;
+  latest?: string;
+  /** Tools that the router has found. */
+  found: string[];
+}
+
+/** All that a run carries from one execution to the next, with its main conversation. */
+export interface RunState extends Conversation {
   input: RunInput;
   /** The first execution's run id: with a step's number, its idempotency key. */
   key: string;
@@ -37,15 +46,10 @@ export interface RunState {
   decisions: Record<number, Decision>;
   /** Recent prompts and tool sets that a new prompt can refer to. */
   sent: Reference[];
-  /** What replies have taught about each role's model: its real window, and real tokens for an estimated one. */
+  /** By role: the window that an overflow revealed, and the ratio of real tokens to estimated ones. */
   learned: Partial<Record<Role, { window?: number; density?: number }>>;
   fallbackUntil?: number;
-  /** The answer to give if the budget stops the run: the strategy's choice, else the last thing said. */
-  kept?: string;
-  latest?: string;
   headline?: string;
-  /** Tools that the router has found. */
-  found: string[];
   experience: {
     errors: string[];
     escalatedAt?: string;
@@ -53,7 +57,7 @@ export interface RunState {
     calls: Ending['calls'];
     tools: ToolCounts;
   };
-  /** Only in a fork's first execution. Each guidance reaches the steps numbered `from` and later. */
+  /** Only in a fork's first execution. Each steering text reaches the steps numbered `from` and later. */
   fork?: ForkPoint & { steering: { text: string; from: number }[] };
 }
 

@@ -51,15 +51,6 @@ export interface Pending extends Question {
   arguments: JsonObject;
 }
 
-/** The memo `state`, by which an open run tells its status to readers with no worker. */
-export interface StatusInfo {
-  status: Status;
-  reason?: string;
-  /** Blocked by an outage: the run tries again by itself. */
-  retrying?: true;
-  pending?: Question[];
-}
-
 /** The memo `origin`, by which `resume` finds the agent again. */
 export interface Origin {
   agent: string;
@@ -73,8 +64,7 @@ export interface Origin {
   forkedFrom?: { id: string; at: number };
 }
 
-export const PAUSED_BY_OPERATOR = 'paused by an operator';
-/** A dead worker must lose its task soon: until then its workflow stands still, and signals stay out of history. */
+/** Short, because while a dead worker holds a workflow task, the run stands still and signals are not in its history. */
 export const WORKFLOW_TASK_TIMEOUT_MS = 4000;
 
 /** The queue of `worker`, `serve` and `--detach`. */

@@ -75,7 +75,7 @@ export interface ModelStep extends StepRef, Omit<ModelRequest, 'messages' | 'too
   digest: string;
   tools?: ToolSpec[] | Reference;
   estimatedTokens: number;
-  /** A budget is set, so the workflow must admit the attempt after a lost one. */
+  /** The run has a budget, so after a lost attempt the workflow retries, and not Temporal. */
   metered?: true;
 }
 
@@ -103,14 +103,14 @@ export interface ModelProgress {
 export const MAX_ATTEMPTS = 5;
 export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this attempt', lost: true };
 
-/** `blocked` needs a person, `outage` time and `lost` the budget's leave; `invalid` fails the run. */
+/** `blocked` waits for a person, `outage` for time to pass, and `lost` for a budget check; `invalid` fails the run. */
 export type FaultType = 'blocked' | 'outage' | 'lost' | 'invalid';
 
 /** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */
 export function progressOf(cause: unknown): ModelProgress {
   const { details, lastHeartbeatDetails: last } = isRecord(cause) ? cause : ({} as Record<string, unknown>);
   if (Array.isArray(details)) return isProgress(details[0]) ? details[0] : { failedAttempts: [] };
-  // Any other failure is retried, so it was the last attempt's.
+  // A time-out ends the activity only when every attempt is used up.
   const known = isProgress(last) ? last.failedAttempts : [];
   return {
     failedAttempts: Array.from({ length: MAX_ATTEMPTS }, (_, index) => known[index] ?? SILENT_ATTEMPT),
@@ -130,7 +130,7 @@ export interface ToolStep extends StepRef {
   approved?: true;
   /** The skill that is making this call. */
   within?: string;
-  /** This tool's recent failure, which a success with other arguments explains. */
+  /** This tool's recent failure. If this call succeeds, memory takes its arguments as the fix. */
   after?: { signature: string; arguments: JsonObject };
 }
 

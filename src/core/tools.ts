@@ -61,4 +61,6 @@ export class OutcomeUnknown extends Error {
 export interface ToolResult {
   status: 'ok' | 'error' | 'denied' | 'unknown';
   content: string;
+  /** @internal The content opens with memory's warning against a repeat, which says that the call failed. */
+  guarded?: true;
 }

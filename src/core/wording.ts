@@ -19,12 +19,19 @@ export const WORDING = {
   compact:
     'Summarise the work below for the one who will continue it. Keep every result, name, number, decision and error that may still matter, and say what is left to do.',
   summary: 'Summary of the earlier work:\n{summary}',
+  clipped: 'They did not fit the context',
   noSummary: 'Earlier messages were dropped to fit the context.',
 
   denied: 'The operator denied this call, so it did not run. {reason}',
   edited: 'The operator changed the arguments to {arguments}.',
   unknownOutcome:
     'The outcome of this call is unknown: {cause}. It may or may not have taken effect. Look at the current state before you repeat it.',
+  pastTimeLimit: 'it passed its time limit',
+  workerStopped: 'its worker stopped while it ran',
+  callFailed: 'The call failed: {cause}',
+  noWorker: 'No worker on the task queue {taskQueue} took this call',
+  error: 'Error:',
+  unfinishedSkill: 'The skill did not finish ({stopReason}). {answer}',
   repeated: 'You already made this call and got this same result. Use it, or do something else.',
   skillFiles: 'Read files that this skill mentions with read_skill_file.',
   planFirst: 'List the few steps you would take, one short line each. Do not carry them out.\nTools: {tools}',
@@ -35,6 +42,8 @@ export const WORDING = {
 
   checkRules:
     'Check the draft against each rule. List every breach with its rule id, the subject that breaks it, and what is wrong. If the draft keeps every rule, the list is empty.\n\nRules:\n{rules}\n\nDraft:\n{draft}',
+  unfinishedCheck: 'The check did not finish: {cause}',
+  unreadableCritic: "The critic's replies could not be read",
   defaultRule: 'The draft does all that the task asks, and is correct.',
 
   nudge: 'it only says what you will do. Do it now with a tool, or give the final answer.',
@@ -68,12 +77,17 @@ export const WORDING = {
   firstPlanStep: 'Do only this step now: {step}',
   stepTools: 'If one of these tools fits it, call it: {names}',
   stepReport: 'Was this step done, or did it fail? The step: {step}',
+  stepDone: 'Result:',
+  stepFailed: 'Failed:',
+  stepStopped: 'It stopped with {stopReason}. {answer}',
   synthesise: 'Results:\n{results}\n\nFrom these results, give the final answer to the task: {task}',
   unfinishedPlan: 'This step failed, so say what is missing: {step}',
 
   lessons: 'Earlier attempts at this task failed. What you learned:\n{lessons}',
   judge:
     'An attempt at the task:\n{trajectory}\n\nGive your reason, then say whether its final answer solves the task.',
+  unreadableJudge: "The judge's replies could not be read",
+  attemptStopped: 'The attempt stopped with {stopReason}',
   reflect:
     'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
 
@@ -88,6 +102,7 @@ export const WORDING = {
   claims:
     'Draft answer:\n{draft}\n\nList the claims in the draft that these tools can check, each as a full sentence.\nTools:\n{tools}',
   verify: 'Use a tool to check this claim: {claim}',
+  gave: '{tool} {arguments} gave:',
   weigh:
     'Say what a claim says and what the evidence says, then compare them. It is supported if they agree, refuted if they differ, and unclear if the evidence is about something else. An example:\n{"reason": "The tool gave the result 126, and the result in the claim is 120. They differ.", "verdict": "refuted"}\n\nClaim: {claim}\n\nEvidence from tools:\n{evidence}',
   refutation: 'False: {claim}\nTrue: {evidence}',
@@ -102,6 +117,13 @@ export const WORDING = {
 
   revise:
     'Your draft:\n{draft}\n\nIt was rejected:\n{failures}\n\nWrite a different draft that mends those failures, and keeps what was good. Reply with the whole new draft only.',
+} as const;
+
+/** What a worker says of a call that it will not run. No run pins these, since they describe the worker. */
+export const REFUSALS = {
+  noSuchTool: 'There is no tool {tool}. Use one of: {names}',
+  needsApproval: 'This tool now needs approval, which only a new run can ask for.',
+  cutShort: 'an earlier attempt was cut short',
 } as const;
 
 export type Phrase = keyof typeof WORDING;

@@ -6,7 +6,6 @@ import { readings } from '../client/history/reader.js';
 import { runOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
-import { isFinished } from '../core/run.js';
 import {
   chatRequestSchema,
   completionOf,
@@ -127,7 +126,7 @@ async function answered({ temporal, server }: Perdure, id: string, signal: Abort
       signal,
     })) {
       const { status, retrying } = history.statusInfo;
-      if (!live || !(isFinished(status) || (history.idle && status !== 'running'))) continue;
+      if (!live || !history.isSettled({ throughOutage: false })) continue;
       const run = runOf(history, described, server);
       if (status === 'completed') return run;
       // No client retries a 422.

@@ -30,17 +30,10 @@ export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
       throw new Error('A check reads no memory');
     },
   });
-  const { registry, models, learning } = opened;
+  const { registry, models } = opened;
   await registry.close();
   const context = await projectContext(agent);
-  const runtimeTools = new Set([
-    'find_tools',
-    'read_skill_file',
-    ...(learning?.tools.map(({ name }) => name) ?? []),
-  ]);
-  const tools = [...registry.tools.values()]
-    .map(({ info }) => info)
-    .filter(({ name }) => !runtimeTools.has(name));
+  const tools = registry.own;
   const needsTools = tools.length > 0 && !WITHOUT_NATIVE_TOOLS.includes(agent.strategy);
   const roles = await Promise.all(models.roles.map((role) => examineRole(opened, role, needsTools)));
   const thrown = await Promise.allSettled(otherChecks(opened));
@@ -49,7 +42,7 @@ export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
     strategy: agent.strategy,
     models: Object.fromEntries(roles.map(({ role, provider, name }) => [role, { provider, name }])),
     tools: tools.map(({ name, effect, approval }) => ({ name, effect, approval })),
-    skills: registry.skills.map(({ name, description }) => ({ name, description })),
+    skills: [...registry.skills.values()].map(({ name, description }) => ({ name, description })),
     systemPrompt: basePrompt(agent, context.text),
     warnings: [
       ...new Set([...registry.warnings, ...context.warnings, ...roles.flatMap((one) => one.warnings)]),

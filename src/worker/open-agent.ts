@@ -1,10 +1,9 @@
 import type { OpenAgent } from '../../activities/index.js';
-import { loadRegistry } from '../../activities/tools/registry.js';
+import { ToolRegistry } from '../../activities/tools/registry.js';
 import { createLearning } from '../../activities/memory/learning.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { createModels } from '../../activities/model/models.js';
 import { isSmall, providerOf } from '../core/provider.js';
-import { addRuntimeTools } from '../../activities/tools/runtime-tools.js';
 import { aidsOf } from '../../activities/setup.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import type { Memory } from '../core/memory/memory.js';
@@ -44,8 +43,8 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
       { small, aids: aidsOf(agent, { small, provider }), secrets: secretsOf(agent) },
     );
 
-  const registry = await loadRegistry(agent, options.tools);
-  addRuntimeTools(registry, agent, learning?.tools ?? []);
+  const registry = await ToolRegistry.load(agent, options.tools);
+  registry.prepareForRuns(agent.approval, learning?.tools ?? []);
   return { agent, registry, models, learning };
 }
 

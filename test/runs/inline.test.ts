@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { loadRegistry } from '../../activities/tools/registry.js';
+import { ToolRegistry } from '../../activities/tools/registry.js';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { replay } from '../../src/worker/replay.js';
 import { call, env, folder, perdure, serve } from '../support/harness.js';
@@ -79,7 +79,7 @@ test('of calls in a row, every second one is a regular activity', async () => {
 
 test("a worker's own tools are checked like a module's", async () => {
   const tool = look(() => 1);
-  const { errors } = await loadRegistry(await loadAgent({}, { cwd: folder(), env }), [
+  const { errors } = await ToolRegistry.load(await loadAgent({}, { cwd: folder(), env }), [
     { ...tool, name: 'get weather' },
     { ...tool, timeout: 'soon' },
   ]);
@@ -87,7 +87,7 @@ test("a worker's own tools are checked like a module's", async () => {
 });
 
 test('only a read may be inline', async () => {
-  const { errors } = await loadRegistry(await loadAgent({}, { cwd: folder(), env }), [
+  const { errors } = await ToolRegistry.load(await loadAgent({}, { cwd: folder(), env }), [
     look(() => 1, 'idempotent'),
   ]);
   expect(errors).toEqual([expect.stringContaining("give it effect: 'read'")]);

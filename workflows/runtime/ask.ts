@@ -1,3 +1,4 @@
+import type { Conversation } from '../../src/core/checkpoint.js';
 import { assistant, type Message, transcript, user } from '../../src/core/messages.js';
 import type { Completion, Role } from '../../src/core/model.js';
 import { taskOf } from '../../src/core/run-input.js';
@@ -6,6 +7,7 @@ import { type AskOptions, type Reply, type Round, UnusableReplies } from '../age
 import { splitForSummary, roomIn, fractionUsed, clipToFit } from './compaction.js';
 import type { Scope } from './journal.js';
 import { callModel, type PlannedCall } from './model-call.js';
+import type { Profile } from './profile.js';
 import { type Size, sizeOf } from './prompts.js';
 import type { Run } from './run.js';
 
@@ -15,7 +17,7 @@ const LONGEST_SUMMARY = 2000;
 interface Asking {
   messages: readonly Message[];
   repairs: number;
-  /** The last round compacted, so this one must not. */
+  /** Set just after a compaction, so that a prompt that is still too long is clipped and not summarised again. */
   compacted?: true;
 }
 type Call = PlannedCall<Round<Asking, Reply>>;
@@ -24,6 +26,7 @@ type Call = PlannedCall<Round<Asking, Reply>>;
 export function ask(
   run: Run,
   scope: Scope,
+  { conversation }: Profile,
   messages: readonly Message[],
   options: AskOptions,
 ): Promise<Reply> {
@@ -52,7 +55,7 @@ export function ask(
         conclude: (result) =>
           'overflow' in result
             ? { next: { messages: prompt.messages, repairs: asking.repairs } }
-            : judge(run, { messages: fitted, repairs: asking.repairs }, result, options),
+            : judge(run, conversation, { messages: fitted, repairs: asking.repairs }, result, options),
       };
     };
     return callModel(run, { path: scope.path, role: options.role ?? 'main' }, plan);
@@ -67,7 +70,13 @@ function steered(run: Run, messages: readonly Message[]): readonly Message[] {
   return [...messages, ...news.map((message): Message => ({ ...message, pinned: 'steering' }))];
 }
 
-function judge(run: Run, asking: Asking, result: Completion, options: AskOptions): Round<Asking, Reply> {
+function judge(
+  run: Run,
+  conversation: Conversation,
+  asking: Asking,
+  result: Completion,
+  options: AskOptions,
+): Round<Asking, Reply> {
   const { message, json } = result;
   const reply = {
     text: message.content,
@@ -79,7 +88,8 @@ function judge(run: Run, asking: Asking, result: Completion, options: AskOptions
     result.problem?.detail ??
     (reply.calls.length > 0 && !options.tools?.length ? run.say('noTools') : options.objection?.(reply));
   if (problem === undefined) {
-    if (reply.text && !options.schema && (options.role ?? 'main') === 'main') run.state.latest = reply.text;
+    if (reply.text && !options.schema && (options.role ?? 'main') === 'main')
+      conversation.latest = reply.text;
     return { done: reply };
   }
   if (options.asIs) return { done: { ...reply, problem } };

@@ -1,6 +1,7 @@
 import { ActivityFailure } from '@temporalio/workflow';
 import { z } from 'zod';
 import { crashed, type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
+import { messageOf } from '../../src/core/errors.js';
 import { asText, type Json } from '../../src/core/json.js';
 import type { CheckStep, Setup } from '../../src/core/steps.js';
 import { type Agent, ifUsable } from '../agent.js';
@@ -38,7 +39,7 @@ export async function runCheck(
     return await run.gate.activity('runCheck', { step: run.numberStep(path), path, ...check }, path);
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
-    return [crashed(check.check ?? 'output', `The check did not finish: ${error.cause?.message}`)];
+    return [crashed(check.check ?? 'output', run.say('unfinishedCheck', { cause: messageOf(error.cause) }))];
   } finally {
     run.endStep(path);
   }
@@ -59,7 +60,7 @@ async function judgeRules(agent: Agent, rules: Setup['checks'], draft: Json): Pr
       role: 'critic',
     }),
   );
-  if (!judged) return rules.map(({ id }) => crashed(id, "The critic's replies could not be read"));
+  if (!judged) return rules.map(({ id }) => crashed(id, agent.say('unreadableCritic')));
   return judged.failures.map((found) => ({
     ...found,
     severity: rules.find(({ id }) => id === found.rule)!.severity,

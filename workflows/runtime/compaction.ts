@@ -1,13 +1,13 @@
 import type { Message } from '../../src/core/messages.js';
 import type { ModelInfo } from '../../src/core/model.js';
 import { clip } from '../../src/core/text.js';
+import { WORDING } from '../../src/core/wording.js';
 import { type Prompt, type Size, sizeOf } from './prompts.js';
 
 /** The most bytes of live context. It has to fit in a checkpoint, beside the rest of the journal. */
 const CONTEXT_BYTES = 1_200_000;
 const RECENT_SHARE = 0.25;
 const SHORTEST_CLIP = 200;
-const CLIPPED = 'They did not fit the context';
 
 /** The room for a prompt, in estimated tokens: the window less the reply, and a margin for the estimate. */
 export function roomIn(model: ModelInfo, learned: { window?: number; density?: number } = {}): Size {
@@ -60,7 +60,7 @@ export function clipToFit({ messages, tools }: Prompt, room: Size): Message[] | 
     if (limit < SHORTEST_CLIP) return undefined;
     fitted = messages.map((message) =>
       clippable(message) && message.content.length > limit
-        ? { ...message, content: clip(message.content, limit, CLIPPED) }
+        ? { ...message, content: clip(message.content, limit, WORDING.clipped) }
         : message,
     );
   }

@@ -1,14 +1,13 @@
 import { defineSignal, log, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
 import { steeredIn } from '../../src/core/checkpoint.js';
-import { PAUSED_BY_OPERATOR } from '../../src/core/run.js';
 import {
-  answeredBy,
   parseSignal,
   type Signal,
   SIGNAL_NAMES,
   type SignalName,
   STEERING_LIMIT,
 } from '../../src/core/signals.js';
+import { applySignal } from '../../src/core/status.js';
 import type { Run } from './run.js';
 
 const DESCRIPTIONS: Record<SignalName, string> = {
@@ -24,10 +23,10 @@ const DESCRIPTIONS: Record<SignalName, string> = {
 export function listen(run: Run): void {
   const handle = (name: string, argument?: unknown): void => {
     const signal = parseSignal(name, argument);
-    if (signal && obey(run, signal)) return;
+    if (signal && receive(run, signal)) return;
     log.warn(`Ignored a ${name} signal. ${DESCRIPTIONS[name as SignalName] ?? ''}`);
   };
-  // This takes the signals that came before the first task in their order; a handler by name takes its own first.
+  // Set first, so that buffered signals are handled in the order sent. Named handlers would take them name by name.
   setDefaultSignalHandler(handle);
   for (const name of SIGNAL_NAMES) {
     setHandler(defineSignal<[unknown?]>(name), (argument) => handle(name, argument), {
@@ -36,27 +35,18 @@ export function listen(run: Run): void {
   }
 }
 
-function obey({ state, blocks }: Run, signal: Signal): boolean {
-  switch (signal.name) {
-    case 'pause':
-      state.paused ??= PAUSED_BY_OPERATOR;
-      return true;
-    case 'resume':
-      state.raised = { ...state.raised, ...signal.budget };
-      delete state.paused;
-      blocks.clear();
-      return true;
-    case 'steer':
-      if (steeredIn(state) + signal.text.length > STEERING_LIMIT) return false;
-      if (state.fork) state.fork.steering.push({ text: signal.text, from: state.fork.at });
-      else state.steering.push(signal.text);
-      return true;
-    default: {
-      const question = answeredBy(signal, state.pending);
-      if (!question) return false;
-      state.pending.splice(state.pending.indexOf(question), 1);
-      state.decisions[question.step] = signal;
-      return true;
-    }
+/** Returns false for a signal that does not fit the state of the run. */
+function receive(run: Run, signal: Signal): boolean {
+  const { state } = run;
+  const question = applySignal(run, signal);
+  if (signal.name === 'resume') state.raised = { ...state.raised, ...signal.budget };
+  else if (signal.name === 'steer') {
+    if (steeredIn(state) + signal.text.length > STEERING_LIMIT) return false;
+    if (state.fork) state.fork.steering.push({ text: signal.text, from: state.fork.at });
+    else state.steering.push(signal.text);
+  } else if (signal.name !== 'pause') {
+    if (!question) return false;
+    state.decisions[question.step] = signal;
   }
+  return true;
 }

@@ -2,7 +2,7 @@ import type { RunState } from '../../src/core/checkpoint.js';
 import type { Models, RecordedStep } from '../../src/core/steps.js';
 import type { Gate } from './gate.js';
 
-/** In a fork, the results of the steps between its checkpoint and the step where it parts. */
+/** Hands a fork the original run's results, for the steps between its checkpoint and the step that it forks at. */
 export class ForkReplay {
   private readonly steps = new Map<string, RecordedStep>();
   private liveModels: Models | undefined;
@@ -32,7 +32,7 @@ export class ForkReplay {
     return this.state.fork !== undefined || this.steps.size > 0;
   }
 
-  /** Gives a recorded step its old number, for a skill, which runs again over its recorded steps. */
+  /** Gives a step its number from the original run. A skill needs this, since it is run again and not reused. */
   renumber(path: string): RecordedStep | undefined {
     const recorded = this.steps.get(path);
     if (recorded) this.state.unfinished[path] = recorded.step;
@@ -52,7 +52,7 @@ export class ForkReplay {
       this.steerUpTo(recorded.step + 1);
     } else if (this.state.fork) {
       this.steerUpTo(Infinity);
-      // Replay needed the old models' windows, to compact where the original did.
+      // Until now the fork kept the original's models, so that it compacted at the same steps.
       if (this.liveModels?.main.name !== this.state.setup!.models.main.name) this.state.learned = {};
       this.state.setup = { ...this.state.setup!, models: this.liveModels! };
       delete this.state.fork;

@@ -14,10 +14,10 @@ import { digest, summaryOf, utf8Length } from '../../src/core/text.js';
 export const PAYLOAD_LIMIT = 1_900_000;
 /** One workflow task carries every input that it schedules, in a message of at most 4 MB. */
 const BYTES_IN_FLIGHT = 2_500_000;
-/** What an activity weighs beside its input. It also keeps their number below Temporal's limit of 2,000. */
+/** Counted for each activity beside its input, which also keeps the pending ones below Temporal's limit of 2,000. */
 const ACTIVITY_BYTES = 2500;
 const ROLL_OVER_BYTES = 8_000_000;
-const QUIET_HISTORY = 2000;
+const DEFAULT_ROLL_OVER_AT = 2000;
 
 /** A worker that misses heartbeats for this long has died, and its step goes to another. */
 export const RETRIED: ActivityOptions = {
@@ -46,7 +46,7 @@ export class Gate {
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
   private scheduled = 0;
-  /** Recorded steps that a fork has yet to reach. A rollover would drop them, so notes go on while any are left. */
+  /** A fork's reused steps are in no checkpoint, so while any are left, bookkeeping does not wait for a rollover. */
   reusable = 0;
   private finished = 0;
   private load = 0;
@@ -57,9 +57,10 @@ export class Gate {
 
   get rolloverDue(): boolean {
     const { historyLength, historySize, continueAsNewSuggested } = workflowInfo();
-    // A fork's recorded steps are in no checkpoint, so it uses them up first.
+    // A fork's reused steps are in no checkpoint, so we can't continue as new until all are consumed.
     if (this.state.fork || historyLength < this.rollOverNotBefore) return false;
-    const limit = (this.finished > 0 && this.state.setup?.rollOverAt) || QUIET_HISTORY;
+    // An execution must finish one activity before a low limit applies, or it would roll over for ever.
+    const limit = (this.finished > 0 && this.state.setup?.rollOverAt) || DEFAULT_ROLL_OVER_AT;
     return historyLength >= limit || historySize >= ROLL_OVER_BYTES || continueAsNewSuggested;
   }
 
@@ -83,7 +84,7 @@ export class Gate {
     return this.schedule(name, input, label, options);
   }
 
-  /** An activity that is no step, and so goes on while the run is paused. */
+  /** Runs an activity that only records or checks something, so a pause does not hold it back. */
   async bookkeep<Name extends keyof Activities>(
     name: Name,
     input: Input<Name>,
@@ -94,8 +95,8 @@ export class Gate {
   }
 
   /**
-   * Only with nothing in flight, so that a replay cannot meet two results in another order. Never twice in a row,
-   * since one workflow task would then hold the whole chain, unrecorded and deaf to signals.
+   * A local activity runs only while nothing else is in flight, or a replay could see results in another order.
+   * Two never run in a row, since one workflow task would hold them all, with none recorded and no signal handled.
    */
   get mayInline(): boolean {
     return this.inFlight === 0 && !this.lastWasInline;
@@ -132,7 +133,7 @@ export class Gate {
     try {
       return await this.unlessCancelled(
         start({
-          // A replay compares ids but not inputs, and must not hand one step's result to another.
+          // Replay compares activity ids but not inputs, so the label goes in the id to catch a changed step.
           activityId: `${++this.scheduled}.${digest(label)}`,
           summary: summaryOf(label.replaceAll(' / ', ' · ')),
         }),
@@ -144,6 +145,7 @@ export class Gate {
     }
   }
 
+  /** Never settles once the run is cancelled, so that a strategy cannot catch the cancellation and go on. */
   private unlessCancelled<T>(work: Promise<T>): Promise<T> {
     return work.catch((error: unknown) => {
       if (this.scope.consideredCancelled) return new Promise<never>(() => {});

@@ -118,7 +118,7 @@ async function settle<T>(entry: JournalEntry, path: string, body: Body<T>): Prom
   return resultOf(entry);
 }
 
-/** A failure is rebuilt from its name and message even the first time, so that a rollover changes nothing. */
+/** Only an error's name and message survive a rollover, so that is all that a strategy ever sees of it. */
 function resultOf<T>({ end, label }: JournalEntry): T {
   if (!end?.error) return frozen(end?.value as T, label);
   const { name, message } = end.error;

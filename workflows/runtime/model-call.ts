@@ -11,7 +11,7 @@ const FALLBACK_MS = 300_000;
 export interface PlannedCall<T> {
   path: string;
   request: ModelRequest;
-  /** Not `then`, which would make this a promise. */
+  /** Turns the model's result into the caller's. */
   conclude(result: ModelResult): T;
 }
 
@@ -113,7 +113,7 @@ function learnFrom(
 ): ReturnType<typeof modelUsage> {
   const learned = (run.state.learned[role] ??= {});
   if ('overflow' in result) {
-    // Below what was just refused whatever the server says, so that the same prompt is never sent again.
+    // The window is set below the refused prompt even if the server names a larger one, so that it is not sent again.
     const refused = Math.floor(estimate * (learned.density ?? 1));
     const { limit = Infinity } = result.overflow;
     learned.window = Math.min(limit, limit < refused ? limit : Math.floor(refused * 0.9));

@@ -74,7 +74,7 @@ export class Prompts {
         digest: chain,
         tools: (toolsDigest && sent.get(toolsDigest)) || prompt.tools?.slice(),
       });
-      // Only a step that has its result is referred to: until then a retry may change its prompt.
+      // Later prompts refer only to finished steps, because a retry can still change an unfinished one's prompt.
       const reusable = new Set([toolsDigest, prefixes[0], chain].filter((one) => one !== undefined));
       const renewed = [...reusable].map((one): Reference => sent.get(one) ?? { step, digest: one });
       this.state.sent = [...this.state.sent.filter((old) => !reusable.has(old.digest)), ...renewed].slice(

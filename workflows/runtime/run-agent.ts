@@ -1,39 +1,31 @@
 import { z } from 'zod';
 import type { Verdict } from '../../src/core/checks.js';
 import { explain } from '../../src/core/errors.js';
-import { asText, isRecord, type Json, type JsonObject, parseJson } from '../../src/core/json.js';
+import { isRecord, type Json, type JsonObject, parseJson } from '../../src/core/json.js';
 import { type Message, type ToolCall, transcript } from '../../src/core/messages.js';
 import { taskOf } from '../../src/core/run-input.js';
-import type { Outcome } from '../../src/core/run.js';
-import type { ToolInfo, ToolOutcome } from '../../src/core/steps.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
 import type { Blanks, Phrase } from '../../src/core/wording.js';
-import { type Agent, type AskOptions, ifUsable, type Reply, type Round } from '../agent.js';
+import { type Agent, type AskOptions, type Reply, type Round } from '../agent.js';
 import { withSchema } from '../text/prompt-parts.js';
 import { escalate } from './aids.js';
 import { ask } from './ask.js';
 import { checkDraft } from './checks.js';
 import type { Scope } from './journal.js';
+import type { Profile } from './profile.js';
 import type { Run } from './run.js';
 import { callTool } from './tools/call.js';
+import type { Call } from './tools/handlers.js';
 
 const BACKGROUND_CONVERSATION = 4000;
-
-/** Whom an agent speaks as: the run's agent, or a skill. */
-export interface Persona {
-  system: string;
-  skill?: string;
-  /** The loop in which a skill runs. */
-  skillLoop(agent: Agent, messages: Message[]): Promise<Outcome>;
-}
 
 /** The `Agent` of one scope. */
 export class RunAgent implements Agent {
   constructor(
     private readonly run: Run,
     private readonly scope: Scope,
-    private readonly persona: Persona,
+    private readonly profile: Profile,
   ) {}
 
   get task(): string {
@@ -41,8 +33,8 @@ export class RunAgent implements Agent {
   }
 
   get tools(): ToolSpec[] {
-    return this.callable
-      .filter(({ name, hidden }) => hidden !== 'router' || this.run.state.found.includes(name))
+    return this.profile.tools
+      .filter(({ name, hidden }) => hidden !== 'router' || this.profile.conversation.found.includes(name))
       .map(({ name, description, input }) => ({ name, description, input }));
   }
 
@@ -67,7 +59,7 @@ export class RunAgent implements Agent {
     const earlier = given.filter(({ role }) => role !== 'system');
     const system = (...parts: (string | false | undefined)[]): Message => ({
       role: 'system',
-      content: [this.persona.system, ...given.map((one) => one.role === 'system' && one.content), ...parts]
+      content: [this.profile.system, ...given.map((one) => one.role === 'system' && one.content), ...parts]
         .filter(Boolean)
         .join('\n\n'),
     });
@@ -88,7 +80,7 @@ export class RunAgent implements Agent {
   }
 
   ask(label: string, messages: readonly Message[], options: AskOptions = {}): Promise<Reply> {
-    return this.scope.run(label, (scope) => ask(this.run, scope, messages, options));
+    return this.scope.run(label, (scope) => ask(this.run, scope, this.profile, messages, options));
   }
 
   async extract<T>(
@@ -103,7 +95,7 @@ export class RunAgent implements Agent {
       return error && explain(error);
     };
     const json = await this.scope.run(label, async (scope) => {
-      const reply = await ask(this.run, scope, withSchema(this, messages, schema), {
+      const reply = await ask(this.run, scope, this.profile, withSchema(this, messages, schema), {
         ...options,
         schema,
         objection,
@@ -118,9 +110,9 @@ export class RunAgent implements Agent {
     const tasks = calls.map((call) => {
       const { name, arguments: given } = 'function' in call ? call.function : call;
       const args = typeof given === 'string' ? parseJson(given) : given;
-      const tool = this.callable.find((one) => one.name === name);
+      const tool = this.profile.tools.find((one) => one.name === name);
       const body = (scope: Scope): Promise<ToolResult> =>
-        this.callOne(scope, name, isRecord(args) ? args : {}, tool);
+        this.callOne(scope, { name, arguments: isRecord(args) ? args : {}, tool });
       return { label: oneLine(name, 64), reads: tool?.effect === 'read', body };
     });
     const results: ToolResult[] = [];
@@ -143,7 +135,7 @@ export class RunAgent implements Agent {
   }
 
   keep(answer: string): Promise<void> {
-    return this.scope.remember('keep', async () => void (this.run.state.kept = answer));
+    return this.scope.remember('keep', async () => void (this.profile.conversation.kept = answer));
   }
 
   phase<T>(label: string, body: (agent: Agent) => Promise<T>): Promise<T> {
@@ -173,49 +165,19 @@ export class RunAgent implements Agent {
     );
   }
 
-  private within(scope: Scope, persona: Persona = this.persona): RunAgent {
-    return new RunAgent(this.run, scope, persona);
+  private within(scope: Scope, profile: Profile = this.profile): RunAgent {
+    return new RunAgent(this.run, scope, profile);
   }
 
-  /** A skill reads its own files, and calls no other skill. */
-  private get callable(): ToolInfo[] {
-    return this.run.setup.tools.filter((tool) =>
-      this.persona.skill ? !tool.skill : tool.hidden !== 'skill',
-    );
-  }
-
-  private async callOne(
-    scope: Scope,
-    name: string,
-    args: JsonObject,
-    tool: ToolInfo | undefined,
-  ): Promise<ToolResult> {
-    const { status, content } = await scope.remember('call', (inner) =>
-      callTool(this.run, inner, {
-        name,
-        arguments: args,
-        tool,
-        within: this.persona.skill,
-        runSkill: (skillScope, instructions, approved) =>
-          this.runSkill(skillScope, tool!.skill!, instructions, approved),
-      }),
+  private async callOne(scope: Scope, call: Pick<Call, 'name' | 'arguments' | 'tool'>): Promise<ToolResult> {
+    const { status, content, mistake } = await scope.remember('call', (inner) =>
+      callTool(this.run, inner, { ...call, profile: this.profile, agentFor: this.within.bind(this) }),
     );
     const hint = status === 'error' && (await escalate(this.run, scope.path, this.within(scope)));
-    return { status, content: hint ? `${content}\n${this.say('escalationHint', { hint })}` : content };
-  }
-
-  private async runSkill(
-    scope: Scope,
-    skill: string,
-    instructions: string,
-    args: JsonObject,
-  ): Promise<ToolOutcome> {
-    const system = [instructions, this.say('skillFiles'), this.persona.system].join('\n\n');
-    const agent = this.within(scope, { ...this.persona, system, skill });
-    const request = [args.task, args.context].flatMap((part) => (part ? [asText(part)] : [])).join('\n\n');
-    const outcome = await ifUsable(this.persona.skillLoop(agent, agent.prompt({ request })));
-    if (outcome?.stopReason === 'answered') return { status: 'ok', content: outcome.answer };
-    const content = `The skill did not finish (${outcome?.stopReason ?? 'unusable_replies'}). ${outcome?.answer ?? ''}`;
-    return { status: 'error', content: content.trim() };
+    return {
+      status,
+      content: hint ? `${content}\n${this.say('escalationHint', { hint })}` : content,
+      ...(mistake?.guard && { guarded: true }),
+    };
   }
 }

@@ -1,7 +1,8 @@
 import { ActivityFailure, ApplicationFailure } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
 import type { ModelInfo, Role } from '../../src/core/model.js';
-import { type FaultType, type ModelChoice, progressOf, type Setup } from '../../src/core/steps.js';
+import type { Fault } from '../../src/core/status.js';
+import { type ModelChoice, progressOf, type Setup } from '../../src/core/steps.js';
 import { oneLine } from '../../src/core/text.js';
 import { type Blanks, fill, type Phrase, WORDING } from '../../src/core/wording.js';
 import { Gate } from './gate.js';
@@ -11,12 +12,6 @@ import { ForkReplay } from './fork-replay.js';
 
 const FIRST_BACKOFF_MS = 5000;
 const LONGEST_BACKOFF_MS = 180_000;
-
-export interface Fault {
-  type: FaultType;
-  message: string;
-  retryAfterMs?: number;
-}
 
 /** One execution of a run: its state, and the parts that act on it. */
 export class Run {
@@ -98,7 +93,7 @@ export class Run {
   }
 }
 
-/** How to wait for a failed activity. Throws what no wait can mend. */
+/** Classifies an activity's failure as one to wait out. Rethrows an error that no wait can mend. */
 export function faultOf(error: unknown): Fault {
   if (!(error instanceof ActivityFailure)) throw error;
   const { cause } = error;

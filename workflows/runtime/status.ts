@@ -1,34 +1,19 @@
 import { condition, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
 import { taskOf } from '../../src/core/run-input.js';
-import type { StatusInfo, Status } from '../../src/core/run.js';
+import type { Status } from '../../src/core/run.js';
+import { type StatusInfo, statusOf } from '../../src/core/status.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { Run } from './run.js';
 
 /** Each update of search attributes costs an event, so spend is reported this often at most. */
 const SPEND_INTERVAL_MS = 10_000;
 
-/** The UI's pane is narrow, and cuts off what a line of code has beyond it, such as a call's arguments. */
+/** The UI cuts off a line of code that is wider than its narrow pane, so lines are broken at 50 characters. */
 function wrapped(text: string): string {
   return text.replace(/(?=.{51})(?:.{20,49} |.{50})/gu, '$&\n');
 }
 
-function statusInfoOf({ state, blocks }: Run): StatusInfo {
-  const pending =
-    state.pending.length > 0 ? state.pending.map(({ step, kind }) => ({ step, kind })) : undefined;
-  if (state.paused !== undefined) return { status: 'paused', reason: state.paused, pending };
-  const faults = [...blocks.values()];
-  const fault = faults.find(({ type }) => type !== 'outage') ?? (pending ? undefined : faults[0]);
-  if (fault)
-    return {
-      status: 'blocked',
-      reason: fault.message,
-      retrying: fault.type === 'outage' || undefined,
-      pending,
-    };
-  return { status: pending ? 'waiting' : 'running', pending };
-}
-
-/** Tells the world how a run stands: in its memo, its search attributes and its details in the UI. */
+/** Publishes a run's status: in its memo, its search attributes and its details in the Temporal UI. */
 export class StatusBoard {
   private published: string;
   private indexed: { status: Status; at: number; modelCalls: number } | undefined;
@@ -50,7 +35,7 @@ export class StatusBoard {
   }
 
   update(): void {
-    const statusInfo = statusInfoOf(this.run);
+    const statusInfo = statusOf(this.run);
     const { state, meter } = this.run;
     meter.clock(statusInfo.status === 'running');
     if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo });
@@ -82,7 +67,7 @@ export class StatusBoard {
 
   private fingerprint(): string {
     const { setup, headline, usage } = this.run.state;
-    return JSON.stringify([statusInfoOf(this.run), setup !== undefined, headline, usage.modelCalls]);
+    return JSON.stringify([statusOf(this.run), setup !== undefined, headline, usage.modelCalls]);
   }
 
   /** Markdown. Indenting makes a code block, in which users' and models' text stays text. */

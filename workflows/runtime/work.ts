@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { parseInput } from '../../src/core/errors.js';
 import { type JsonObject, parseJson } from '../../src/core/json.js';
-import type { Message } from '../../src/core/messages.js';
 import { isSuccess, type Outcome, STOP_REASONS } from '../../src/core/run.js';
 import { type Agent, ifUsable } from '../agent.js';
 import { withSchema } from '../text/prompt-parts.js';
 import { planFirst } from './aids.js';
 import { runCheck } from './checks.js';
 import { Scope } from './journal.js';
-import { type Persona, RunAgent } from './run-agent.js';
+import { mainProfile, type Profile } from './profile.js';
+import { RunAgent } from './run-agent.js';
 import type { Run } from './run.js';
 
 export interface Strategy<Options = Record<string, never>> {
@@ -20,7 +20,7 @@ export interface Strategy<Options = Record<string, never>> {
   /** @internal The outcome is final: the agent's output schema does not reshape it. */
   asIs?: boolean;
   /** @internal The loop in which skills run: the tool loop unless said. */
-  skillLoop?(this: void, agent: Agent, messages: Message[]): Promise<Outcome>;
+  skillLoop?: Profile['skillLoop'];
 }
 
 const outcomeSchema = z.looseObject({ answer: z.string(), stopReason: z.enum(STOP_REASONS) });
@@ -28,7 +28,7 @@ const outcomeSchema = z.looseObject({ answer: z.string(), stopReason: z.enum(STO
 /** A run from its first activity to its answer. */
 export async function work<Options>(
   run: Run,
-  strategy: Strategy<Options> & Pick<Persona, 'skillLoop'>,
+  strategy: Strategy<Options> & Pick<Profile, 'skillLoop'>,
 ): Promise<Outcome> {
   const { state } = run;
   if (!state.setup) {
@@ -45,13 +45,13 @@ export async function work<Options>(
   if (state.fork) await run.replay.load(await run.describeModels('prepare'));
 
   const scope = new Scope(state.journal);
-  const persona = { system: run.setup.system, skillLoop: strategy.skillLoop };
+  const profile = mainProfile(run, strategy.skillLoop);
   const advice =
-    strategy.planFirst && run.setup.aids.planFirst && (await planFirst(new RunAgent(run, scope, persona)));
+    strategy.planFirst && run.setup.aids.planFirst && (await planFirst(new RunAgent(run, scope, profile)));
   const agent = new RunAgent(
     run,
     scope,
-    advice ? { ...persona, system: `${persona.system}\n\n${advice}` } : persona,
+    advice ? { ...profile, system: `${profile.system}\n\n${advice}` } : profile,
   );
 
   const outcome = await ifUsable(strategy.run(agent, options as Options));

@@ -35,7 +35,7 @@ import { type Strategy, work } from './work.js';
 /** Temporal terminates a workflow at 51,200 events or 50 MB. */
 const LAST_EVENT = 45_000;
 const LAST_BYTE = 42_000_000;
-/** Set ahead of the bundle where histories are only replayed. A replay hears of a failed task, not of a failed run. */
+/** Set by `check --running`. Temporal's replayer reports a failed task but not a failed run, so errors fail the task. */
 const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
 
 export type AgentWorkflow = (input: RunInput) => Promise<RunResult>;
@@ -48,7 +48,7 @@ export function createWorkflow<Options>(
     const run = new Run(strategyOf(workflowType), stateFrom(argument));
     const board = new StatusBoard(run, memo?.state);
     listen(run);
-    // It ends only when the run is cancelled, which the race below reports.
+    // This rejects only on cancellation, which the race below reports too.
     board.follow().catch(() => {});
 
     let ending: Pick<Ending, 'result' | 'failure'>;
@@ -99,10 +99,10 @@ function announce(end: Omit<RunEnd, 'strategy'>): void {
   proxySinks<RunEndSink>().perdure.runEnded({ ...end, strategy: strategyOf(workflowType) });
 }
 
-/** Resolves when the strategy is held at the gate for good: with a checkpoint, or at the end of the budget. */
+/** Resolves when this execution must end early: with a checkpoint to continue from, or when the budget stops it. */
 async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
   const { gate, meter, state } = run;
-  // A checkpoint holds no block, so a rollover would retry a blocked step unasked. It waits while it can.
+  // Blocks are not in the checkpoint, so a rollover would retry a blocked step. We put it off until Temporal insists.
   const mayRollOver = (): boolean =>
     gate.rolloverDue && !gate.shut && (run.blockedSteps === 0 || workflowInfo().continueAsNewSuggested);
   for (;;) {
@@ -112,7 +112,7 @@ async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Che
     const checkpoint = pack(state);
     const bytes = utf8Length(JSON.stringify(checkpoint));
     if (bytes <= PAYLOAD_LIMIT) return checkpoint;
-    // Scopes fold as they finish, so a later checkpoint may fit.
+    // A finished scope keeps only its result, so a later checkpoint may be small enough.
     const { historyLength, historySize } = workflowInfo();
     if (historyLength > LAST_EVENT || historySize > LAST_BYTE) {
       throw new Error(

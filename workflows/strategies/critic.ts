@@ -59,7 +59,7 @@ async function verify(agent: Agent, claim: string): Promise<Critique> {
   const results = await agent.call(calls);
   const found = calls.flatMap(({ function: call }, index) =>
     results[index]!.status === 'ok'
-      ? [`${call.name} ${call.arguments} gave: ${results[index]!.content}`]
+      ? [`${agent.say('gave', { tool: call.name, arguments: call.arguments })} ${results[index]!.content}`]
       : [],
   );
   const evidence = clip(found.join('\n'), LONGEST_EVIDENCE);

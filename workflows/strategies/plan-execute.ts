@@ -49,7 +49,7 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
       }
       if (reports.filter(({ status }) => status === 'failed').length > maxReplans) return { done: reports };
       const request = agent.say('replan', {
-        results: listResults(progress.reports),
+        results: listResults(agent, progress.reports),
         step: report.step,
         reason: report.result,
         maxSteps,
@@ -63,7 +63,7 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
   const { status, step } = reports.at(-1)!;
   const prompt = agent.prompt({
     guide: status === 'failed' ? agent.say('unfinishedPlan', { step }) : undefined,
-    request: agent.say('synthesise', { results: listResults(reports), task }),
+    request: agent.say('synthesise', { results: listResults(agent, reports), task }),
   });
   const { text } = await agent.ask('synthesise', prompt);
   return { answer: text, stopReason: status === 'done' ? 'answered' : 'max_iterations' };
@@ -74,7 +74,7 @@ async function execute(agent: Agent, { reports, remaining }: Progress, options: 
   const step = remaining[0]!;
   const done = reports.filter(({ status }) => status === 'done').map((report) => report.step);
   const request = agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
-    results: listResults(reports),
+    results: listResults(agent, reports),
     step,
   });
   // After a list of results, a small model writes the next one itself unless its tools are named again.
@@ -88,8 +88,12 @@ async function execute(agent: Agent, { reports, remaining }: Progress, options: 
     useTools(agent, prompt, { maxIterations: options.maxStepIterations, maxRepeats: options.maxRepeats }),
   );
   if (attempt?.stopReason !== 'answered') {
-    const result = `It stopped with ${attempt?.stopReason ?? 'unusable_replies'}. ${attempt?.answer ?? ''}`;
-    return { step, status: 'failed', result: clip(result.trim(), RESULT_LIMIT) };
+    const { stopReason = 'unusable_replies', answer = '' } = attempt ?? {};
+    return {
+      step,
+      status: 'failed',
+      result: clip(agent.say('stepStopped', { stopReason, answer }), RESULT_LIMIT),
+    };
   }
   const question = [...attempt.history, user(agent.say('stepReport', { step }))];
   const report = await ifUsable(
@@ -98,10 +102,11 @@ async function execute(agent: Agent, { reports, remaining }: Progress, options: 
   return { step, status: report?.status ?? 'failed', result: clip(attempt.answer, RESULT_LIMIT) };
 }
 
-function listResults(reports: readonly Report[]): string {
+function listResults(agent: Agent, reports: readonly Report[]): string {
   return numbered(
     reports.map(
-      ({ step, status, result }) => `${step}\n${status === 'done' ? 'Result' : 'Failed'}: ${result}`,
+      ({ step, status, result }) =>
+        `${step}\n${agent.say(status === 'done' ? 'stepDone' : 'stepFailed')} ${result}`,
     ),
   );
 }

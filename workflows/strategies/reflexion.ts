@@ -61,7 +61,7 @@ async function evaluate(agent: Agent, attempt: Attempt | undefined, trajectory: 
   const failure = (rule: string, detail: string): Failure => ({ rule, detail, severity: 'fail' });
   const stopReason = attempt?.stopReason ?? 'unusable_replies';
   const failures =
-    stopReason === 'answered' ? [] : [failure('limit', `The attempt stopped with ${stopReason}`)];
+    stopReason === 'answered' ? [] : [failure('limit', agent.say('attemptStopped', { stopReason }))];
   if (attempt && agent.hasChecks)
     return verdictOf([...failures, ...(await agent.check(attempt.answer)).failures]);
 
@@ -69,8 +69,7 @@ async function evaluate(agent: Agent, attempt: Attempt | undefined, trajectory: 
     const prompt = agent.prompt({ request: agent.say('judge', { trajectory }) });
     const schema = z.object({ reason: z.string(), solved: z.boolean() });
     const judged = await ifUsable(agent.extract('judge', prompt, schema, { role: 'critic' }));
-    if (!judged?.solved)
-      failures.push(failure('task', judged?.reason ?? "The judge's replies could not be read"));
+    if (!judged?.solved) failures.push(failure('task', judged?.reason ?? agent.say('unreadableJudge')));
   }
   await agent.note('verdict', { draft: attempt?.answer ?? '', ...verdictOf(failures) });
   return verdictOf(failures);

@@ -81,7 +81,11 @@ export async function lastCall(
 }
 
 /** A result as the model reads it. Chat completions have no field for an error, so the text must say it. */
-export function shown(agent: Agent, { status, content }: ToolResult, repeats: Repeats = NO_REPEATS): string {
-  if (status === 'error' && !content.startsWith('REPEATED FAILURE')) return `Error: ${content}`;
+export function shown(
+  agent: Agent,
+  { status, content, guarded }: ToolResult,
+  repeats: Repeats = NO_REPEATS,
+): string {
+  if (status === 'error' && !guarded) return `${agent.say('error')} ${content}`;
   return repeats.count > 1 ? `${content}\n${agent.say('repeated')}` : content;
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { loadRegistry } from '../../../activities/tools/registry.js';
+import { ToolRegistry } from '../../../activities/tools/registry.js';
 import { runTool } from '../../../activities/tools/run-tool.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { UsageError } from '../../core/errors.js';
@@ -12,7 +12,7 @@ export async function tool(
   flags: JsonFlag & { agent?: string },
 ): Promise<number> {
   const args = jsonObjectFrom(json ?? '{}', 'The arguments');
-  const registry = await loadRegistry(await loadAgent(flags.agent));
+  const registry = await ToolRegistry.load(await loadAgent(flags.agent));
   const interrupted = new AbortController();
   process.once('SIGINT', () => interrupted.abort(new Error('Interrupted')));
   try {

@@ -7,7 +7,8 @@ import {
 import { tsToMs } from '@temporalio/common/time';
 import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
-import type { Origin, RunResult, StatusInfo } from '../../core/run.js';
+import type { Origin, RunResult } from '../../core/run.js';
+import type { StatusInfo } from '../../core/status.js';
 import type { InlineCall } from '../../core/steps.js';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
@@ -22,7 +23,7 @@ type Meaning =
       memo: Memo;
       previous?: string;
     }
-  | { type: 'scheduled'; activity: string; activityId: string; input: unknown }
+  | { type: 'scheduled'; activity: string; activityId: string; taskQueue: string; input: unknown }
   | { type: 'attempted'; scheduled: number; attempt: number }
   | { type: 'completed'; scheduled: number; result: unknown }
   | { type: 'failed'; scheduled: number; cause: Error | undefined }
@@ -77,6 +78,7 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
       type: 'scheduled',
       activity: activityType?.name ?? '',
       activityId: activityId ?? '',
+      taskQueue: scheduled.taskQueue?.name ?? '',
       input: await value(input),
     };
   }

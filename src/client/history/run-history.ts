@@ -2,9 +2,10 @@ import type { Budget } from '../../core/budget.js';
 import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/checkpoint.js';
 import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
-import { type Origin, PAUSED_BY_OPERATOR, type Pending, type StatusInfo } from '../../core/run.js';
+import { isFinished, type Origin, type Pending } from '../../core/run.js';
 import { answeredBy, parseSignal, type Signal } from '../../core/signals.js';
-import type { Models, Setup } from '../../core/steps.js';
+import { statusAfter, type StatusInfo } from '../../core/status.js';
+import type { Models, Setup, StepRef } from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
 import { addUsage } from '../../core/usage.js';
 import type { Action, Note, RunEvent } from '../types.js';
@@ -17,7 +18,7 @@ interface Execution {
   steps: number;
   /** Of those, the ones that were still open. */
   unfinished: number[];
-  /** The index in `actions` of its first. */
+  /** Where this execution's actions begin in `actions`. */
   firstAction: number;
 }
 
@@ -67,12 +68,14 @@ export class RunHistory {
     if (this.cancelRequested) return { status: 'cancelled' };
     if (this.taskFailure)
       return { status: 'blocked', reason: `A worker cannot run this workflow: ${this.taskFailure}` };
-    return this.unseen.reduce(foresee, this.published);
+    return statusAfter(this.published, this.unseen);
   }
 
-  /** Nothing will happen before a person or a timer acts. */
-  get idle(): boolean {
-    return this.taskFailure !== undefined || (!this.taskPending && this.open.size === 0);
+  /** Whether the run has ended, or cannot go on before a person acts or, unless `throughOutage`, an outage ends. */
+  isSettled({ throughOutage }: { throughOutage: boolean }): boolean {
+    const { status, retrying } = this.statusInfo;
+    const idle = this.taskFailure !== undefined || (!this.taskPending && this.open.size === 0);
+    return isFinished(status) || (idle && status !== 'running' && !(retrying && throughOutage));
   }
 
   get pending(): Pending[] {
@@ -130,6 +133,7 @@ export class RunHistory {
           type: 'scheduled',
           activity: 'callTool',
           activityId: '',
+          taskQueue: this.taskQueue,
           input: call,
           id,
           at: began,
@@ -198,14 +202,14 @@ export class RunHistory {
 
   private schedule(event: Extract<HistoryEvent, { type: 'scheduled' }>): RunEvent[] {
     const { activityId, input, at } = event;
-    // Another worker's activity goes by its call's idempotency key, which ends in the step's number.
-    const foreign = /-(\d+)$/.exec(activityId)?.[1];
-    const activity = foreign ? 'foreign' : event.activity;
-    const known = this.log.entries.has(Number(foreign ?? (input as { step?: number } | undefined)?.step));
-    const entry = foreign ? this.log.entries.get(Number(foreign)) : this.log.scheduled(activity, input, at);
+    // Another worker's activity has any name and input, and its call's idempotency key as its id.
+    const remote = this.log.calls.get(activityId);
+    const activity = remote || event.taskQueue !== this.taskQueue ? 'remote' : event.activity;
+    const known = remote ?? this.log.entries.get((input as Partial<StepRef> | undefined)?.step ?? 0);
+    const entry = remote ?? this.log.scheduled(activity, input, at);
     this.open.set(event.id, { activity, activityId, entry });
     if (entry) {
-      if (foreign || activity === 'callTool') entry.begun = true;
+      if (remote || activity === 'callTool') entry.begun = true;
       this.steps = Math.max(this.steps, entry.step.n);
       return known && activity !== 'callModel' ? [] : [{ type: 'step', step: entry.step }];
     }
@@ -250,19 +254,4 @@ export class RunHistory {
     this.actions.push(action);
     return [{ type: 'action', action }];
   }
-}
-
-/** How a run will stand once a worker has seen a signal. */
-function foresee(statusInfo: StatusInfo, signal: Signal): StatusInfo {
-  const { status, pending = [] } = statusInfo;
-  const going = (open: typeof pending): StatusInfo => ({
-    status: open.length > 0 ? 'waiting' : 'running',
-    pending: open,
-  });
-  if (signal.name === 'steer') return statusInfo;
-  if (signal.name === 'resume') return going(pending);
-  if (signal.name === 'pause')
-    return status === 'paused' ? statusInfo : { status: 'paused', reason: PAUSED_BY_OPERATOR, pending };
-  const open = pending.filter((one) => one !== answeredBy(signal, pending));
-  return status === 'waiting' ? going(open) : { ...statusInfo, pending: open };
 }

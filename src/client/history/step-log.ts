@@ -45,6 +45,8 @@ export class PromptGone extends Error {}
 /** The steps of a run, built from its activities. A step may take several: retries after a block, or an approval. */
 export class StepLog {
   readonly entries = new Map<number, LoggedStep>();
+  /** The tool steps, by idempotency key. */
+  readonly calls = new Map<string, LoggedStep>();
   usage: Usage = NO_USAGE;
   models: Models | undefined;
 
@@ -77,6 +79,7 @@ export class StepLog {
         ...known,
         step: { ...base(input as ToolStep), kind: 'tool', tool, arguments: args, effect, idempotencyKey },
       };
+      this.calls.set(idempotencyKey, entry);
     } else return undefined;
     this.entries.set(entry.step.n, entry);
     return entry;

@@ -44,13 +44,12 @@ export function runOf(
 }
 
 /**
- * Whether a run has ended or needs a person. An outage is waited through, unless the endpoint has never
- * replied: then it is likely just wrong.
+ * Whether a process that works a run may stop. A cancelled run still needs it to close. An outage is waited
+ * through, unless the endpoint has never replied: then its address is probably wrong.
  */
-export function stands(history: RunHistory, replied: boolean = history.answered): boolean {
-  const { status, retrying } = history.statusInfo;
-  if (history.closed) return true;
-  return history.idle && status !== 'running' && status !== 'cancelled' && !(retrying && replied);
+export function needsNoWorker(history: RunHistory, replied: boolean = history.answered): boolean {
+  const closing = history.statusInfo.status === 'cancelled' && !history.closed;
+  return !closing && history.isSettled({ throughOutage: replied });
 }
 
 export function inspectionOf(

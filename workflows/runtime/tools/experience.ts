@@ -1,25 +1,22 @@
 import type { RunState } from '../../../src/core/checkpoint.js';
-import type { JsonObject } from '../../../src/core/json.js';
 import type { ToolOutcome, ToolStep } from '../../../src/core/steps.js';
 import { clip, oneLine } from '../../../src/core/text.js';
+import type { Call } from './handlers.js';
 
 export const FAILURES_BEFORE_ESCALATION = 4;
 /** A success within this many steps of a failure counts as its fix. */
 const SOON = 8;
-/** More than an exemplar holds, since calls of memory's own tools are dropped from it. */
+/** Memory keeps a run's first calls as an example. It drops calls of its own tools, so it needs spares. */
 const FIRST_CALLS = 5;
 const LONGEST_ARGUMENTS = 2000;
 
 /** Keeps what a tool's result teaches: for inferred fixes, escalation, the router and memory's counts. */
-export function learnFrom(
-  state: RunState,
-  call: { name: string; arguments: JsonObject; tool: object | undefined },
-  result: ToolOutcome,
-): void {
+export function learnFrom(state: RunState, call: Call, result: ToolOutcome): void {
   if (result.status !== 'ok' && result.status !== 'error') return;
   const { experience } = state;
   const args = JSON.stringify(call.arguments);
-  if (result.found) state.found = [...new Set([...state.found, ...result.found])];
+  const { conversation } = call.profile;
+  if (result.found) conversation.found = [...new Set([...conversation.found, ...result.found])];
   if (call.tool) {
     const counts = Object.hasOwn(experience.tools, call.name)
       ? experience.tools[call.name]!
@@ -33,7 +30,7 @@ export function learnFrom(
     ({ tool, step }) => tool !== call.name && state.steps - step <= SOON,
   );
   if (result.status === 'ok') {
-    state.latest = result.content;
+    conversation.latest = result.content;
     if (experience.calls.length < FIRST_CALLS)
       experience.calls.push({ tool: call.name, args: oneLine(args, 200) });
     return;

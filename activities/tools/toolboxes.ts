@@ -1,0 +1,20 @@
+import type { AgentConfig } from '../../src/core/agent-file.js';
+import type { Toolbox } from '../../src/core/tools.js';
+
+/** Each toolbox is imported only by an agent that uses it. */
+export function toolboxesOf(agent: AgentConfig, taken: () => Set<string>): (() => Promise<Toolbox>)[] {
+  const { math, clock, files, shell, web, modules, mcp } = agent.tools;
+  const toolboxes: (false | undefined | (() => Promise<Toolbox>))[] = [
+    math && (async () => ({ tools: (await import('./math/index.js')).mathTools })),
+    clock && (async () => ({ tools: (await import('./clock.js')).clockTools })),
+    files && (async () => ({ tools: (await import('./files/index.js')).fileTools(files) })),
+    shell && (async () => ({ tools: (await import('./shell/index.js')).shellTools(shell, agent) })),
+    web && (async () => ({ tools: (await import('./web/index.js')).webTools(web, agent.env) })),
+    ...modules.map((path) => async () => (await import('./modules.js')).loadToolModule(path)),
+    ...Object.entries(mcp).map(([name, server]) => async () => {
+      const { connectMcp } = await import('./mcp/index.js');
+      return connectMcp(name, server, { dir: agent.dir, env: agent.env, taken: taken() });
+    }),
+  ];
+  return toolboxes.filter((open) => typeof open === 'function');
+}

@@ -1,0 +1,135 @@
+import { ActivityFailure, type ActivityOptions, TemporalFailure, TimeoutFailure } from '@temporalio/workflow';
+import { messageOf } from '../../../src/core/errors.js';
+import { asText, type Json, type JsonObject } from '../../../src/core/json.js';
+import type { ToolInfo, ToolOutcome, ToolStep } from '../../../src/core/steps.js';
+import { type Agent, ifUsable } from '../../agent.js';
+import { RETRIED } from '../gate.js';
+import type { Scope } from '../journal.js';
+import { type Profile, skillProfile } from '../profile.js';
+import type { Run } from '../run.js';
+import { labelOf } from './bookkeeping.js';
+import { attemptOnce } from './questions.js';
+
+/** An unsafe tool is never retried, so a false time-out would be reported as unknown. It gets longer. */
+const ONCE: ActivityOptions = { ...RETRIED, heartbeatTimeout: '6s', retry: { maximumAttempts: 1 } };
+/** The activity keeps the tool's time limit itself; this margin catches a worker that cannot. */
+const MARGIN_MS = 15_000;
+
+export interface Call {
+  name: string;
+  arguments: JsonObject;
+  /** Undefined where the caller has no such tool. */
+  tool: ToolInfo | undefined;
+  profile: Profile;
+  agentFor(this: void, scope: Scope, profile: Profile): Agent;
+}
+
+/** How one kind of call is carried out, once it has been numbered and approved. */
+export interface Handler {
+  takes(tool: ToolInfo): boolean;
+  /** It checks the arguments itself, which saves an activity. */
+  validates?: true;
+  /** It sees to it that its result is in the history. */
+  concludes?: true;
+  /** It makes steps of its own, so a fork runs it again over those steps and ignores its recorded result. */
+  hasSteps?: true;
+  handle(
+    run: Run,
+    scope: Scope,
+    call: Call & { step: ToolStep; instructions?: string },
+  ): Promise<ToolOutcome>;
+}
+
+/** A tool that this run's own worker runs. It also answers a call to a tool that does not exist. */
+const activity: Handler = {
+  takes: () => true,
+  validates: true,
+  concludes: true,
+  handle: (run, scope, { step, tool }) =>
+    attemptOnce(run, scope, step, async () => {
+      await run.meter.admit();
+      if (tool?.inline && run.gate.mayInline) {
+        const quick = await run.gate.inline(step, labelOf(step)).catch((error: unknown) => {
+          if (!(error instanceof TemporalFailure)) throw error;
+        });
+        if (quick) return { result: quick.result, inHistory: true };
+        // It was too slow, or failed. A read is safe to repeat as a regular activity.
+        await run.meter.admit();
+      }
+      const options = { ...policyFor(step), startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
+      try {
+        return { result: await run.gate.activity('callTool', step, labelOf(step), options), inHistory: true };
+      } catch (error) {
+        // The activity turns a tool's error into a result, so its failure means that it was cut short.
+        return { result: cutShort(run, step, causeOf(error)) };
+      }
+    }),
+};
+
+/** An activity of another worker, perhaps in another language. */
+const remote: Handler = {
+  takes: ({ taskQueue }) => taskQueue !== undefined,
+  concludes: true,
+  handle: (run, scope, { step, tool }) =>
+    attemptOnce(run, scope, step, async () => {
+      await run.meter.admit();
+      const { name, taskQueue = '', timeoutMs } = tool!;
+      try {
+        const value = await run.gate.schedule<Json | undefined>(name, step.arguments, labelOf(step), {
+          taskQueue,
+          activityId: step.idempotencyKey,
+          startToCloseTimeout: timeoutMs,
+          scheduleToStartTimeout: timeoutMs,
+          retry: policyFor(step).retry,
+        });
+        return { result: { status: 'ok', content: asText(value ?? null) } };
+      } catch (error) {
+        const cause = causeOf(error);
+        const timedOut = cause instanceof TimeoutFailure;
+        if (timedOut && cause.timeoutType !== 'SCHEDULE_TO_START')
+          return { result: cutShort(run, step, cause) };
+        const content = timedOut ? run.say('noWorker', { taskQueue }) : messageOf(cause);
+        return { result: { status: 'error', content } };
+      }
+    }),
+};
+
+/** A skill: a conversation of its own, whose answer is the result. */
+const delegate: Handler = {
+  takes: ({ skill }) => skill !== undefined,
+  hasSteps: true,
+  handle(run, scope, { step, tool, profile, agentFor, instructions = '' }) {
+    const { task, context } = step.arguments;
+    const request = [task, context].flatMap((part) => (part ? [asText(part)] : [])).join('\n\n');
+    return scope.remember('skill', async (inner): Promise<ToolOutcome> => {
+      const agent = agentFor(inner, skillProfile(run, profile, tool!.skill!, instructions));
+      const outcome = await ifUsable(profile.skillLoop(agent, agent.prompt({ request })));
+      const { answer = '', stopReason = 'unusable_replies' } = outcome ?? {};
+      if (stopReason === 'answered') return { status: 'ok', content: answer };
+      return { status: 'error', content: run.say('unfinishedSkill', { stopReason, answer }) };
+    });
+  },
+};
+
+const HANDLERS: Handler[] = [delegate, remote, activity];
+
+export function handlerFor(tool: ToolInfo | undefined): Handler {
+  return HANDLERS.find((handler) => tool && handler.takes(tool)) ?? activity;
+}
+
+function policyFor({ effect }: ToolStep): ActivityOptions {
+  return effect === 'unsafe' ? ONCE : RETRIED;
+}
+
+function causeOf(error: unknown): Error | undefined {
+  if (!(error instanceof ActivityFailure)) throw error;
+  return error.cause;
+}
+
+function cutShort(run: Run, { effect = 'read' }: ToolStep, failure: Error | undefined): ToolOutcome {
+  const late = failure instanceof TimeoutFailure && failure.timeoutType === 'START_TO_CLOSE';
+  const cause = run.say(late ? 'pastTimeLimit' : 'workerStopped');
+  return effect === 'read'
+    ? { status: 'error', content: run.say('callFailed', { cause }) }
+    : { status: 'unknown', content: cause };
+}

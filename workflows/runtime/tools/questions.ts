@@ -1,0 +1,54 @@
+import type { Decision, Question } from '../../../src/core/signals.js';
+import type { ToolOutcome, ToolStep } from '../../../src/core/steps.js';
+import type { Round } from '../../agent.js';
+import type { Scope } from '../journal.js';
+import type { Run } from '../run.js';
+import { conclude } from './bookkeeping.js';
+
+interface Attempted {
+  result: ToolOutcome;
+  /** An activity has returned this result, so it needs no other to record it. */
+  inHistory?: true;
+}
+
+/** Waits for a person. The question and its answer are in the checkpoint, so the wait can span rollovers. */
+export function askOperator(
+  run: Run,
+  scope: Scope,
+  step: ToolStep,
+  kind: Question['kind'],
+  recorded?: Decision,
+): Promise<Decision> {
+  return scope.remember(kind, async () => {
+    if (recorded) return recorded;
+    const { pending, decisions } = run.state;
+    if (!decisions[step.step] && !pending.some((one) => one.step === step.step)) {
+      pending.push({ step: step.step, kind, tool: step.tool, arguments: step.arguments });
+    }
+    await run.gate.until(() => step.step in decisions);
+    const decision = decisions[step.step]!;
+    delete decisions[step.step];
+    return decision;
+  });
+}
+
+/** Makes one attempt at a call. If its outcome is unknown, only an operator can ask for another. */
+export function attemptOnce(
+  run: Run,
+  scope: Scope,
+  step: ToolStep,
+  attempt: () => Promise<Attempted>,
+): Promise<ToolOutcome> {
+  return scope.loop('', null, async (inner): Promise<Round<null, ToolOutcome>> => {
+    const { result, inHistory } = await inner.remember('attempt', attempt);
+    if (result.status !== 'unknown')
+      return { done: inHistory ? result : await conclude(run, inner, step, result) };
+    if (run.setup.onUnknownOutcome === 'report') {
+      const content = run.say('unknownOutcome', { cause: result.content.replace(/\.$/, '') });
+      return { done: await conclude(run, inner, step, { ...result, content }) };
+    }
+    const decision = await askOperator(run, inner, step, 'unknown_outcome');
+    if (decision.name !== 'resolve' || decision.happened === undefined) return { next: null };
+    return { done: await conclude(run, inner, step, { status: 'ok', content: decision.happened }) };
+  });
+}
