@@ -7,7 +7,7 @@ import type { Env } from '../core/agent-file.js';
 import { UsageError, messageOf } from '../core/errors.js';
 import { isRecord, parseJson } from '../core/json.js';
 
-/** How long the lock of a killed process lasts. A live one renews its lock every second. */
+/** A live process renews its lock every second, so a lock this old belongs to a dead one. */
 const LOCK_STALE_MS = 5000;
 const STICKY_BIT = 0o1000;
 
@@ -17,8 +17,12 @@ export async function fileSize(path: string): Promise<number | undefined> {
   return stats?.isFile() ? stats.size : undefined;
 }
 
+export async function isFile(path: string): Promise<boolean> {
+  return (await fileSize(path)) !== undefined;
+}
+
 export async function isExecutable(path: string): Promise<boolean> {
-  if ((await fileSize(path)) === undefined) return false;
+  if (!(await isFile(path))) return false;
   return access(path, constants.X_OK).then(
     () => true,
     () => false,
@@ -50,13 +54,13 @@ async function makePrivateDir(path: string): Promise<void> {
   });
 }
 
-/** Undefined where the file is missing or damaged: state can always be rebuilt. */
+/** Reads a JSON state file. A missing or damaged one gives undefined, since callers can rebuild it. */
 export async function readState<State>(path: string, schema: z.ZodType<State>): Promise<State | undefined> {
   const text = await readFile(path, 'utf8').catch(() => '');
   return schema.safeParse(parseJson(text)).data;
 }
 
-/** Readers see the old state or the new, never a part. */
+/** Writes a JSON state file atomically, so that no reader sees half of it. */
 export async function writeState(path: string, state: unknown): Promise<void> {
   const draft = `${path}.${crypto.randomUUID()}`;
   await writeFile(draft, JSON.stringify(state), { mode: 0o600 });
@@ -67,7 +71,7 @@ export async function writeState(path: string, state: unknown): Promise<void> {
 export async function withLock<T>(path: string, body: () => Promise<T>, onWait?: () => void): Promise<T> {
   const { lock } = await import('proper-lockfile');
   await makePrivateDir(dirname(path));
-  // A laptop's sleep makes a lock look lost; the default would then crash the process.
+  // After a laptop has slept, the lock looks stale, and the default `onCompromised` would crash the process.
   const settings = { realpath: false, stale: LOCK_STALE_MS, update: 1000, onCompromised: () => {} };
   for (let attempt = 0; ; attempt++) {
     const release = await lock(path, settings).catch((error: unknown) => {

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Env } from '../core/agent-file.js';
 
-/** Holds the embedded servers' data. Each home has servers of its own. */
+/** The "home": the folder for the embedded servers' data. Each home runs its own servers. */
 export function homeDir(env: Env): string {
   if (env.PERDURE_HOME) return resolve(env.PERDURE_HOME);
   return userDir(env, env.XDG_DATA_HOME, {
@@ -12,7 +12,7 @@ export function homeDir(env: Env): string {
   });
 }
 
-/** Holds downloads, which all homes share and which can be fetched again. */
+/** The folder for downloads. All homes share it, and anything in it can be fetched again. */
 export function cacheDir(env: Env): string {
   return userDir(env, env.XDG_CACHE_HOME, { mac: 'Library/Caches', windows: 'cache', unix: '.cache' });
 }

@@ -14,8 +14,8 @@ export async function freePort(...preferred: (number | undefined)[]): Promise<nu
 }
 
 /**
- * What a loopback server answers with success, if anything. An open port proves less: a process
- * that is being killed still accepts connections.
+ * The body of a loopback server's 200 response to a GET, or else undefined. A check for an open port
+ * would not do, because a process that is being killed still accepts connections.
  */
 export function probe(
   port: number,

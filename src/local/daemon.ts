@@ -9,14 +9,15 @@ import { keepPrivate, readState, withLock, writeState } from '../host/files.js';
 import { processIdentity } from '../host/process-identity.js';
 
 const STOP_GRACE_MS = 5000;
-/** A server outlives the command that started it, so it gets none of that command's keys. */
+/** A server outlives the command that started it, so it must not inherit that command's API keys. */
 const INHERITED =
   /^(PATH|HOME|USER|USERPROFILE|SYSTEMROOT|APPDATA|TMPDIR|TEMP|TMP|LANG|TZ|LD_LIBRARY_PATH)$/i;
 
 export interface Instance<Info> {
   pid: number;
+  /** Tells this process from a later one that is given the same pid. */
   identity: string;
-  /** It has been seen to serve. */
+  /** Whether it has passed its start-up checks, so that later commands can skip them. */
   ready: boolean;
   info: Info;
 }
@@ -28,7 +29,7 @@ export interface Launch<Info> {
   info: Info;
 }
 
-/** A background server that commands share, known by the files `PATH.json` and `PATH.log`. */
+/** A background server that commands share. Its state is in `<path>.json`, and its output in `<path>.log`. */
 export class Daemon<Info> {
   private readonly schema: z.ZodType<Instance<Info>>;
 
@@ -70,7 +71,7 @@ export class Daemon<Info> {
     });
   }
 
-  /** Whether there was a server to stop. */
+  /** Stops the server, and returns whether it was running. */
   async stop(): Promise<boolean> {
     if (!(await this.last())) return false;
     return withLock(this.path, async () => {
@@ -88,8 +89,8 @@ export class Daemon<Info> {
     return readFile(`${this.path}.log`, 'utf8').catch(() => '');
   }
 
-  /** The likeliest cause of a failed start, and where to read more. */
-  async lastWords(): Promise<string> {
+  /** The line of the log that most likely explains a failed start, with the log's path. */
+  async startFailure(): Promise<string> {
     const lines = (await this.log()).split('\n').filter((line) => line.trim());
     const cause = lines.findLast((line) => /^(\w*error|panic|fatal)\b/i.test(line)) ?? lines.at(-1);
     return `${oneLine(cause ?? 'it gave no reason', 300)} (see ${this.path}.log)`;

@@ -2,7 +2,7 @@ import { type Hash, createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { messageOf } from '../core/errors.js';
-import { fileSize, withLock } from '../host/files.js';
+import { fileSize, isFile, withLock } from '../host/files.js';
 import { type LocalOptions, progressBar } from './progress.js';
 
 export interface RemoteFile {
@@ -21,17 +21,29 @@ export class HttpError extends Error {
   }
 }
 
-/** `fetch` keeps the reason for a failure in its cause. */
+/** An error's message. `fetch` says only "fetch failed", and puts the real reason in `cause`. */
 export function failureOf(error: unknown): string {
   return messageOf(error instanceof TypeError ? (error.cause ?? error) : error) || messageOf(error);
 }
 
-/** Fetches a file unless it is there. Only a whole, checked file ever has the name `target`. */
+/** Runs `create` unless `target` exists. Of commands that start together, one creates it and the rest wait. */
+export async function createOnce(
+  target: string,
+  what: string,
+  options: LocalOptions,
+  create: () => Promise<void>,
+  exists: () => Promise<boolean> = () => isFile(target),
+): Promise<void> {
+  if (await exists()) return;
+  const onWait = (): void => options.onProgress?.({ label: `Waiting for another ${what}` });
+  await withLock(target, async () => (await exists()) || create(), onWait);
+}
+
+/** Downloads a file unless it exists. It gets the name `target` only once it is whole and checked. */
 export async function download(file: RemoteFile, target: string, options: LocalOptions): Promise<void> {
   const partial = `${target}.partial`;
-  const fetchOnce = async (): Promise<void> => {
-    if ((await fileSize(target)) !== undefined) return;
-    // Without a checksum, nothing would show that the kept bytes belong to this file.
+  await createOnce(target, `download of ${file.label}`, options, async () => {
+    // Resume only where a checksum can prove that the bytes on disk belong to this file.
     const kept = file.sha256 ? ((await fileSize(partial)) ?? 0) : 0;
     const whole =
       (kept > 0 && (await transfer(file, partial, kept, options))) ||
@@ -39,13 +51,10 @@ export async function download(file: RemoteFile, target: string, options: LocalO
     if (whole) return rename(partial, target);
     await rm(partial, { force: true });
     throw new Error('its size or SHA-256 is wrong, so it was deleted');
-  };
-  await withLock(target, fetchOnce, () =>
-    options.onProgress?.({ label: `Waiting for another download of ${file.label}` }),
-  );
+  });
 }
 
-/** Whether the result is the right file. A broken connection throws, and leaves what came. */
+/** Downloads from byte `from`, and returns whether size and checksum match. If it throws, the bytes stay. */
 async function transfer(
   file: RemoteFile,
   path: string,

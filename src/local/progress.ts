@@ -1,6 +1,6 @@
 import type { Env } from '../core/agent-file.js';
 
-/** With `done` and `total`, in bytes, this is a bar; without them, a one-line notice. */
+/** Shown as a progress bar if it has `done` and `total` (in bytes), and otherwise as a one-line notice. */
 export type Progress = { label: string; done?: number; total?: number };
 
 export interface LocalOptions {
@@ -10,7 +10,7 @@ export interface LocalOptions {
 
 const REPORT_EVERY_MS = 100;
 
-/** Reports a bar's position often enough for a terminal, and always at its end. */
+/** Returns a throttled reporter of bytes done. The final position is always reported. */
 export function progressBar(options: LocalOptions, label: string, total: number): (done: number) => void {
   let reportedAt = -Infinity;
   return (done) => {

@@ -47,7 +47,7 @@ export async function lookUpChecksum({
     const response = await fetch(location, {
       method: 'HEAD',
       headers: { ...headers, 'accept-encoding': 'identity' },
-      // The facts are on the hub's redirect, not on the storage that it points to.
+      // The size and checksum are headers of the hub's redirect, which following it would lose.
       redirect: 'manual',
       signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
     });

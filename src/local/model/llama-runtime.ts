@@ -2,14 +2,15 @@ import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Env } from '../../core/agent-file.js';
 import { UsageError, messageOf } from '../../core/errors.js';
-import { fileSize, withLock } from '../../host/files.js';
+import { isFile } from '../../host/files.js';
 import { cacheDir } from '../../host/paths.js';
+import { createOnce } from '../download.js';
 import type { LocalOptions } from '../progress.js';
 import { runInstaller } from '../run-installer.js';
 
 const VERSION = '3.21.1';
 
-/** One build for each platform. With its CUDA and Vulkan builds, node-llama-cpp is eight times the size. */
+/** Only this platform's build is installed: a full install, with CUDA and Vulkan, is eight times the size. */
 const BUILDS: Partial<Record<string, string>> = {
   'darwin-arm64': 'mac-arm64-metal',
   'darwin-x64': 'mac-x64',
@@ -28,20 +29,17 @@ function entryPoint(env: Env): string {
   return join(runtimeDir(env), 'node_modules', 'node-llama-cpp', 'dist', 'index.js');
 }
 
-export async function hasRuntime(env: Env): Promise<boolean> {
-  return (await fileSize(entryPoint(env))) !== undefined;
+export function hasRuntime(env: Env): Promise<boolean> {
+  return isFile(entryPoint(env));
 }
 
-/** The path of node-llama-cpp's module. It is fetched on first need, so that users of an endpoint never pay for it. */
+/** The path of node-llama-cpp's module. It is installed on first use, since most users never need it. */
 export async function obtainRuntime(options: LocalOptions): Promise<string> {
   const { env } = options;
-  if (!(await hasRuntime(env))) {
-    await withLock(
-      runtimeDir(env),
-      async () => (await hasRuntime(env)) || install(runtimeDir(env), options),
-      () => options.onProgress?.({ label: 'Waiting for another command to fetch node-llama-cpp' }),
-    );
-  }
+  const create = (): Promise<void> => install(runtimeDir(env), options);
+  await createOnce(runtimeDir(env), 'command to fetch node-llama-cpp', options, create, () =>
+    hasRuntime(env),
+  );
   return entryPoint(env);
 }
 

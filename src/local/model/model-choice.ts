@@ -5,7 +5,7 @@ import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
 import { DEFAULT_MODELS, type DefaultModels } from './default-models.js';
 import { HttpError, failureOf } from '../download.js';
-import { fileSize, readState, writeState } from '../../host/files.js';
+import { isFile, readState, writeState } from '../../host/files.js';
 import { type ModelSource, hubGguf, modelName, modelsDir } from './model-sources.js';
 import type { LocalOptions } from '../progress.js';
 
@@ -17,7 +17,7 @@ export interface LocalModelOptions extends LocalOptions {
   name?: string;
 }
 
-/** The model that these options mean, as far as can be told without the hub. */
+/** The named model, or else the default that this cache remembers. It makes no network request. */
 export async function chooseModel(
   { name, env }: LocalModelOptions,
   defaults: DefaultModels = DEFAULT_MODELS,
@@ -27,7 +27,7 @@ export async function chooseModel(
   return remembered?.name === defaults.fallback.name ? defaults.fallback : defaults.preferred;
 }
 
-/** The same, with its file on disk. A model that the user named is never swapped. */
+/** Chooses a model and fetches it. If the hub refuses the default, it falls back; a named model never does. */
 export async function obtainModel(
   options: LocalModelOptions,
   defaults: DefaultModels = DEFAULT_MODELS,
@@ -51,10 +51,6 @@ export async function obtainModel(
   return fallback;
 }
 
-export async function isOnDisk(model: ModelSource, env: Env): Promise<boolean> {
-  return (await fileSize(model.path(env))) !== undefined;
-}
-
 function choicePath(env: Env): string {
   return join(modelsDir(env), 'default.json');
 }
@@ -65,8 +61,7 @@ async function namedModel(name: string, { preferred, fallback }: DefaultModels):
   const [, repository, file] = HUB_NAME.exec(name) ?? [];
   if (repository && file) return hubGguf({ repository, revision: 'main' }, file);
   const path = resolve(name);
-  if ((await fileSize(path)) !== undefined)
-    return { name: modelName(path), path: () => path, fetch: async () => {} };
+  if (await isFile(path)) return { name: modelName(path), path: () => path, fetch: async () => {} };
   throw new UsageError(
     `There is no local model "${oneLine(name, 200)}". Give the path of a GGUF file, ` +
       `hf:OWNER/REPOSITORY/FILE.gguf, ${preferred.name} or ${fallback.name}.`,
@@ -74,7 +69,7 @@ async function namedModel(name: string, { preferred, fallback }: DefaultModels):
 }
 
 async function fetchIfMissing(model: ModelSource, options: LocalOptions): Promise<void> {
-  if (!(await isOnDisk(model, options.env))) await model.fetch(options);
+  if (!(await isFile(model.path(options.env)))) await model.fetch(options);
 }
 
 function explained(model: ModelSource, error: unknown): UsageError {

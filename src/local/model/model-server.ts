@@ -10,15 +10,16 @@ import { parseJson } from '../../core/json.js';
 import { digest } from '../../core/text.js';
 import { Daemon, type Instance, type Launch } from '../daemon.js';
 import { hasRuntime, obtainRuntime } from './llama-runtime.js';
-import { type LocalModelOptions, chooseModel, isOnDisk, obtainModel } from './model-choice.js';
+import { type LocalModelOptions, chooseModel, obtainModel } from './model-choice.js';
 import type { ModelSource } from './model-sources.js';
+import { isFile } from '../../host/files.js';
 import { homeDir } from '../../host/paths.js';
 import { LOOPBACK, freePort, probe } from '../../host/ports.js';
 import type { LocalOptions } from '../progress.js';
 import { SETTINGS_VARIABLE, type ServerSettings } from './server/settings.js';
 
 const IDLE_MS = 15 * 60_000;
-/** Each takes a whole context of memory. */
+/** Each parallel reply needs memory for a whole context window. */
 const MAX_PARALLEL = 8;
 const START_ATTEMPTS = 3;
 const START_TIMEOUT_MS = 5 * 60_000;
@@ -38,7 +39,7 @@ interface LocalModel {
 /**
  * A loopback endpoint for a local model, fetched and started if need be. Each model has its own
  * server. Call this before every request: a restarted server has a new port and key.
- * `parallel` counts only where this call starts the server.
+ * `parallel` has no effect on a server that is already running.
  */
 export async function ensureLocalModel(
   options: LocalModelOptions & { parallel?: number },
@@ -49,12 +50,12 @@ export async function ensureLocalModel(
   const running = last && (await describe(last));
   if (running) return running;
 
-  // The runtime is the small download, so its failure comes first.
+  // The runtime comes first, so that a failure to install it is not found only after gigabytes of model.
   const runtime = await obtainRuntime(options);
   const model = await obtainModel(options);
   const daemon = daemonAt(serverPath(model, env));
   options.onProgress?.({ label: `Loading ${model.name}` });
-  // The first instance may be a server that is just dying, or one that loses its port.
+  // Try again if the server that we found was about to exit, or another program took its port.
   for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
     const started = await untilServing(
       daemon,
@@ -62,7 +63,7 @@ export async function ensureLocalModel(
     );
     if (started) return started;
   }
-  throw new UsageError(`The local model ${model.name} did not load: ${await daemon.lastWords()}`);
+  throw new UsageError(`The local model ${model.name} did not load: ${await daemon.startFailure()}`);
 }
 
 /** Stops every model server of this home, and says whether there was one. */
@@ -86,7 +87,7 @@ export async function localModelStatus(
 ): Promise<{ ready: boolean; model: string }> {
   const model = await chooseModel(options);
   return {
-    ready: (await isOnDisk(model, options.env)) && (await hasRuntime(options.env)),
+    ready: (await isFile(model.path(options.env))) && (await hasRuntime(options.env)),
     model: model.name,
   };
 }
@@ -103,7 +104,7 @@ function daemonAt(path: string): Daemon<Info> {
   return new Daemon(path, infoSchema);
 }
 
-/** The request also restarts the server's idle time, so it cannot exit before the caller's next one. */
+/** Asks a server which model it serves. This also resets its idle timer, so it stays up for the caller. */
 async function describe({ info: { port, apiKey } }: Instance<Info>): Promise<LocalModel | undefined> {
   const body = await probe(port, '/v1/models', { authorization: `Bearer ${apiKey}` });
   const listed = listingSchema.safeParse(parseJson(body ?? '')).data?.data[0];
@@ -141,7 +142,7 @@ async function plan(
   };
 }
 
-/** Undefined where the server exits first. */
+/** Waits until the server answers. Returns undefined if it exits first. */
 async function untilServing(daemon: Daemon<Info>, instance: Instance<Info>): Promise<LocalModel | undefined> {
   for (const deadline = Date.now() + START_TIMEOUT_MS; await daemon.isAlive(instance); await sleep(50)) {
     const serving = await describe(instance);

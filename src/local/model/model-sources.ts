@@ -1,19 +1,17 @@
 import { rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { Env } from '../../core/agent-file.js';
-import { download } from '../download.js';
-import { fileSize, withLock } from '../../host/files.js';
+import { createOnce, download } from '../download.js';
 import { type Checksum, type Repository, hubFile, lookUpChecksum } from './hub.js';
 import { cacheDir } from '../../host/paths.js';
 import type { LocalOptions } from '../progress.js';
 
-/** A model, and the way to a GGUF file of it. */
+/** A model, where its GGUF file belongs, and how to get that file. */
 export interface ModelSource {
   name: string;
-  /** Used in place of the file's own, so that a better template needs no new download. */
+  /** A chat template that overrides the one in the file, so that improving it needs no new conversion. */
   template?: string;
   path(env: Env): string;
-  /** Makes the file exist. */
   fetch(options: LocalOptions): Promise<void>;
 }
 
@@ -52,7 +50,6 @@ export function hubCheckpoint(checkpoint: Checkpoint): ModelSource {
   const path = (env: Env): string => join(modelsDir(env), checkpoint.repository, `${name}.gguf`);
 
   async function build(target: string, options: LocalOptions): Promise<void> {
-    if ((await fileSize(target)) !== undefined) return;
     const folder = `${target}.source`;
     for (const [file, checksum] of Object.entries(checkpoint.files)) {
       const label = `${basename(checkpoint.repository)} (${file})`;
@@ -72,10 +69,6 @@ export function hubCheckpoint(checkpoint: Checkpoint): ModelSource {
     template,
     path,
     fetch: (options) =>
-      withLock(
-        path(options.env),
-        () => build(path(options.env), options),
-        () => options.onProgress?.({ label: `Waiting for another download of ${name}` }),
-      ),
+      createOnce(path(options.env), `download of ${name}`, options, () => build(path(options.env), options)),
   };
 }

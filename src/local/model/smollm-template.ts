@@ -1,6 +1,6 @@
 /**
  * SmolLM2's own chat template drops tools. This one lists them in the format that the model was
- * trained to call, ahead of the system prompt, so that every task shares their reading. Each 100
+ * trained to call, ahead of the system prompt, so that the prefix cache keeps them across tasks. Each 100
  * tokens here cost seconds on a small machine.
  *
  * - Shown a whole JSON Schema, the model copies `type` and `properties` into its arguments.

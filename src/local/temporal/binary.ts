@@ -2,14 +2,14 @@ import { mkdir, rename, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { UsageError } from '../../core/errors.js';
-import { download, failureOf } from '../download.js';
-import { executableName, findOnPath, isExecutable, withLock } from '../../host/files.js';
+import { createOnce, download, failureOf } from '../download.js';
+import { executableName, findOnPath, isExecutable } from '../../host/files.js';
 import { cacheDir } from '../../host/paths.js';
 import type { LocalOptions } from '../progress.js';
 import { runInstaller } from '../run-installer.js';
 
 const LOOKUP_URL = 'https://temporal.download/cli/default';
-/** Temporal answers with the CLI release that it pairs with this SDK. */
+/** Sent with the look-up, so that Temporal names the CLI release that suits this SDK version. */
 const SDK = { 'sdk-name': 'sdk-typescript', 'sdk-version': '1.28.0' };
 const LOOKUP_TIMEOUT_MS = 5000;
 
@@ -18,7 +18,7 @@ const releaseSchema = z.object({ archiveUrl: z.url(), fileToExtract: z.string().
 /** Puts the CLI somewhere inside the scratch folder, and returns its path. */
 type Source = (scratch: string, options: LocalOptions) => Promise<string>;
 
-/** The Temporal CLI: the one named, on PATH or in the cache, or else fetched once. */
+/** Finds the Temporal CLI in `PERDURE_TEMPORAL_BIN`, on PATH or in the cache, or else fetches it. */
 export async function findTemporalBinary(options: LocalOptions): Promise<string> {
   const { env } = options;
   if (env.PERDURE_TEMPORAL_BIN) {
@@ -32,11 +32,9 @@ export async function findTemporalBinary(options: LocalOptions): Promise<string>
   if (onPath) return onPath;
 
   const cached = join(cacheDir(env), executableName('temporal'));
-  if (await isExecutable(cached)) return cached;
-  await withLock(
-    cached,
-    async () => (await isExecutable(cached)) || install(cached, options),
-    () => options.onProgress?.({ label: 'Waiting for another command to fetch the Temporal server' }),
+  const create = (): Promise<void> => install(cached, options);
+  await createOnce(cached, 'command to fetch the Temporal server', options, create, () =>
+    isExecutable(cached),
   );
   return cached;
 }
@@ -92,16 +90,7 @@ async function fromCondaForge(scratch: string, options: LocalOptions): Promise<s
   if (!conda) throw new Error('no micromamba, mamba or conda on PATH');
   options.onProgress?.({ label: 'Fetching the Temporal server from conda-forge (once)' });
   const prefix = join(scratch, 'env');
-  const args = [
-    'create',
-    '--yes',
-    '--quiet',
-    '--prefix',
-    prefix,
-    '--override-channels',
-    '--channel',
-    'conda-forge',
-  ];
-  await runInstaller(conda, [...args, 'temporalio-cli'], scratch, options);
+  const flags = ['--yes', '--quiet', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
+  await runInstaller(conda, ['create', ...flags, 'temporalio-cli'], scratch, options);
   return join(prefix, 'bin', executableName('temporal'));
 }

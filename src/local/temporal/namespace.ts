@@ -12,7 +12,7 @@ const SERVING = 1;
 /** How often the server's services read the namespace's settings again. */
 export const NAMESPACE_REFRESH_MS = 500;
 
-/** Throws unless the server is healthy, keeps histories and knows the search attributes. */
+/** Checks the server's health, lengthens its retention and registers perdure's search attributes. */
 export async function prepareNamespace(address: string): Promise<void> {
   const { Connection } = await import('@temporalio/client');
   const connection = Connection.lazy({ address, interceptors: [] });
@@ -23,7 +23,7 @@ export async function prepareNamespace(address: string): Promise<void> {
       });
       if (status !== SERVING) throw new Error('it is not healthy');
       const changes = [await keepHistories(connection), await addSearchAttributes(connection)];
-      // A run that ended before the refresh would still be deleted after a day.
+      // Wait until the server has seen the change, or a quick run would still get one day's retention.
       if (changes.includes(true)) await sleep(NAMESPACE_REFRESH_MS * 1.5);
     });
   } finally {
@@ -31,7 +31,7 @@ export async function prepareNamespace(address: string): Promise<void> {
   }
 }
 
-/** A retention that the user has chosen stays. */
+/** Replaces Temporal's default retention, but not one that the user has set. Returns whether it did. */
 async function keepHistories({ workflowService }: Connection): Promise<boolean> {
   const { msToTs, tsToMs } = await import('@temporalio/common');
   const { config } = await workflowService.describeNamespace({ namespace });

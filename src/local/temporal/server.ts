@@ -7,7 +7,7 @@ import { z } from 'zod';
 import type { Env } from '../../core/agent-file.js';
 import { UsageError, messageOf } from '../../core/errors.js';
 import { Daemon, type Instance, type Launch } from '../daemon.js';
-import { fileSize } from '../../host/files.js';
+import { isFile } from '../../host/files.js';
 import { homeDir } from '../../host/paths.js';
 import { LOOPBACK, freePort, probe } from '../../host/ports.js';
 import type { LocalOptions } from '../progress.js';
@@ -25,10 +25,10 @@ const PRAGMAS = { journal_mode: 'WAL', synchronous: 'FULL' };
 const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
-  // Else a time-out or a retry may come up to a second late.
+  // By default, a time-out or a retry may fire up to a second late.
   'history.timerProcessorMaxTimeShift': '100ms',
   'system.enableActivityEagerExecution': true,
-  // Else a run that continues as new within a second of its start is held back for the rest of it.
+  // By default, a workflow cannot continue as new until it is one second old.
   'history.workflowIdReuseMinimalInterval': '0s',
   'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
 };
@@ -56,13 +56,13 @@ export async function ensureTemporal(options: LocalOptions): Promise<TemporalSer
   if (last?.ready && (await daemon.isAlive(last)) && (await probe(last.info.uiPort, HEALTH_PATH)))
     return describe(last);
 
-  // Another program may take a port between our look and the server's bind.
+  // Another program may take a port after we found it free and before the server binds it.
   for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
     const instance = await launchTemporal(options);
     if (await becomesReady(daemon, instance)) return describe(instance);
     await sleep(Math.random() * 300 * attempt);
   }
-  throw new UsageError(`The Temporal server did not start: ${await daemon.lastWords()}`);
+  throw new UsageError(`The Temporal server did not start: ${await daemon.startFailure()}`);
 }
 
 /** The running server, or a new one. It may not be ready yet. */
@@ -75,7 +75,7 @@ export async function launchTemporal(options: LocalOptions): Promise<Instance<In
   return daemon.start((previous) => plan(previous, binary, flags, options.env));
 }
 
-/** Whether a server was running. Its data stays. */
+/** Stops the server, and returns whether it was running. Its data stays. */
 export function stopTemporal({ env }: LocalOptions): Promise<boolean> {
   return daemonOf(env).stop();
 }
@@ -108,13 +108,11 @@ async function plan(
 ): Promise<Launch<Info>> {
   const database = join(homeDir(env), 'temporal.db');
   // A first start that died may have left half a schema, which Temporal cannot mend. It holds no run.
-  if (previous?.info.newDatabase) {
-    await setAside(database);
-  }
+  if (previous?.info.newDatabase) await setAside(database);
   const info = {
     port: await freePort(previous?.info.port, USUAL.port),
     uiPort: await freePort(previous?.info.uiPort, USUAL.uiPort),
-    newDatabase: (await fileSize(database)) === undefined,
+    newDatabase: !(await isFile(database)),
   };
   const args = [
     'server',
@@ -133,16 +131,16 @@ async function plan(
 async function setAside(database: string): Promise<void> {
   const aside = `${database}.unfinished`;
   for (const suffix of ['', '-wal', '-shm', '-journal']) {
-    if ((await fileSize(database + suffix)) !== undefined) await rename(database + suffix, aside + suffix);
+    if (await isFile(database + suffix)) await rename(database + suffix, aside + suffix);
   }
 }
 
-/** The server prints its addresses once it has bound them. Before that, the port may be another's. */
+/** The server prints its addresses once it has bound them. Until then, another program may be on that port. */
 async function hasAnnounced(daemon: Daemon<Info>, { info }: Instance<Info>): Promise<boolean> {
   return new RegExp(`Server: +\\S+:${info.port}\\b`).test(await daemon.log());
 }
 
-/** False where the server exits first. */
+/** Waits until the server is ready. Returns false if it exits first. */
 async function becomesReady(daemon: Daemon<Info>, instance: Instance<Info>): Promise<boolean> {
   const deadline = Date.now() + START_TIMEOUT_MS;
   let obstacle = 'it is still starting';

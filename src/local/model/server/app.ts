@@ -12,7 +12,7 @@ import { errorBody, eventWire, jsonWire } from './wire.js';
 const KEEP_ALIVE_MS = 2000;
 /** A prompt that leaves less room than this could get no useful reply. */
 const MIN_REPLY_TOKENS = 16;
-/** A longer request cannot fit, and tokenizing it would hold up every other. */
+/** A request with more characters than this per token of context cannot fit, so it is refused untokenized. */
 const MAX_CHARACTERS_A_TOKEN = 64;
 
 interface AppSettings {

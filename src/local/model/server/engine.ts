@@ -8,16 +8,16 @@ export interface Generation {
   temperature: number;
   schema: JsonSchema | undefined;
   signal: AbortSignal;
-  /** Told how many of the prompt's tokens needed no reading. */
+  /** Called with the number of prompt tokens that came from the prefix cache. */
   onReuse: (tokens: number) => void;
 }
 
-/** What the HTTP face needs of a model. */
+/** What the HTTP server needs from a model. */
 export interface Engine {
   /** No more generations than this may run at once. */
   parallel: number;
   contextTokens: number;
   tokenize(conversation: Conversation): number[];
-  /** Yields the text of each token, which is empty within a character, until the model ends its turn. */
+  /** Yields each token's text until the model ends its turn. A token that ends mid-character yields ''. */
   generate(generation: Generation): AsyncIterable<string>;
 }

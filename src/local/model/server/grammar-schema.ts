@@ -11,7 +11,7 @@ const ANY_VALUE = {
   ],
 };
 
-/** Restates a JSON Schema in the subset that node-llama-cpp knows: it reads any other as `null`. */
+/** Restates a JSON Schema in the subset that node-llama-cpp knows: it treats any other schema as `null`. */
 export function grammarSchema(schema: unknown): JsonSchema {
   if (!isRecord(schema)) return ANY_VALUE;
   const definitions = schema.$defs ?? schema.definitions;

@@ -13,7 +13,7 @@ import type { ServerSettings } from './settings.js';
 
 /** Each token of context takes 150 to 200 KB of memory in the default models. */
 const MAX_CONTEXT_TOKENS = 16_384;
-/** Reading a prompt can be given up only between batches. */
+/** A cancel takes effect only between batches of the prompt, so they are small on a slow CPU. */
 const BATCH_TOKENS = { cpu: 128, gpu: 512 };
 const CONTROL_TOKEN_TYPE = 3;
 const MAX_TOKENS_A_CHARACTER = 4;
@@ -60,7 +60,7 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
       const { id, sequence, prefixes } = slot;
       try {
         const grammarEvaluationState = schema && (await constraint(schema));
-        // The last token is always read, since that is what yields the first of the reply.
+        // The prompt's last token is never taken from the cache: evaluating it yields the reply's first.
         let read = await prefixes.restore(prompt.slice(0, -1));
         onReuse(read);
         for (; prompt.length - read > batchSize; read += batchSize) {
@@ -68,7 +68,7 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
           await lockstep.step(id, () => sequence.evaluateWithoutGeneratingNewTokens(batch));
           signal.throwIfAborted();
         }
-        // The default seed is the second of the clock, so quick samples would be alike.
+        // The default seed is the time in seconds, so samples started together would be identical.
         const seed = Math.floor(Math.random() * 2 ** 31);
         const tokens = sequence.evaluate(prompt.slice(read), { temperature, seed, grammarEvaluationState });
         yield* decode(model, lockstep.each(id, tokens));
@@ -79,7 +79,7 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
   };
 }
 
-/** The first sample of a batch reorders its results, with no lock. Two at once can give a reply another's token. */
+/** Samples one sequence at a time. llama.cpp's sampling takes no lock, so two at once can swap tokens. */
 function sampleInTurn({ _ctx: native }: Context): void {
   const sample = native.sampleToken.bind(native);
   const queue = new PQueue({ concurrency: 1 });

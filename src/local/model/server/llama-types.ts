@@ -36,7 +36,7 @@ export interface Model {
 export interface Context {
   contextSize: number;
   getSequence(): Sequence;
-  /** Not public, so look at it again when the version changes. */
+  /** A private field of node-llama-cpp: check that it still exists when upgrading. */
   _ctx: { sampleToken(...args: unknown[]): Promise<unknown> };
 }
 

@@ -1,6 +1,6 @@
 /**
- * llama.cpp shares a pass over the weights only between sequences that arrive together and in order.
- * So steps run in rounds: those that wait all start, by sequence, once the last round has ended.
+ * Makes parallel replies advance in rounds, one step each, in the order of their sequence ids.
+ * llama.cpp batches sequences into one pass over the weights only if they arrive together and in order.
  */
 export class Lockstep {
   private readonly waiting: { sequence: number; start: () => void }[] = [];
@@ -19,7 +19,7 @@ export class Lockstep {
     }
   }
 
-  /** The delay lets the step that ended last ask for its next. */
+  /** Waits one turn of the event loop, so that the reply whose step ended last can join the next round. */
   private startRoundSoon(): void {
     setImmediate(() => {
       if (this.running > 0) return;

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Sequence } from './llama-types.js';
 
 const MAX_SAVED = 6;
-/** Fewer tokens than this are quicker to read again than to fetch. */
+/** Fewer tokens than this are quicker to evaluate again than to load from a file. */
 const WORTHWHILE_TOKENS = 32;
 
 interface Evaluated {
@@ -12,8 +12,8 @@ interface Evaluated {
 }
 
 /**
- * Strategies alternate between a few system prompts, and a CPU needs seconds to read each. So a
- * conversation that is left goes to a file. More sequences would each take gigabytes of memory.
+ * Saves the model's state (its KV cache) to a file when the conversation changes, and loads it on return.
+ * Strategies alternate between a few prompts, each seconds to evaluate and too large to keep in memory.
  */
 export class PrefixCache {
   /** The oldest first. */
@@ -26,13 +26,13 @@ export class PrefixCache {
     private readonly maxSavedTokens: number,
   ) {}
 
-  /** How many of the prompt's first tokens would need no reading. */
+  /** How many of the prompt's first tokens are cached, in memory or in a file. */
   known(prompt: number[]): number {
     const states = [this.sequence.contextTokens, ...[...this.saved.values()].map(({ tokens }) => tokens)];
     return Math.max(...states.map((tokens) => sharedLength(tokens, prompt)));
   }
 
-  /** Leaves the longest known start of `prompt` in the sequence, and returns its length. */
+  /** Loads the longest cached prefix of `prompt` into the sequence, and returns its length. */
   async restore(prompt: number[]): Promise<number> {
     const current = { tokens: this.sequence.contextTokens, promptLength: this.promptLength };
     const shared = ({ tokens }: Evaluated): number => sharedLength(tokens, prompt);

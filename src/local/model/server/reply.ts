@@ -3,7 +3,7 @@ import type { ChatRequest } from './chat-request.js';
 import type { Engine, Generation } from './engine.js';
 import { withHeldCall } from './held-calls.js';
 
-/** A small model can loop for ever. */
+/** A small model can repeat itself for ever, so every reply has a cap. */
 const DEFAULT_MAX_TOKENS = 768;
 
 export interface Reply {

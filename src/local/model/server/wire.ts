@@ -1,9 +1,9 @@
 import type { Reply } from './reply.js';
 
-/** The text of a chat completion's response, piece by piece. */
+/** Formats the pieces of a chat completion response, as one JSON body or as server-sent events. */
 interface Wire {
   contentType: string;
-  /** Means nothing, but shows a waiting client that the server is alive. */
+  /** Filler that clients ignore. It keeps their connection from timing out during a slow reply. */
   keepAlive: string;
   text(text: string): string;
   end(reply: Reply): string;
