@@ -1,12 +1,11 @@
 import { milliseconds } from '../../src/core/duration.js';
 import type { JsonObject } from '../../src/core/json.js';
-import { ModelError, type Completion } from '../../src/core/model.js';
+import { lostReply, ModelError, type Completion } from '../../src/core/model.js';
 import { oneLine } from '../../src/core/text.js';
 import { classify } from './transport/classify.js';
 import { Draft } from './reply/draft.js';
 import { exchange } from './transport/exchange.js';
-import { loadProtocol } from './protocols/index.js';
-import type { Call, Protocol } from './protocols/protocol.js';
+import { PROTOCOLS, type Call, type Protocol } from './protocols/index.js';
 import { isOneOff, quirkFor, type Quirk } from './protocols/quirks.js';
 import { readReply } from './reply/reply.js';
 import { ServerError } from './transport/server-error.js';
@@ -20,20 +19,17 @@ export interface Watcher {
   signal: AbortSignal;
   /** The text so far, without the model's thinking. */
   onText?(textSoFar: string): void;
+  /** The output tokens so far, thinking and tool calls included. */
+  onOutput?(tokens: number): void;
 }
 
 /**
- * One attempt at a call. A request refused for a parameter is sent again at once without it, and
- * `learnt` gains the change only when that worked.
+ * One attempt at a call. If the server refuses a parameter, the request is changed and sent again at
+ * once. A change that worked is added to `learnt`, and later calls start with it.
  */
-export async function attempt(
-  call: Call,
-  learnt: Set<Quirk>,
-  watcher: Watcher,
-  startOver: boolean = false,
-): Promise<Completion> {
-  const protocol = await loadProtocol(call.endpoint);
-  const quirks = startOver ? [] : [...learnt];
+export async function attempt(call: Call, learnt: Set<Quirk>, watcher: Watcher): Promise<Completion> {
+  const protocol = await PROTOCOLS[call.endpoint.protocol].load();
+  const quirks = [...learnt];
   const mayBeStale = quirks.length > 0;
   const lasting: Quirk[] = [];
   for (;;) {
@@ -42,17 +38,17 @@ export async function attempt(
     try {
       await receive(protocol, call, body, draft, watcher);
     } catch (error) {
-      if (!(error instanceof ServerError)) throw error;
+      if (!(error instanceof ServerError)) throw withOutput(error, draft);
       // OpenAI reports a cap that was used up by reasoning as an error.
       draft.cut = error.status === 400 && /output limit was reached/.test(error.message);
       if (!draft.cut) {
         const quirk = draft.started ? undefined : quirkFor(error, body, quirks);
         if (!quirk) {
           const fault = classify(error, call.endpoint, draft.started);
-          if (!mayBeStale || error.status !== 400 || fault.kind !== 'blocked') throw fault;
+          if (!mayBeStale || error.status !== 400 || fault.kind !== 'blocked') throw withOutput(fault, draft);
           // The server behind the address may have changed, and now refuse what it once asked for.
           learnt.clear();
-          return attempt(call, learnt, watcher, true);
+          return attempt(call, learnt, watcher);
         }
         quirks.push(quirk);
         if (!isOneOff(error)) lasting.push(quirk);
@@ -62,6 +58,13 @@ export async function attempt(
     for (const quirk of lasting) learnt.add(quirk);
     return completionOf(draft, call, quirks);
   }
+}
+
+/** A server charges for what it wrote before the reply was lost. */
+function withOutput(error: unknown, { outputTokens }: Draft): unknown {
+  if (error instanceof ModelError && error.details.lost && outputTokens > 0)
+    error.details.outputTokens = outputTokens;
+  return error;
 }
 
 async function receive(
@@ -76,7 +79,7 @@ async function receive(
   const slow = provider === 'local' || provider === 'ollama' || !body.stream;
   let shown = 0;
   const showText = (): void => {
-    // Long text is shown less often, which keeps the work linear.
+    // Each update scans the whole text, so long text is shown less often.
     if (!watcher.onText || draft.text.length <= shown + (shown >> 8)) return;
     shown = draft.text.length;
     const { text } = visibleText(draft.text, call.stop);
@@ -84,10 +87,11 @@ async function receive(
   };
   try {
     const end = await exchange(endpoint, {
-      send: (options) => protocol.post(endpoint, body, options),
+      send: (options) => protocol.post(body, options, endpoint),
       onEvent: protocol.reader(draft),
       progress() {
         showText();
+        watcher.onOutput?.(draft.outputTokens);
         return draft.full ? Infinity : draft.bytes;
       },
       timeoutMs: timeout ? milliseconds(timeout) : slow ? SLOW_SILENCE_MS : STREAM_SILENCE_MS,
@@ -96,14 +100,11 @@ async function receive(
     draft.full ||= end === 'oversized';
     draft.finished ||= end !== 'stopped';
   } catch (error) {
-    // Once the message is whole, only its usage can be missing.
+    // A connection that breaks after the end of the message has lost only the usage figures.
     if (!(draft.finished && error instanceof ModelError)) throw error;
   }
   if (draft.full) return;
-  if (!draft.finished)
-    throw new ModelError('retryable', `The reply from ${endpoint.url} stopped before its end.`, {
-      lost: true,
-    });
+  if (!draft.finished) throw lostReply(`The reply from ${endpoint.url} stopped before its end.`);
   if (!draft.started) throw new ModelError('retryable', `${endpoint.url} answered with no message.`);
 }
 

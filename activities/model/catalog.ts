@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import type { Json } from '../../src/core/json.js';
-import { ModelError } from '../../src/core/model.js';
+import { blocked } from '../../src/core/model.js';
 import { oneLine } from '../../src/core/text.js';
 import { classify } from './transport/classify.js';
 import { requireKey, type Endpoint } from './endpoint.js';
 import { exchange } from './transport/exchange.js';
 import { maybeCount } from './protocols/lenient.js';
-import { loadProtocol } from './protocols/index.js';
+import { PROTOCOLS } from './protocols/index.js';
 import { ServerError } from './transport/server-error.js';
 
 const LIST_TIMEOUT_MS = 15_000;
@@ -34,11 +34,11 @@ export interface ListedModel {
 /** The endpoint's models, or undefined where it keeps no list. */
 export async function listModels(endpoint: Endpoint): Promise<ListedModel[] | undefined> {
   requireKey(endpoint);
-  const protocol = await loadProtocol(endpoint);
+  const protocol = await PROTOCOLS[endpoint.protocol].load();
   let body: Json | undefined;
   try {
     await exchange(endpoint, {
-      send: (options) => protocol.listModels(endpoint, options),
+      send: (options) => protocol.listModels(options, endpoint),
       onEvent: (event) => (body = event),
       timeoutMs: LIST_TIMEOUT_MS,
     });
@@ -58,10 +58,7 @@ export async function onlyModel(endpoint: Endpoint): Promise<ListedModel> {
   const models = (await listModels(endpoint)) ?? [];
   if (models[0] && models.length === 1) return models[0];
   const listed = models.length > 0 ? `${models.length} models: ${namesOf(models)}` : 'no model';
-  throw new ModelError(
-    'blocked',
-    `${endpoint.url} lists ${listed}. Name one with model.name, PERDURE_MODEL or --model.`,
-  );
+  throw blocked(`${endpoint.url} lists ${listed}. Name one with model.name, PERDURE_MODEL or --model.`);
 }
 
 export function namesOf(models: readonly ListedModel[]): string {

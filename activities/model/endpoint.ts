@@ -1,6 +1,7 @@
 import type { AgentConfig, Env, ModelConfig } from '../../src/core/agent-file.js';
-import { ModelError, type Role } from '../../src/core/model.js';
+import { blocked, type Dialect, type Role } from '../../src/core/model.js';
 import { providerOf, type Provider } from '../../src/core/provider.js';
+import { PROTOCOLS } from './protocols/index.js';
 
 const VENDORS = {
   openai: {
@@ -24,7 +25,7 @@ export type Settings = ModelConfig & { provider: Provider };
 /** Where a role's requests go. */
 export interface Endpoint {
   settings: Settings;
-  protocol: 'openai' | 'anthropic';
+  protocol: Dialect['protocol'];
   /** Without credentials or a query, so it is safe to show. */
   url: string;
   query: Record<string, string>;
@@ -71,24 +72,26 @@ function addressOf(settings: Settings, env: Env): string {
   return settings.baseUrl ?? (vendor ? env[vendor.urlEnv]?.trim() || vendor.url : OLLAMA_URL);
 }
 
+export function protocolOf({ provider }: Settings): Dialect['protocol'] {
+  return provider === 'anthropic' ? 'anthropic' : 'openai';
+}
+
 /** `runKey` is a key for one run, and wins over the agent's own. */
 export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpoint {
   const vendor = vendorOf(settings);
   const address = URL.parse(addressOf(settings, env));
   if (!address || !/^https?:$/.test(address.protocol)) {
     const source = settings.baseUrl ? 'model.baseUrl' : vendor?.urlEnv;
-    throw new ModelError('blocked', `${source} is not an address. Start it with http:// or https://.`);
+    throw blocked(`${source} is not an address. Start it with http:// or https://.`);
   }
   if (address.username || address.password) {
-    throw new ModelError(
-      'blocked',
+    throw blocked(
       `The address of ${address.host} holds credentials. Move them to an Authorization header in model.headers.`,
     );
   }
-  const protocol = settings.provider === 'anthropic' ? 'anthropic' : 'openai';
-  // Users paste whole routes, and Anthropic's SDK adds /v1 by itself.
-  const route = protocol === 'anthropic' ? /(\/v1(\/messages)?)?\/*$/ : /(\/chat\/completions)?\/*$/;
-  const path = address.pathname.replace(route, '') || (settings.provider === 'ollama' ? '/v1' : '');
+  const protocol = protocolOf(settings);
+  const path =
+    address.pathname.replace(PROTOCOLS[protocol].route, '') || (settings.provider === 'ollama' ? '/v1' : '');
   const keyEnv = settings.apiKeyEnv ?? vendor?.keyEnv;
   return {
     settings,
@@ -101,18 +104,15 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
   };
 }
 
-/** Other endpoints may need no key, unless the agent file names a variable for one. */
+/** A key is required at a vendor's own address, and wherever the agent file names a variable for one. */
 export function requireKey({ settings, url, vendor, apiKey, keyEnv }: Endpoint): void {
   const inHeader = Object.keys(settings.headers ?? {}).some((name) => /^authorization$|api-key$/i.test(name));
   if (!apiKey && (settings.apiKeyEnv || (vendor && !inHeader))) {
-    throw new ModelError(
-      'blocked',
-      `There is no key for ${url}. Set ${keyEnv} in the environment or in .env.`,
-    );
+    throw blocked(`There is no key for ${url}. Set ${keyEnv} in the environment or in .env.`);
   }
 }
 
-/** Servers quote keys in their errors, whole or half masked. */
+/** Removes secrets from a server's error, which may quote a key whole or half masked. */
 export function scrub(text: string, { apiKey, query, settings }: Endpoint): string {
   const headers = Object.values(settings.headers ?? {}).map((value) =>
     value.replace(/^(Bearer|Basic) /i, ''),

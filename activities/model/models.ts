@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import {
+  blocked,
   ModelError,
   ROLES,
   type Completion,
@@ -11,10 +12,10 @@ import {
 } from '../../src/core/model.js';
 import { attempt, type Watcher } from './attempt.js';
 import { onlyModel, type ListedModel } from './catalog.js';
-import { endpointOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
+import { endpointOf, protocolOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
 import { limiterFor } from './transport/limiter.js';
-import { loadProtocol } from './protocols/index.js';
-import { isSmall, providerOf } from '../../src/core/provider.js';
+import { PROTOCOLS } from './protocols/index.js';
+import { isSmall } from '../../src/core/provider.js';
 import { tariffFor } from './price.js';
 import { probeModel, type Findings } from './probe.js';
 import type { Quirk } from './protocols/quirks.js';
@@ -50,7 +51,7 @@ export interface Models {
   info(role: Role, options?: RunOptions): Promise<ModelInfo>;
   /** One attempt. Throws a ModelError or the signal's reason. */
   complete(role: Role, request: ModelRequest, context: CallContext): Promise<Completion>;
-  /** Loads what a first call would. On a busy machine that holds up heartbeats, and would cost a second call. */
+  /** Imports the SDK ahead of time. During a call, the import could delay heartbeats and cause a retry. */
   warmUp(): Promise<void>;
   /** Tries the role's endpoint with at most two tiny calls. Never starts the local model. */
   probe(role: Role, options: { tools: boolean }): Promise<Findings>;
@@ -65,14 +66,14 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
       const { baseUrl, apiKey, model, contextTokens } = await hooks
         .local(settings.name, settings.maxConcurrent)
         .catch((error: unknown) => {
-          throw new ModelError('blocked', `The local model did not start: ${messageOf(error)}`);
+          throw blocked(`The local model did not start: ${messageOf(error)}`);
         });
       return { endpoint: endpointOf({ ...settings, baseUrl, apiKey }, {}), name: model, contextTokens };
     }
     const endpoint = endpointOf(settings, agent.env, runKey);
     const name = settings.name ?? endpoint.vendor?.model;
     if (name) return { endpoint, name };
-    // Only an answer is kept, so that one run's bad key fails no other run.
+    // The result is cached and not the promise, so that one run's bad key fails no other run.
     const model = onlyModels.get(endpoint.url) ?? (await onlyModel(endpoint));
     onlyModels.set(endpoint.url, model);
     return { endpoint, ...model };
@@ -100,7 +101,7 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     try {
       const settings = settingsFor(agent, role, context.name);
       const isLocal = settings.provider === 'local';
-      // The local server's address changes when it restarts.
+      // Limits and quirks are kept by address, but the local server's changes when it restarts.
       const place = isLocal ? 'local' : endpointOf(settings, agent.env).url;
       const concurrent = settings.maxConcurrent ?? (isLocal ? 1 : DEFAULT_CONCURRENCY);
       const limits = { concurrent, perMinute: settings.maxPerMinute ?? Infinity };
@@ -116,9 +117,7 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
       });
     } catch (error) {
       signal.throwIfAborted();
-      throw error instanceof ModelError
-        ? error
-        : new ModelError('blocked', `The model call failed: ${messageOf(error)}`);
+      throw error instanceof ModelError ? error : blocked(`The model call failed: ${messageOf(error)}`);
     }
   }
 
@@ -128,19 +127,15 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     try {
       const { endpoint, name } = await locate(settings);
       const { signal } = new AbortController();
-      return {
-        errors: [],
-        warnings: await probeModel(endpoint, name, tools, (request) => complete(role, request, { signal })),
-      };
+      const warnings = await probeModel(endpoint, name, tools, (asked) => complete(role, asked, { signal }));
+      return { errors: [], warnings };
     } catch (error) {
       return { errors: [messageOf(error)], warnings: [] };
     }
   }
 
   async function warmUp(): Promise<void> {
-    await loadProtocol({
-      protocol: providerOf(agent.model, agent.env) === 'anthropic' ? 'anthropic' : 'openai',
-    });
+    await PROTOCOLS[protocolOf(settingsFor(agent, 'main'))].load();
     // Node loads its fetch classes and web streams at their first use.
     await new Response('').text();
   }
@@ -151,10 +146,8 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
 
 /** Anthropic's protocol has no request without a cap. */
 function maxTokensOf({ provider, maxTokens, contextTokens = Infinity }: Settings): number | undefined {
-  return (
-    maxTokens ??
-    (provider === 'anthropic' ? Math.min(ANTHROPIC_MAX_TOKENS, Math.floor(contextTokens / 4)) : undefined)
-  );
+  if (maxTokens || provider !== 'anthropic') return maxTokens;
+  return Math.min(ANTHROPIC_MAX_TOKENS, Math.floor(contextTokens / 4));
 }
 
 /** Stops waiting for work that others share, such as a download, without stopping the work. */

@@ -2,7 +2,7 @@ import type { CallUsage } from '../../src/core/model.js';
 import { promptTokens, textTokens } from '../../src/core/tokens.js';
 import type { Draft } from './reply/draft.js';
 import { tariffFor } from './price.js';
-import type { Call } from './protocols/protocol.js';
+import type { Call } from './protocols/index.js';
 
 const MIN_TOKENS_TO_JUDGE = 1000;
 
@@ -36,7 +36,7 @@ export function lowCountWarning(
   { endpoint, messages, tools }: Call,
 ): string | undefined {
   if (!counted || endpoint.vendor) return undefined;
-  // Lengths, so that no turn reads the whole prompt for this.
+  // Counting characters is enough here, and avoids scanning the whole prompt on every turn.
   const prompt = messages.reduce((sum, { content }) => sum + content.length, 0) / 4;
   if (prompt >= MIN_TOKENS_TO_JUDGE && counted < prompt / 2) return INPUT_DROPPED;
   if (!tools?.length || madeCalls || messages.some(({ role }) => role === 'tool')) return undefined;

@@ -13,7 +13,7 @@ export interface ModelRequest {
   stop?: readonly string[];
   /** Used where the agent file sets none. */
   temperature?: number;
-  /** A cap below the agent file's own. */
+  /** Caps the reply. The lower of this and the agent file's cap applies. */
   maxTokens?: number;
 }
 
@@ -72,11 +72,17 @@ export class ModelError extends Error {
       limit?: number;
       /** The server took the request and may have charged for it. */
       lost?: boolean;
+      /** What a lost attempt had written: the server's count if it gave one, else an estimate. */
+      outputTokens?: number;
     } = {},
   ) {
     super(message);
   }
 }
+
+export const blocked = (message: string): ModelError => new ModelError('blocked', message);
+export const lostReply = (message: string): ModelError =>
+  new ModelError('retryable', message, { lost: true });
 
 /** What a run needs to know about a role's model. It holds no secret. */
 export interface ModelInfo {
@@ -87,4 +93,6 @@ export interface ModelInfo {
   /** Dollars for a million tokens, or null where unknown. */
   price: { input: number; output: number } | null;
   small: boolean;
+  /** The model reasons before it replies, so no prompt needs to ask for that. */
+  thinks?: true;
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connectMcp } from '../../activities/tools/mcp/index.js';
-import { offeredSchema } from '../../activities/tools/mcp/schema.js';
+import { offeredSchema } from '../../activities/model/protocols/tool-schema.js';
 import { UsageError } from '../../src/core/errors.js';
 import { OutcomeUnknown, TOOL_NAME } from '../../src/core/tools.js';
 import { caller, folderWith } from './calling.js';

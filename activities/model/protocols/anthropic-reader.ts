@@ -3,6 +3,7 @@ import { isRecord, type Json, type JsonObject } from '../../../src/core/json.js'
 import type { Draft, DraftCall } from '../reply/draft.js';
 import { maybe, maybeCount, maybeText } from './lenient.js';
 import { ServerError } from '../transport/server-error.js';
+import { STOPPED } from '../wording.js';
 
 const blockSchema = z.looseObject({
   type: z.string(),
@@ -43,13 +44,11 @@ const eventSchema = messageSchema
   .catch({});
 
 type Usage = z.infer<typeof usageSchema>;
+type Thought = JsonObject & { thinking?: string; signature?: string };
 /** What the deltas of one content block add to. */
-interface OpenBlock {
-  call?: DraftCall;
-  thought?: JsonObject & { thinking?: string; signature?: string };
-}
+type OpenBlock = { call?: DraftCall; thought?: Thought };
 
-export function anthropicReader(draft: Draft): (event: Json) => void {
+export function reader(draft: Draft): (event: Json) => void {
   const open = new Map<number | undefined, OpenBlock>();
   const usage: Usage = {};
   return (event) => {
@@ -62,15 +61,15 @@ export function anthropicReader(draft: Draft): (event: Json) => void {
     if (content_block && !draft.full) open.set(index, openBlock(draft, content_block));
     if (delta) {
       const { call, thought } = open.get(index) ?? {};
-      draft.text += draft.fit(delta.text ?? '');
-      if (call) call.arguments += draft.fit(delta.partial_json ?? '');
+      draft.text += draft.write(delta.text ?? '');
+      if (call) call.arguments += draft.write(delta.partial_json ?? '');
       if (thought) think(draft, thought, delta);
     }
     const reason = delta?.stop_reason ?? message.stop_reason;
     draft.started ||= Boolean(message.content ?? content_block ?? reason);
     draft.finished ||= Boolean(reason) || type === 'message_stop';
     draft.cut ||= reason === 'max_tokens' || reason === 'model_context_window_exceeded';
-    if (reason === 'refusal') draft.refusal = 'the provider stopped the reply';
+    if (reason === 'refusal') draft.refusal = STOPPED;
   };
 }
 
@@ -87,34 +86,28 @@ function readUsage(draft: Draft, usage: Usage, update: Usage): void {
 }
 
 function openBlock(draft: Draft, block: z.infer<typeof blockSchema>): OpenBlock {
-  if (block.type === 'text') draft.text += draft.fit(block.text ?? '');
+  if (block.type === 'text') draft.text += draft.write(block.text ?? '');
   if (block.type === 'tool_use') {
     // In a stream the input starts as `{}` and then comes as text.
     const input = typeof block.input === 'string' ? block.input : JSON.stringify(block.input ?? {});
     const call = draft.addCall();
     call.id = draft.fit(block.id ?? '');
     call.name = draft.fit(block.name ?? '');
-    call.arguments = input === '{}' ? '' : draft.fit(input);
+    call.arguments = input === '{}' ? '' : draft.write(input);
     return { call };
   }
   if (block.type !== 'thinking' && block.type !== 'redacted_thinking') return {};
   const { thinking, signature, ...rest } = block;
   if (!draft.fits(rest)) return {};
-  const thought = { ...rest, ...(block.type === 'thinking' && { thinking: '' }) } as NonNullable<
-    OpenBlock['thought']
-  >;
+  const thought = { ...rest, ...(block.type === 'thinking' && { thinking: '' }) } as Thought;
   const earlier = (draft.echo.thinking ??= []) as Json[];
   earlier.push({ at: earlier.length + draft.calls.length + (draft.text.trim() ? 1 : 0), block: thought });
   think(draft, thought, { thinking, signature });
   return { thought };
 }
 
-function think(
-  draft: Draft,
-  thought: NonNullable<OpenBlock['thought']>,
-  more: { thinking?: string; signature?: string },
-): void {
-  const piece = draft.fit(more.thinking ?? '', 2);
+function think(draft: Draft, thought: Thought, more: { thinking?: string; signature?: string }): void {
+  const piece = draft.write(more.thinking ?? '', 2);
   draft.reasoning += piece;
   if (piece) thought.thinking = (thought.thinking ?? '') + piece;
   if (more.signature) thought.signature = (thought.signature ?? '') + draft.fit(more.signature);

@@ -1,62 +1,32 @@
-import Anthropic, { APIError, type ClientOptions } from '@anthropic-ai/sdk';
-import { LRUCache } from 'lru-cache';
+import Anthropic from '@anthropic-ai/sdk';
 import type { JsonObject } from '../../../src/core/json.js';
 import { asSent } from '../../../src/core/wire.js';
-import { anthropicReader } from './anthropic-reader.js';
 import type { Endpoint } from '../endpoint.js';
-import type { SendOptions } from '../transport/exchange.js';
-import { httpFetch } from '../transport/http.js';
+import { headersNamedIn, type SdkOptions } from '../transport/exchange.js';
+import type { Call } from './index.js';
 import { outputSchema } from './output-schema.js';
-import type { Call, Protocol } from './protocol.js';
 import type { Quirk } from './quirks.js';
 import { declaredTools } from './tool-schema.js';
 
-/** Takes nothing from `process.env` or from a profile on disk. Each request brings its own key. */
-class Client extends Anthropic {
-  constructor(baseURL: string) {
-    const quiet = { logLevel: 'off', openTelemetry: false } as const;
-    super({ baseURL, apiKey: 'unused', ...quiet, maxRetries: 0, streamIdleTimeout: null, fetch: httpFetch });
-    // No option stops the SDK from reading ANTHROPIC_CUSTOM_HEADERS.
-    (Reflect.get(this, '_options') as ClientOptions).defaultHeaders = undefined;
-  }
+export { reader } from './anthropic-reader.js';
 
-  /** Keeps a body that is not JSON too. */
-  protected override makeStatusError(
-    status: number,
-    body: object | undefined,
-    text: string | undefined,
-    headers: Headers,
-  ): APIError {
-    return new APIError(status, body ?? { message: text }, text, headers);
-  }
+/** The key goes as a bearer token. Servers that imitate Anthropic's may know only `x-api-key`. */
+function sdk({ client }: SdkOptions, { vendor, apiKey }: Endpoint): Anthropic {
+  const defaultHeaders = headersNamedIn('ANTHROPIC_CUSTOM_HEADERS', undefined);
+  if (!vendor && apiKey) defaultHeaders['x-api-key'] = apiKey;
+  return new Anthropic({ ...client, openTelemetry: false, streamIdleTimeout: null, defaultHeaders });
 }
 
-const clients = new LRUCache<string, Client>({ max: 50, memoMethod: (url) => new Client(url) });
-
-export const anthropic: Protocol = {
-  body,
-  post: (endpoint, json, options) =>
-    clients
-      .memo(endpoint.url)
-      .messages.create(json as unknown as Anthropic.MessageCreateParams, withKey(endpoint, options))
-      .asResponse(),
-  listModels: (endpoint, { query, ...options }) =>
-    clients
-      .memo(endpoint.url)
-      .models.list({ ...query, limit: 1000 }, withKey(endpoint, options))
-      .asResponse(),
-  reader: anthropicReader,
-};
-
-/** The SDK sends a bearer token. Compatible servers may know only the older header. */
-function withKey<Options extends Pick<SendOptions, 'headers'>>(
-  { vendor, apiKey }: Endpoint,
-  options: Options,
-): Options {
-  return vendor || !apiKey ? options : { ...options, headers: { 'x-api-key': apiKey, ...options.headers } };
+export function post(json: object, options: SdkOptions, endpoint: Endpoint): Promise<Response> {
+  const { messages } = sdk(options, endpoint);
+  return messages.create(json as Anthropic.MessageCreateParams, options.request).asResponse();
 }
 
-function body(call: Call, quirks: Quirk[]): JsonObject {
+export function listModels(options: SdkOptions, endpoint: Endpoint): Promise<Response> {
+  return sdk(options, endpoint).models.list({ limit: 1000 }, options.request).asResponse();
+}
+
+export function body(call: Call, quirks: Quirk[]): JsonObject {
   const { endpoint, temperature } = call;
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {

@@ -1,12 +1,27 @@
+import type { Json, JsonObject } from '../../../src/core/json.js';
+import type { Dialect, ModelRequest } from '../../../src/core/model.js';
 import type { Endpoint } from '../endpoint.js';
-import type { Protocol } from './protocol.js';
+import type { Draft } from '../reply/draft.js';
+import type { SdkOptions } from '../transport/exchange.js';
+import type { Quirk } from './quirks.js';
 
-const loaded: { openai?: Promise<Protocol>; anthropic?: Promise<Protocol> } = {};
-
-/** Each SDK is imported on first need. */
-export function loadProtocol({ protocol }: Pick<Endpoint, 'protocol'>): Promise<Protocol> {
-  return (loaded[protocol] ??=
-    protocol === 'openai'
-      ? import('./openai.js').then(({ openai }) => openai)
-      : import('./anthropic.js').then(({ anthropic }) => anthropic));
+/** One request, with the agent file's settings applied. */
+export interface Call extends ModelRequest {
+  endpoint: Endpoint;
+  model: string;
 }
+
+/** What each protocol's module exports. */
+export interface Protocol {
+  body(call: Call, quirks: Quirk[]): JsonObject;
+  post(body: JsonObject, options: SdkOptions, endpoint: Endpoint): Promise<Response>;
+  listModels(options: SdkOptions, endpoint: Endpoint): Promise<Response>;
+  /** Takes a stream's events or a whole response. Throws a ServerError for an error among them. */
+  reader(draft: Draft): (event: Json) => void;
+}
+
+/** `route` is what the SDK appends to an address, and users often paste. An SDK is imported on first use. */
+export const PROTOCOLS: Record<Dialect['protocol'], { route: RegExp; load(): Promise<Protocol> }> = {
+  openai: { route: /(\/chat\/completions)?\/*$/, load: () => import('./openai.js') },
+  anthropic: { route: /(\/v1(\/messages)?)?\/*$/, load: () => import('./anthropic.js') },
+};

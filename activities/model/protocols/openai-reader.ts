@@ -3,6 +3,7 @@ import { isRecord, parseJson, type Json, type JsonObject } from '../../../src/co
 import type { Draft, DraftCall } from '../reply/draft.js';
 import { maybe, maybeCount, maybeText } from './lenient.js';
 import { ServerError } from '../transport/server-error.js';
+import { FILTERED } from '../wording.js';
 
 const functionSchema = z.object({ name: maybeText, arguments: z.unknown().optional() });
 const callSchema = z.object({
@@ -40,7 +41,7 @@ const eventSchema = z
 
 type Fragment = z.infer<typeof callSchema>;
 
-export function openAiReader(draft: Draft): (event: Json) => void {
+export function reader(draft: Draft): (event: Json) => void {
   const byIndex = new Map<number, DraftCall>();
   return (event) => {
     const first = Array.isArray(event) ? event[0] : event;
@@ -67,7 +68,7 @@ export function openAiReader(draft: Draft): (event: Json) => void {
     draft.started ||= Boolean(message ?? reason);
     draft.finished ||= Boolean(reason);
     draft.cut ||= reason === 'length' || reason === 'max_tokens' || reason === 'model_length';
-    if (reason === 'content_filter') draft.refusal ??= "the provider's content filter stopped the reply";
+    if (reason === 'content_filter') draft.refusal ??= FILTERED;
   };
 }
 
@@ -85,12 +86,12 @@ function readUsage(draft: Draft, usage: z.infer<typeof usageSchema>): void {
 
 function readMessage(draft: Draft, message: z.infer<typeof messageSchema>): void {
   const { content, refusal, reasoning_content, reasoning, reasoning_details, extra_content } = message;
-  const thought = draft.fit(reasoning_content || reasoning || '', 2);
+  const thought = draft.write(reasoning_content || reasoning || '', 2);
   draft.reasoning += thought;
   if (thought) draft.echo[reasoning_content ? 'reasoning_content' : 'reasoning'] = draft.reasoning;
   for (const part of Array.isArray(content) ? (content as unknown[]) : [content]) {
-    if (isRecord(part) && part.type === 'thinking') draft.reasoning += draft.fit(textOf(part.thinking));
-    else draft.text += draft.fit(textOf(part));
+    if (isRecord(part) && part.type === 'thinking') draft.reasoning += draft.write(textOf(part.thinking));
+    else draft.text += draft.write(textOf(part));
   }
   if (refusal) draft.refusal = (draft.refusal ?? '') + draft.fit(refusal);
   if (extra_content && draft.fits(extra_content)) draft.echo.extra_content = extra_content as Json;
@@ -116,7 +117,7 @@ function addDetail(draft: Draft, detail: JsonObject): void {
   }
 }
 
-/** Without `byIndex` the fragment is a whole call. */
+/** Adds a piece of a streamed call to the call that it continues. Without `byIndex`, it is a whole call. */
 function readCall(draft: Draft, fragment: Fragment, byIndex?: Map<number, DraftCall>): void {
   const { index, id, function: { name, arguments: given } = {}, extra_content } = fragment;
   const piece = typeof given === 'string' ? given : given == null ? '' : JSON.stringify(given);
@@ -139,6 +140,6 @@ function readCall(draft: Draft, fragment: Fragment, byIndex?: Map<number, DraftC
   if (index !== undefined) byIndex?.set(index, call);
   call.id ||= draft.fit(id ?? '');
   call.name ||= draft.fit(name ?? '');
-  call.arguments += draft.fit(piece);
+  call.arguments += draft.write(piece);
   if (extra_content && draft.fits(extra_content)) call.echo = { extra_content: extra_content as Json };
 }

@@ -1,50 +1,32 @@
-import { LRUCache } from 'lru-cache';
-import OpenAI, { APIError } from 'openai';
+import OpenAI from 'openai';
 import type { JsonObject, JsonSchema } from '../../../src/core/json.js';
 import { asSent } from '../../../src/core/wire.js';
-import { httpFetch } from '../transport/http.js';
-import { openAiReader } from './openai-reader.js';
+import { headersNamedIn, type SdkOptions } from '../transport/exchange.js';
+import type { Call } from './index.js';
 import { outputSchema } from './output-schema.js';
-import type { Call, Protocol } from './protocol.js';
 import type { Quirk } from './quirks.js';
 import { declaredTools } from './tool-schema.js';
 
+export { reader } from './openai-reader.js';
+
 const MAX_STOPS = 4;
 
-/** Takes nothing from `process.env`. Each request brings its own key. */
-class Client extends OpenAI {
-  constructor(baseURL: string) {
-    const unset = { adminAPIKey: null, organization: null, project: null };
-    super({ baseURL, apiKey: 'unused', ...unset, maxRetries: 0, logLevel: 'off', fetch: httpFetch });
-    // No option stops the SDK from reading OPENAI_CUSTOM_HEADERS.
-    this._options.defaultHeaders = undefined;
-  }
-
-  /** Keeps the whole body, since many servers have no `error` wrapper. */
-  protected override makeStatusError(
-    status: number,
-    body: object | undefined,
-    text: string | undefined,
-    headers: Headers,
-  ): APIError {
-    return new APIError(status, body ?? { message: text }, text, headers);
-  }
+/** Each of these options would otherwise be read from `process.env`. */
+function sdk({ client }: SdkOptions): OpenAI {
+  const defaultHeaders = headersNamedIn('OPENAI_CUSTOM_HEADERS', null);
+  return new OpenAI({ ...client, adminAPIKey: null, organization: null, project: null, defaultHeaders });
 }
 
-const clients = new LRUCache<string, Client>({ max: 50, memoMethod: (url) => new Client(url) });
+export function post(json: object, options: SdkOptions): Promise<Response> {
+  const { completions } = sdk(options).chat;
+  return completions.create(json as OpenAI.ChatCompletionCreateParams, options.request).asResponse();
+}
 
-export const openai: Protocol = {
-  body,
-  post: ({ url }, json, options) =>
-    clients
-      .memo(url)
-      .chat.completions.create(json as unknown as OpenAI.ChatCompletionCreateParams, options)
-      .asResponse(),
-  listModels: ({ url }, options) => clients.memo(url).models.list(options).asResponse(),
-  reader: openAiReader,
-};
+export function listModels(options: SdkOptions): Promise<Response> {
+  return sdk(options).models.list(options.request).asResponse();
+}
 
-function body(call: Call, quirks: Quirk[]): JsonObject {
+export function body(call: Call, quirks: Quirk[]): JsonObject {
   const { endpoint, temperature, maxTokens, stop = [] } = call;
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {

@@ -16,7 +16,7 @@ export type Quirk =
   | 'no_json_object'
   | 'declare_tools';
 
-/** A quirk, the words of a refusal that call for it, and what the refused request must have held. */
+/** A quirk applies where the server's error matches `words` and the refused request's JSON matches `sent`. */
 type Rule = [quirk: Quirk, words: RegExp, sent: RegExp];
 
 const FORMAT = /response.format|json.(schema|object|mode)|output_config|structured output|grammar/i;

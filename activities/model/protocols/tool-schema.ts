@@ -1,84 +1,74 @@
-import { isRecord, type JsonObject, type JsonSchema } from '../../../src/core/json.js';
+import { canonicalJson, isRecord, type JsonObject, type JsonSchema } from '../../../src/core/json.js';
 import type { ModelRequest } from '../../../src/core/model.js';
+import { WITHDRAWN_TOOL } from '../wording.js';
 import { resolveRef } from './output-schema.js';
 
-const NESTED = ['items', 'additionalProperties', 'anyOf', 'oneOf', 'allOf', 'prefixItems'];
-const NAMED = ['properties', '$defs', 'definitions'];
+const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
+const REFUSED_AT_ROOT = new Set([...COMBINERS, '$schema', '$ref', 'not', 'enum', 'if', 'then', 'else']);
+const HOLDS_SCHEMAS = new Set([...COMBINERS, 'items', 'prefixItems', 'additionalProperties']);
+const HOLDS_NAMED_SCHEMAS = new Set(['properties', 'patternProperties', '$defs', 'definitions']);
 
-const prepared = new WeakMap<JsonSchema, JsonObject>();
+const offered = new WeakMap<JsonSchema, JsonObject>();
 
-/**
- * The tools to declare. With none on offer, `withEarlier` declares those that the conversation has
- * called, for servers that refuse a call to an undeclared tool in a prompt.
- */
+/** Some servers refuse a prompt that calls an undeclared tool. With none on offer, `withEarlier` declares those. */
 export function declaredTools(
   { tools, messages }: ModelRequest,
   withEarlier: boolean,
 ): { name: string; description: string; schema: JsonObject }[] {
   if (tools?.length)
-    return tools.map(({ name, description, input }) => ({ name, description, schema: toolSchema(input) }));
+    return tools.map(({ name, description, input }) => ({ name, description, schema: offeredSchema(input) }));
   if (!withEarlier) return [];
   const calls = messages.flatMap((message) => (message.role === 'assistant' && message.tool_calls) || []);
   const names = new Set(calls.map((call) => call.function.name));
-  return [...names].map((name) => ({ name, description: 'No longer available.', schema: toolSchema({}) }));
+  return [...names].map((name) => ({ name, description: WITHDRAWN_TOOL, schema: offeredSchema({}) }));
 }
 
-/** A schema that every server takes. It may allow more than the tool does: the tool checks its own input. */
-function toolSchema(input: JsonSchema): JsonObject {
-  let schema = prepared.get(input);
-  if (!schema) {
-    const { $schema: _, ...root } = flatRoot(input, input, 0);
-    schema = completed({ ...root, type: 'object' }) as JsonObject;
-    prepared.set(input, schema);
-  }
-  return schema;
+/**
+ * A copy that every provider accepts: one plain object at the root, `properties` on every object and
+ * `items` on every array. It may allow more than the original, so calls are checked against that.
+ */
+export function offeredSchema(schema: JsonSchema): JsonObject {
+  if (!offered.has(schema)) offered.set(schema, completed(flattened(schema)) as JsonObject);
+  return offered.get(schema)!;
 }
 
-/** Merges a union at the root into one object. */
-function flatRoot(schema: JsonSchema, root: JsonSchema, depth: number): JsonSchema {
-  const { anyOf, oneOf, allOf, $ref, not: _, ...own } = schema;
-  const flat = (list: unknown): JsonSchema[] =>
-    Array.isArray(list) && depth < 4
-      ? list.filter(isRecord).map((part) => flatRoot(part, root, depth + 1))
-      : [];
-  const always = [own, ...flat(allOf), ...flat([resolveRef($ref, root)])];
-  const choices = [...flat(anyOf), ...flat(oneOf)];
-  if (always.length + choices.length === 1) return own;
-
-  const variants = new Map<string, Map<string, unknown>>();
-  for (const { properties } of [...always, ...choices]) {
-    for (const [name, variant] of Object.entries(isRecord(properties) ? properties : {})) {
-      variants.set(
-        name,
-        (variants.get(name) ?? new Map<string, unknown>()).set(JSON.stringify(variant), variant),
-      );
-    }
-  }
-  const properties = [...variants].map(([name, all]) => [
-    name,
-    all.size > 1 ? { anyOf: [...all.values()] } : [...all.values()][0],
-  ]);
-  const needs = ({ required }: JsonSchema): unknown[] => (Array.isArray(required) ? required : []);
-  const shared = choices
-    .flatMap(needs)
-    .filter((name) => choices.every((choice) => needs(choice).includes(name)));
-  return {
-    ...own,
-    properties: Object.fromEntries(properties),
-    required: [...new Set([...always.flatMap(needs), ...shared])],
+function flattened(root: JsonSchema): JsonSchema {
+  const partsOf = (part: unknown, combiners: string[], seen = new Set<unknown>()): JsonSchema[] => {
+    if (!isRecord(part) || seen.has(part)) return [];
+    seen.add(part);
+    const inner = [resolveRef(part.$ref, root), ...combiners.flatMap((key) => part[key])];
+    return [part, ...inner.flatMap((each) => partsOf(each, combiners, seen))];
   };
+  const requiredBy = (part: unknown): unknown[] =>
+    partsOf(part, ['allOf']).flatMap(({ required }) => (Array.isArray(required) ? required : []));
+  const choices = partsOf(root, ['allOf']).flatMap(({ anyOf = [], oneOf = [] }) => [anyOf, oneOf].flat());
+  const inEveryChoice = requiredBy(choices[0]).filter((name) =>
+    choices.every((choice) => requiredBy(choice).includes(name)),
+  );
+  const required = [...new Set([...requiredBy(root), ...inEveryChoice])];
+  const own = Object.fromEntries(Object.entries(root).filter(([key]) => !REFUSED_AT_ROOT.has(key)));
+  const properties = { ...mergedProperties(partsOf(root, COMBINERS)), ...(root.properties as JsonSchema) };
+  return { ...own, type: 'object', properties, ...(required.length > 0 && { required }) };
 }
 
-/** Gives every object its `properties` and every array its `items`. */
+/** A property that the parts describe in different ways becomes a union of those ways. */
+function mergedProperties(parts: JsonSchema[]): JsonSchema {
+  const forms = new Map<string, Map<string, unknown>>();
+  for (const [name, form] of parts.flatMap(({ properties }) => Object.entries(properties ?? {}))) {
+    forms.set(name, (forms.get(name) ?? new Map<string, unknown>()).set(canonicalJson(form), form));
+  }
+  const union = (anyOf: unknown[]): unknown => (anyOf.length === 1 ? anyOf[0] : { anyOf });
+  return Object.fromEntries([...forms].map(([name, distinct]) => [name, union([...distinct.values()])]));
+}
+
 function completed(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(completed);
   if (!isRecord(schema)) return schema;
   const copy = { ...schema };
-  for (const key of NESTED) if (key in copy) copy[key] = completed(copy[key]);
-  for (const key of NAMED) {
-    const named = copy[key];
-    if (isRecord(named))
-      copy[key] = Object.fromEntries(Object.entries(named).map(([name, item]) => [name, completed(item)]));
+  for (const [key, value] of Object.entries(schema)) {
+    if (HOLDS_SCHEMAS.has(key)) copy[key] = completed(value);
+    if (HOLDS_NAMED_SCHEMAS.has(key) && isRecord(value))
+      copy[key] = Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, completed(inner)]));
   }
   const types = [copy.type].flat();
   if (types.includes('object')) copy.properties ??= {};

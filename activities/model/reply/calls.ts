@@ -2,15 +2,10 @@ import { createHash } from 'node:crypto';
 import { isRecord, parseJson } from '../../../src/core/json.js';
 import type { Message, ToolCall } from '../../../src/core/messages.js';
 import type { ModelRequest, ReplyProblem } from '../../../src/core/model.js';
-import { oneLine } from '../../../src/core/text.js';
 import { TOOL_NAME } from '../../../src/core/tools.js';
+import { PROBLEMS } from '../wording.js';
 import type { DraftCall } from './draft.js';
 import { parseLoose, scanJson, unfence } from './loose-json.js';
-
-export const CUT_CALL: ReplyProblem = {
-  kind: 'truncated',
-  detail: 'The tool call was cut off before its end, so it was not run. Use shorter arguments.',
-};
 
 /** Calls that are safe to run and to send back. One bad call spoils all, since later ones may depend on it. */
 export function cleanCalls(
@@ -23,15 +18,12 @@ export function cleanCalls(
     // Some models leak a namespace or a template's marker into the name.
     const bare = draft.name.trim().replace(/^(functions|tools?|default_api)[.:]|<\|.*$/g, '');
     const name = tools.some((tool) => tool.name === bare) ? bare : draft.name;
-    if (!TOOL_NAME.test(name)) return noSuchTool(name, tools);
+    if (!TOOL_NAME.test(name)) return PROBLEMS.noSuchTool(name, tools);
     const text = objectText(draft.arguments);
     if (text === undefined) {
       const given = draft.arguments.trim();
-      if (given.startsWith('{') && scanJson(given, 0).open) return CUT_CALL;
-      return {
-        kind: 'malformed_call',
-        detail: `The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`,
-      };
+      const cut = given.startsWith('{') && scanJson(given, 0).open;
+      return cut ? PROBLEMS.cutCall : PROBLEMS.notAnObject(name, given);
     }
     let id = draft.id.trim();
     while (!id || taken.has(id)) id = mintId(messages, `${id} ${calls.length} ${name} ${text}`);
@@ -44,14 +36,6 @@ export function cleanCalls(
     });
   }
   return calls;
-}
-
-export function noSuchTool(name: string, tools: ModelRequest['tools'] = []): ReplyProblem {
-  const fault = name.trim() ? `There is no tool named ${oneLine(name, 80)}.` : 'A tool call has no name.';
-  return {
-    kind: 'malformed_call',
-    detail: `${fault} The tools are: ${oneLine(tools.map((tool) => tool.name).join(', '), 1000)}.`,
-  };
 }
 
 /** The JSON text of the arguments. Valid text is kept as it is, which preserves long numbers. */

@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../../src/core/json.js';
-import { sliceText } from '../../../src/core/text.js';
+import { sliceText, utf8Length } from '../../../src/core/text.js';
 
 /** A reply is an activity's result, and Temporal retries an oversized result for ever. */
 const REPLY_BYTES = 400_000;
@@ -20,7 +20,7 @@ export interface DraftCall {
   echo?: JsonObject;
 }
 
-/** A reply as it comes in, on either protocol, held to a size. */
+/** A reply as it streams in, in a form that all protocols share. It never grows past REPLY_BYTES. */
 export class Draft {
   text = '';
   reasoning = '';
@@ -39,8 +39,21 @@ export class Draft {
   /** The reply passed the size limit. */
   full = false;
   bytes = 0;
+  private written = 0;
 
-  /** As much of a piece as fits, where the reply will hold `copies` of it. */
+  /** The server's count so far. Many give none until the end, so the bytes received set a floor until then. */
+  get outputTokens(): number {
+    const reported = this.tokens.output ?? 0;
+    return this.finished && reported ? reported : Math.max(reported, Math.ceil(this.written / 4));
+  }
+
+  /** Like `fit`, for text that the model wrote and is charged for. */
+  write(piece: string, copies: number = 1): string {
+    this.written += utf8Length(piece);
+    return this.fit(piece, copies);
+  }
+
+  /** Returns as much of `piece` as there is room for. `copies` is how often the result will hold it. */
   fit(piece: string, copies: number = 1): string {
     if (!piece || this.full) return '';
     const room = REPLY_BYTES - this.bytes;
@@ -54,7 +67,7 @@ export class Draft {
     return head;
   }
 
-  /** Counts a value that is kept whole or not at all. */
+  /** Whether there is room for the whole of a value that cannot be cut. */
   fits(value: unknown): boolean {
     this.fit(JSON.stringify(value));
     return !this.full;

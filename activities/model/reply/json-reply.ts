@@ -2,15 +2,16 @@ import { isRecord, parseJson, type Json, type JsonSchema } from '../../../src/co
 import { schemaFault } from '../../../src/host/json-schema.js';
 import { parseLoose, scanJson, unfence } from './loose-json.js';
 import { allowsNull, shapeOf, WRAPPER, type Shape } from '../protocols/output-schema.js';
+import { NO_JSON } from '../wording.js';
 
 const MAX_CANDIDATES = 8;
 
-/** `rewritten` says that the value lost a wrapper or nulls that the request had forced on it. */
+/** Finds the JSON in a reply. Strict output modes add a wrapper and nulls; `rewritten` says they were removed. */
 export function readJson(
   text: string,
   schema: JsonSchema,
 ): { json: Json; rewritten: boolean } | { fault: string } {
-  let closest = { fault: 'the reply holds no JSON', length: 0 };
+  let closest = { fault: NO_JSON, length: 0 };
   for (const candidate of candidates(text, schema)) {
     const value = parseLoose(candidate);
     if (value === undefined) continue;

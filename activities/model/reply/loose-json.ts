@@ -6,9 +6,7 @@ const REPAIR_CHARS = 64_000;
 /** A deeper value would overflow the stack of whatever handles it next. */
 const MAX_DEPTH = 200;
 
-/**
- * Where the object or array that opens at `start` ends. `open` says what the text ended inside of.
- */
+/** Finds the end of the object or array that opens at `start`. If the text ends first, `open` says in what. */
 export function scanJson(
   text: string,
   start: number,

@@ -3,26 +3,18 @@ import { assistant, type AssistantMessage } from '../../../src/core/messages.js'
 import type { Completion, ModelRequest, ReplyProblem } from '../../../src/core/model.js';
 import { oneLine } from '../../../src/core/text.js';
 import { promptTokens } from '../../../src/core/tokens.js';
-import { cleanCalls, CUT_CALL, noSuchTool } from './calls.js';
+import { PROBLEMS } from '../wording.js';
+import { cleanCalls } from './calls.js';
 import type { Draft } from './draft.js';
 import { unfence } from './loose-json.js';
 import { bareCalls, MOST_CALLS, taggedCalls } from './text-calls.js';
 import { visibleText } from './visible-text.js';
 
-/** The smallest default window of a common server. */
+/** Some servers reply with nothing when a prompt overflows. No common one has a window below this. */
 const SMALL_WINDOW = 2048;
 
 type Reply = Pick<Completion, 'message' | 'reasoning' | 'json' | 'problem'>;
 type Usable = Pick<Completion, 'message' | 'json'>;
-
-const CUT: ReplyProblem = {
-  kind: 'truncated',
-  detail: 'The reply was cut off at the token limit. Be briefer.',
-};
-const NO_TOOLS: ReplyProblem = {
-  kind: 'malformed_call',
-  detail: 'No tools are available now. Reply without calling one.',
-};
 
 /** Turns what came in into an answer, calls or a problem. */
 export async function readReply(draft: Draft, request: ModelRequest): Promise<Reply> {
@@ -31,10 +23,8 @@ export async function readReply(draft: Draft, request: ModelRequest): Promise<Re
   const reasoning = [draft.reasoning.trim(), thinking].filter(Boolean).join('\n');
   const record = reasoning ? { reasoning } : {};
   const read = await interpret(draft, request, { text, stopped, reasoned: reasoning !== '' });
-  if ('kind' in read) {
-    const onlyEmptyTags = read.kind === 'empty';
-    return { message: assistant(onlyEmptyTags ? '' : text), ...record, problem: read };
-  }
+  if ('kind' in read)
+    return { message: assistant(read.kind === 'empty' ? '' : text), ...record, problem: read };
   const echo = echoOf(draft.echo, read.message);
   return { ...read, message: echo ? { ...read.message, echo } : read.message, ...record };
 }
@@ -45,16 +35,15 @@ async function interpret(
   { text, stopped, reasoned }: { text: string; stopped: boolean; reasoned: boolean },
 ): Promise<Usable | ReplyProblem> {
   const { tools = [], schema, maxTokens = Infinity } = request;
-  if (draft.refusal) return { kind: 'refused', detail: `The model refused: ${oneLine(draft.refusal, 500)}` };
+  if (draft.refusal) return PROBLEMS.refused(draft.refusal);
   const lastCall = draft.calls.at(-1);
-  if (draft.full && (lastCall || !stopped))
-    return { kind: 'truncated', detail: 'The reply passed the limit of 400 KB. Be briefer.' };
-  if (draft.cut && (lastCall || !stopped)) return lastCall ? CUT_CALL : CUT;
+  if (draft.full && (lastCall || !stopped)) return PROBLEMS.oversized;
+  if (draft.cut && (lastCall || !stopped)) return lastCall ? PROBLEMS.cutCall : PROBLEMS.cut;
   // Some servers label a reply that met the cap as finished.
   const atCap = (draft.tokens.output ?? 0) >= maxTokens;
   if (lastCall) {
-    if (tools.length === 0) return NO_TOOLS;
-    if (atCap && !isRecord(parseJson(lastCall.arguments))) return CUT_CALL;
+    if (tools.length === 0) return PROBLEMS.noTools;
+    if (atCap && !isRecord(parseJson(lastCall.arguments))) return PROBLEMS.cutCall;
     return withCalls(text, draft.calls, request);
   }
 
@@ -63,22 +52,19 @@ async function interpret(
   if (written && !written.broken && written.calls.length === 0) {
     answer = written.text;
   } else if (written && tools.length === 0) {
-    if (!written.text) return NO_TOOLS;
+    if (!written.text) return PROBLEMS.noTools;
   } else if (written?.broken) {
-    return atCap
-      ? CUT_CALL
-      : {
-          kind: 'malformed_call',
-          detail: 'The tool call is incomplete or not well formed, so it was not run.',
-        };
+    return atCap ? PROBLEMS.cutCall : PROBLEMS.brokenCall;
   } else if (written) {
     const unknown = written.calls.find(({ name }) => !tools.some((tool) => tool.name === name));
-    return unknown ? noSuchTool(unknown.name, tools) : withCalls(written.text, written.calls, request);
+    return unknown
+      ? PROBLEMS.noSuchTool(unknown.name, tools)
+      : withCalls(written.text, written.calls, request);
   }
 
-  if (!answer) return atCap ? CUT : { kind: 'empty', detail: emptyDetail(request, reasoned) };
+  if (!answer) return atCap ? PROBLEMS.cut : emptyProblem(request, reasoned);
   if (!schema) return { message: assistant(answer) };
-  if (atCap && parseJson(unfence(answer)) === undefined) return CUT;
+  if (atCap && parseJson(unfence(answer)) === undefined) return PROBLEMS.cut;
   const { readJson } = await import('./json-reply.js');
   const read = readJson(answer, schema);
   if ('fault' in read) return { kind: 'invalid_json', detail: oneLine(read.fault, 1000) };
@@ -86,20 +72,18 @@ async function interpret(
 }
 
 function withCalls(content: string, drafts: Draft['calls'], request: ModelRequest): Usable | ReplyProblem {
-  if (drafts.length > MOST_CALLS)
-    return { kind: 'malformed_call', detail: `Make at most ${MOST_CALLS} tool calls in one reply.` };
+  if (drafts.length > MOST_CALLS) return PROBLEMS.tooManyCalls(MOST_CALLS);
   const calls = cleanCalls(drafts, request);
   return Array.isArray(calls) ? { message: { ...assistant(content), tool_calls: calls } } : calls;
 }
 
-function emptyDetail({ messages, tools }: ModelRequest, reasoned: boolean): string {
-  if (reasoned) return 'The reply held only reasoning, and no answer.';
+function emptyProblem({ messages, tools }: ModelRequest, reasoned: boolean): ReplyProblem {
+  if (reasoned) return PROBLEMS.onlyReasoning;
   const tokens = promptTokens(messages, tools);
-  const hint = ` The prompt, of about ${tokens} tokens, may overflow the model's context window.`;
-  return `The reply was empty.${tokens > SMALL_WINDOW ? hint : ''}`;
+  return tokens > SMALL_WINDOW ? PROBLEMS.emptyAfterLongPrompt(tokens) : PROBLEMS.empty;
 }
 
-/** Plain `reasoning` matters only on the way to a call's result, and only a signed thinking block is taken back. */
+/** What to send back with this turn. Servers want `reasoning` only beside calls, and refuse unsigned thinking. */
 function echoOf(
   { reasoning, thinking, ...echo }: JsonObject,
   message: AssistantMessage,

@@ -11,7 +11,7 @@ const NEXT_OPENER = new RegExp(`^(?:\\s*(?:${OPENER.source}))+\\s*`);
 const CLOSERS = /^(?:\s*<\/(?:tool_calls?|function_calls?)>)*/;
 const ELEMENT = /^<(function|invoke)(?:=| name=)"?([^">\n]{1,100})"?>/;
 const PARAMETER = /^\s*<parameter(?:=| name=)"?([^">\n]{1,100})"?>([^]*?)<\/parameter>/;
-/** A run holds all the results of one reply at once, and cannot roll over while they are many megabytes. */
+/** The workflow holds the results of all of a reply's calls at once, and they must fit in a checkpoint. */
 export const MOST_CALLS = 128;
 
 interface WrittenCalls {

@@ -1,7 +1,7 @@
-/** Code and strings, in which a tag is only being talked about. An open one runs to its natural end. */
+/** Code and quoted strings, where a tag is only mentioned. An unclosed one ends with its line or the text. */
 export const QUOTED = /```[^]*?(?:```|$)|`[^`\n]*`?|"(?:[^"\\\n]|\\.)*"?/;
 
-/** A tag that stands among words, with a space on each side, is being talked about too. */
+/** A tag that stands among words, with a space on each side, is only mentioned too. */
 const NOT_A_WORD = /(?!(?<=\w )<\/?think(?:ing)?>[ ,.])/;
 const THINKING = new RegExp(
   `${QUOTED.source}|${NOT_A_WORD.source}(?:<(think|thinking)>([^]*?)(</\\1>|$)|(</think>))`,
@@ -20,7 +20,7 @@ export function visibleText(
 
 function splitThinking(raw: string): { text: string; thinking: string } {
   const thoughts: string[] = [];
-  // Where the template opened the block, only its end is in the reply, and stray quotes may precede it.
+  // Some chat templates write <think> themselves, so the reply holds only the closing tag.
   const ownLine = raw.search(/^<\/think>|<\/think>$/m);
   let from = ownLine >= 0 && !/<think>|```[^`]*$/.test(raw.slice(0, ownLine)) ? ownLine : 0;
   let text = raw.slice(0, from);

@@ -34,7 +34,7 @@ export function isOverflow({ status, codes, message }: ServerError): boolean {
   return status === 413 || OVERFLOW.test(`${codes} ${message}`);
 }
 
-/** Decides who can mend a server's error: time, a shorter prompt or a person. */
+/** Sorts a server's error into retryable, overflow or blocked. `lost` says that a reply had begun. */
 export function classify(error: ServerError, endpoint: Endpoint, lost: boolean = false): ModelError {
   const { status, codes, headers } = error;
   const words = oneLine(scrub(error.message, endpoint), 500).replace(/\.$/, '');

@@ -1,5 +1,5 @@
 import { parseJson, type Json } from '../../../src/core/json.js';
-import { ModelError } from '../../../src/core/model.js';
+import { lostReply, ModelError } from '../../../src/core/model.js';
 
 /** The most that is held of one event, or of a body that is not a stream. */
 const PENDING_CHARS = 4_000_000;
@@ -51,8 +51,7 @@ export class EventReader {
 
   private line(line: string): void {
     // Skipping an event would leave a hole in the text or in a call's arguments.
-    if (!line && this.data.trim())
-      throw new ModelError('retryable', 'The stream held an event that is not JSON.', { lost: true });
+    if (!line && this.data.trim()) throw lostReply('The stream held an event that is not JSON.');
     const field = /^(data|error): ?/.exec(line);
     if (!field) return;
     this.data += line.slice(field[0].length);

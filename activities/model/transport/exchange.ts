@@ -1,25 +1,31 @@
+import type { ClientOptions } from 'openai';
 import { formatDuration } from '../../../src/core/duration.js';
 import { messageOf } from '../../../src/core/errors.js';
 import { isRecord, type Json } from '../../../src/core/json.js';
-import { ModelError } from '../../../src/core/model.js';
+import { blocked, lostReply, ModelError } from '../../../src/core/model.js';
 import type { Endpoint } from '../endpoint.js';
 import { EventReader } from './events.js';
+import { httpFetch } from './http.js';
 import { ServerError } from './server-error.js';
 
-/** For how many timeouts a server's keep-alive pings stand in for output. */
+/** A server that sends only keep-alive pings is given up on after this many timeouts. */
 const PING_PATIENCE = 5;
 const MAX_TIMEOUT_MS = 2 ** 31 - 2000;
 
-/** The options of one request, as both SDKs take them. */
-export interface SendOptions {
-  signal: AbortSignal;
-  timeout: number;
-  headers: Record<string, string | null>;
-  query: Record<string, string>;
+/** The options that both SDKs take, for a client and for its request. */
+export interface SdkOptions {
+  client: Pick<ClientOptions, 'baseURL' | 'defaultQuery' | 'timeout' | 'maxRetries' | 'logLevel' | 'fetch'>;
+  request: { signal: AbortSignal; headers: Record<string, string | null> };
+}
+
+/** Default headers that cancel those which an SDK reads from a variable, as no option turns that off. */
+export function headersNamedIn<Unset>(variable: string, unset: Unset): Record<string, string | Unset> {
+  const names = process.env[variable]?.match(/^[^:\n]+(?=:)/gm) ?? [];
+  return Object.fromEntries(names.map((name) => [name.trim(), unset]));
 }
 
 interface Exchange {
-  send(options: SendOptions): Promise<Response>;
+  send(options: SdkOptions): Promise<Response>;
   onEvent(event: Json): void;
   /** Called after each read: how much of the reply has come, or Infinity to stop reading. */
   progress?(): number;
@@ -39,11 +45,26 @@ export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done
   const silence = setTimeout(abort, timeoutMs);
   job.signal?.addEventListener('abort', abort, { once: true });
   let answered = false;
+  let refusal: ServerError | undefined;
+  // The SDKs' own errors drop any body that lacks their vendor's wrapper.
+  const fetch: typeof httpFetch = async (...request) => {
+    const response = await httpFetch(...request);
+    if (response.ok) return response;
+    throw (refusal = new ServerError(
+      await response.text().catch(messageOf),
+      response.status,
+      response.headers,
+    ));
+  };
   try {
-    const authorization = endpoint.apiKey ? `Bearer ${endpoint.apiKey}` : null;
-    const headers = { authorization, ...endpoint.settings.headers };
-    const { query } = endpoint;
-    const response = await job.send({ signal: controller.signal, timeout: timeoutMs + 1000, headers, query });
+    const { url: baseURL, query: defaultQuery, apiKey, settings } = endpoint;
+    // An SDK insists on a key of its own. The request's header replaces it, or removes it.
+    const fixed = { apiKey: 'unused', maxRetries: 0, logLevel: 'off' } as const;
+    const headers = { authorization: apiKey ? `Bearer ${apiKey}` : null, ...settings.headers };
+    const response = await job.send({
+      client: { ...fixed, baseURL, defaultQuery, timeout: timeoutMs + 1000, fetch },
+      request: { signal: controller.signal, headers },
+    });
     answered = true;
     silence.refresh();
     const events = new EventReader((event) => job.onEvent(event));
@@ -65,9 +86,9 @@ export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done
     const timedOut = controller.signal.aborted;
     if (answered) abort();
     job.signal?.throwIfAborted();
-    if (!timedOut) throw faultOf(error, endpoint.url, answered);
-    const message = `${endpoint.url} sent nothing for ${formatDuration(timeoutMs)}. If the model is only slow, raise model.timeout.`;
-    throw new ModelError('retryable', message, { lost: true });
+    if (!timedOut) throw refusal ?? faultOf(error, endpoint.url, answered);
+    const advice = 'If the model is only slow, raise model.timeout.';
+    throw lostReply(`${endpoint.url} sent nothing for ${formatDuration(timeoutMs)}. ${advice}`);
   } finally {
     clearTimeout(silence);
     job.signal?.removeEventListener('abort', abort);
@@ -76,23 +97,13 @@ export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done
 
 function faultOf(error: unknown, url: string, answered: boolean): Error {
   if (error instanceof ModelError || error instanceof ServerError) return error;
-  if (isRecord(error) && typeof error.status === 'number' && error.headers instanceof Headers) {
-    return new ServerError(error.error, error.status, error.headers);
-  }
   if (error instanceof TypeError && !answered) {
-    return new ModelError(
-      'blocked',
-      `The key or a header for ${url} holds a character that HTTP does not allow. Check both.`,
-    );
+    return blocked(`The key or a header for ${url} holds a character that HTTP does not allow. Check both.`);
   }
   const cause = error instanceof Error && error.cause ? error.cause : error;
   const code = isRecord(cause) && typeof cause.code === 'string' ? cause.code : undefined;
-  return answered || code === 'ECONNRESET'
-    ? new ModelError('retryable', `The connection to ${url} broke before the reply was whole.`, {
-        lost: true,
-      })
-    : new ModelError(
-        'retryable',
-        `Cannot reach ${url} (${code ?? messageOf(cause)}). Check the address, and that the server is running.`,
-      );
+  if (answered || code === 'ECONNRESET')
+    return lostReply(`The connection to ${url} broke before the reply was whole.`);
+  const advice = 'Check the address, and that the server is running.';
+  return new ModelError('retryable', `Cannot reach ${url} (${code ?? messageOf(cause)}). ${advice}`);
 }

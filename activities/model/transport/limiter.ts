@@ -6,9 +6,8 @@ interface Limits {
 }
 
 /**
- * Admits calls in the order they came. Each caller brings its own limits and is held to them over
- * everyone's calls, since agents that share an endpoint need not agree. The minute slides, and a
- * call that is given up while it waits uses none of it.
+ * Admits calls first come, first served. Agents that share an endpoint may set different limits, so
+ * each call is held to its own, counted over all calls. A call cancelled in the queue counts for nothing.
  */
 class Limiter {
   private active = 0;
@@ -62,7 +61,7 @@ class Limiter {
 
 const limiters = new Map<string, Limiter>();
 
-/** One limiter an endpoint for the whole process. */
+/** The whole process shares one limiter for each endpoint. */
 export function limiterFor(endpoint: string): Limiter {
   const limiter = limiters.get(endpoint) ?? new Limiter();
   limiters.set(endpoint, limiter);

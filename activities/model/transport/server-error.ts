@@ -48,7 +48,7 @@ function unwrap(body: unknown): Record<string, unknown> {
   if (Array.isArray(body)) return unwrap(body[0]);
   if (typeof body === 'string') {
     const nested = parseJson(body);
-    return isRecord(nested) ? unwrap(nested) : { message: body };
+    return nested && typeof nested === 'object' ? unwrap(nested) : { message: body };
   }
   if (!isRecord(body)) return {};
   const { error, detail, ...rest } = body;

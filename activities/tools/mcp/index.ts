@@ -6,9 +6,9 @@ import { isRecord, type JsonSchema } from '../../../src/core/json.js';
 import { clip, oneLine } from '../../../src/core/text.js';
 import { TOOL_NAME, type Effect, type Toolbox, type ToolDefinition } from '../../../src/core/tools.js';
 import { compileSchema, schemaFault } from '../../../src/host/json-schema.js';
+import { offeredSchema } from '../../model/protocols/tool-schema.js';
 import { distinctToolName } from '../tool-names.js';
 import { readResult } from './content.js';
-import { offeredSchema } from './schema.js';
 import { Server } from './server.js';
 import { settingsOf, type Settings } from './settings.js';
 
@@ -65,6 +65,8 @@ function usableTools(entries: unknown[], faults: string[]): Listed[] {
       const tool = parseInput(listedSchema, entry, 'it is malformed');
       if (usable.has(tool.name)) throw new Error('it is listed twice, and the first one counts');
       if (tool.execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
+      if (![tool.inputSchema.type ?? 'object'].flat().includes('object'))
+        throw new Error('its input is not an object');
       const offered = offeredSchema(tool.inputSchema);
       for (const schema of [tool.inputSchema, offered]) compileSchema(schema);
       usable.set(tool.name, { ...tool, offered });

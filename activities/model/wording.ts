@@ -1,0 +1,44 @@
+// The text that this folder shows to a model. Most of it explains, on a repair turn, why a reply was unusable.
+import type { ReplyProblem } from '../../src/core/model.js';
+import { oneLine } from '../../src/core/text.js';
+import type { ToolSpec } from '../../src/core/tools.js';
+
+const truncated = (detail: string): ReplyProblem => ({ kind: 'truncated', detail });
+const malformed = (detail: string): ReplyProblem => ({ kind: 'malformed_call', detail });
+const empty = (detail: string): ReplyProblem => ({ kind: 'empty', detail });
+
+export const PROBLEMS = {
+  cut: truncated('The reply was cut off at the token limit. Be briefer.'),
+  cutCall: truncated('The tool call was cut off before its end, so it was not run. Use shorter arguments.'),
+  oversized: truncated('The reply passed the limit of 400 KB. Be briefer.'),
+  noTools: malformed('No tools are available now. Reply without calling one.'),
+  brokenCall: malformed('The tool call is incomplete or not well formed, so it was not run.'),
+  tooManyCalls: (most: number) => malformed(`Make at most ${most} tool calls in one reply.`),
+  notAnObject: (name: string, given: string) =>
+    malformed(`The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`),
+  noSuchTool(name: string, tools: readonly ToolSpec[]) {
+    const fault = name.trim() ? `There is no tool named ${oneLine(name, 80)}.` : 'A tool call has no name.';
+    return malformed(`${fault} The tools are: ${oneLine(tools.map((tool) => tool.name).join(', '), 1000)}.`);
+  },
+  onlyReasoning: empty('The reply held only reasoning, and no answer.'),
+  empty: empty('The reply was empty.'),
+  emptyAfterLongPrompt: (tokens: number) =>
+    empty(
+      `The reply was empty. The prompt, of about ${tokens} tokens, may overflow the model's context window.`,
+    ),
+  refused: (why: string): ReplyProblem => ({
+    kind: 'refused',
+    detail: `The model refused: ${oneLine(why, 500)}`,
+  }),
+};
+export const STOPPED = 'the provider stopped the reply';
+export const FILTERED = "the provider's content filter stopped the reply";
+export const NO_JSON = 'the reply holds no JSON';
+export const WITHDRAWN_TOOL = 'No longer available.';
+
+export const PROBE_QUESTION = 'Say OK.';
+export const PROBE_TOOL: ToolSpec = {
+  name: 'get_time',
+  description: 'Gives the current date and the time of day in a time zone',
+  input: { type: 'object', properties: { zone: { type: 'string' } }, required: ['zone'] },
+};
