@@ -13,6 +13,7 @@ import type { Models } from './model/models.js';
 import type { PromptCache } from './model/prompt-cache.js';
 import { setUp } from './setup.js';
 import { toolActivities } from './tools/activity.js';
+import { localEnvironment } from './tools/environment.js';
 
 /** An agent, opened. */
 export interface OpenAgent {
@@ -39,7 +40,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
   return {
     callModel,
     describeModels,
-    ...toolActivities(registry, learning),
+    ...toolActivities(registry, learning, localEnvironment(agent.workspace)),
 
     async prepare(start) {
       const described = await describeModels(start.input);
@@ -85,5 +86,6 @@ async function runCheck(agent: AgentConfig, step: CheckStep, signal: AbortSignal
   const check = agent.checks.find(({ id }) => id === step.check);
   if (!check) throw ApplicationFailure.nonRetryable(`The agent file no longer has the check ${step.check}`);
   const { runCodeCheck } = await import('./checks/code-checks.js');
-  return runCodeCheck(check, { task, draft }, { workspace: agent.workspace, env: agent.env, signal });
+  const environment = localEnvironment(agent.workspace);
+  return runCodeCheck(check, { task, draft }, { environment, env: agent.env, signal });
 }

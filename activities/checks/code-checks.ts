@@ -5,8 +5,9 @@ import { formatDuration, milliseconds } from '../../src/core/duration.js';
 import { explain, UsageError } from '../../src/core/errors.js';
 import { asText, isRecord, type Json } from '../../src/core/json.js';
 import { clip, oneLine } from '../../src/core/text.js';
+import type { CallContext } from '../tools/environment.js';
 import { importDefault } from '../tools/modules.js';
-import { childEnv, runProcess } from '../../src/host/process.js';
+import { childEnv } from '../../src/host/process.js';
 import { describeThrown } from '../tools/result-text.js';
 import { withTimeLimit } from '../tools/time-limit.js';
 
@@ -15,24 +16,19 @@ const MAX_FAILURES = 20;
 /** For one command's output, or shared among a module's findings. */
 const DETAIL_LIMIT = 8000;
 const NAME_LIMIT = 200;
-/** The shell's exit codes for a command that it could not start. */
-const NOT_STARTED = new Map([
+/** Exit codes that are no verdict. A shell reports a fatal signal, such as SIGKILL, as 128 plus its number. */
+const CRASHES = new Map<number | null, string>([
   [126, 'the command is not executable'],
   [127, 'the command was not found'],
+  ...[null, 132, 134, 135, 136, 137, 139, 143].map((code) => [code, 'the command was killed'] as const),
 ]);
-/** The shell reports SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV and SIGTERM as 128 plus the signal. */
-const KILLED = new Set([132, 134, 135, 136, 137, 139, 143]);
 const SHAPE = '{ failures: [{ rule, subject?, detail }] }';
 
 interface Subject {
   task: string;
   draft: Json;
 }
-interface CheckContext {
-  workspace: string;
-  env: Env;
-  signal: AbortSignal;
-}
+type CheckContext = Pick<CallContext, 'environment' | 'signal'> & { env: Env };
 type CheckFunction = (subject: Subject, context: { signal: AbortSignal }) => unknown;
 
 /**
@@ -69,28 +65,16 @@ async function commandFindings(
   { id, command }: CheckConfig,
   draft: Json,
   timeoutMs: number,
-  { workspace, env, signal }: CheckContext,
+  { environment, env, signal }: CheckContext,
 ): Promise<Finding[]> {
   if (!command) throw new Error('it has no command or module');
-  const input = asText(draft);
-  const { stdout, stderr, returncode, timedOut } = await runProcess(command, {
-    cwd: workspace,
-    env: childEnv(env),
-    timeoutMs,
-    signal,
-    input,
-  });
+  const options = { cwd: environment.folder, env: childEnv(env), timeoutMs, signal, input: asText(draft) };
+  const { stdout, stderr, returncode, timedOut } = await environment.run(command, options);
   if (returncode === 0) return [];
   const output = [stdout.trimEnd(), stderr.trimEnd()].filter(Boolean).join('\n');
-  const crash = timedOut ? `timed out after ${formatDuration(timeoutMs)}` : crashOf(returncode);
+  const crash = timedOut ? `timed out after ${formatDuration(timeoutMs)}` : CRASHES.get(returncode);
   if (crash) throw new Error(`${crash}\n${output}`.trimEnd());
   return [{ rule: id, detail: clip(output, DETAIL_LIMIT) || `Exit code ${returncode}, with no output` }];
-}
-
-function crashOf(returncode: number | null): string | undefined {
-  return returncode === null || KILLED.has(returncode)
-    ? 'the command was killed'
-    : NOT_STARTED.get(returncode);
 }
 
 async function moduleFindings(

@@ -13,7 +13,7 @@ interface Source {
   path: string;
   /** How the prompt names it. Never absolute, so that the prompt is the same on every machine. */
   label: string;
-  /** For a file that was found and not listed: the folder that a link may not leave. */
+  /** Set for a file that a search found: if it is a link to a file outside this folder, it is skipped. */
   root?: string;
 }
 interface Part {
@@ -70,10 +70,8 @@ async function expand(source: string, places: Places): Promise<Source[]> {
   }
   if (source === 'packages') {
     const paths = await Promise.all((await installedPackages(places)).map(fileIn));
-    return paths.flatMap((path) => {
-      if (!path) return [];
-      return { path, label: labelOf(path).replace(/^.*(?=node_modules\/)/, ''), root: dirname(path) };
-    });
+    const inPackage = (path: string): string => labelOf(path).replace(/^.*(?=node_modules\/)/, '');
+    return paths.flatMap((path) => (path ? { path, label: inPackage(path), root: dirname(path) } : []));
   }
   return [{ path: source, label: isWithin(places.workspace, source) ? labelOf(source) : basename(source) }];
 }
@@ -85,17 +83,15 @@ async function fileIn(folder: string): Promise<string | undefined> {
   return undefined;
 }
 
-/** Long files share what short ones leave, so a long file at the root cannot push out the nearest. */
+/** Cuts the longest files first, so that a long one at the repository's root can't push out a nearer one. */
 function fitToCap(parts: Part[], warnings: string[]): string {
   const sized = parts.map((part) => ({ ...part, bytes: Buffer.byteLength(part.text) }));
   let room = MAX_TEXT_KB * 1024 + GAP.length;
   for (const [index, part] of sized.toSorted((a, b) => a.bytes - b.bytes).entries()) {
     const share = Math.floor(room / (sized.length - index)) - GAP.length;
     if (part.bytes > share) {
-      const { read, written } = new TextEncoder().encodeInto(
-        part.text,
-        new Uint8Array(Math.max(0, share - CUT.length)),
-      );
+      const space = new Uint8Array(Math.max(0, share - CUT.length));
+      const { read, written } = new TextEncoder().encodeInto(part.text, space);
       part.text = written > 0 ? part.text.slice(0, read) + CUT : '';
       warnings.push(
         `${part.path}: cut to ${written} of ${part.bytes} bytes to fit the limit of ${MAX_TEXT_KB} KB; ` +

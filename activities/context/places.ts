@@ -9,10 +9,7 @@ export interface Places {
 
 /** Whether anything has this name, even a broken link. */
 export function exists(path: string): Promise<boolean> {
-  return lstat(path).then(
-    () => true,
-    () => false,
-  );
+  return lstat(path).then(Boolean, () => false);
 }
 
 export function isWithin(folder: string, path: string): boolean {

@@ -5,6 +5,7 @@ import { fileFault } from '../../src/host/text-file.js';
 
 const MAX_DEPTH = 6;
 const MAX_FOLDERS = 2000;
+const USUAL_FOLDERS = ['.agents/skills', '.claude/skills'];
 const SKIPPED = new Set(['.git', 'node_modules']);
 
 interface Found {
@@ -35,10 +36,7 @@ export async function findSkillFiles(sources: string[], places: Places): Promise
 
 async function usualPlaces(places: Places): Promise<string[]> {
   const paths = [
-    ...(await projectFolders(places)).flatMap((at) => [
-      join(at, '.agents/skills'),
-      join(at, '.claude/skills'),
-    ]),
+    ...(await projectFolders(places)).flatMap((at) => USUAL_FOLDERS.map((folder) => join(at, folder))),
     ...(await installedPackages(places)).flatMap((at) => [join(at, 'SKILL.md'), join(at, 'skills')]),
   ];
   const present = await Promise.all(paths.map(exists));

@@ -31,10 +31,8 @@ export async function loadSkills(
       if (seen.has(path)) continue;
       seen.add(path);
       if (!(await stat(path)).isFile()) throw new Error('it is not a regular file; replace it with one');
-      const { warnings: notes, ...skill } = parseSkill(
-        await readTextFile(path, MAX_KB),
-        basename(dirname(file)),
-      );
+      const text = await readTextFile(path, MAX_KB);
+      const { warnings: notes, ...skill } = parseSkill(text, basename(dirname(file)));
       const twin = skills.find(({ name }) => name === skill.name);
       if (twin) notes.push(`it has the same name as ${twin.path}; both are loaded`);
       warnings.push(...notes.map((note) => `${file}: ${note}`));
@@ -46,7 +44,7 @@ export async function loadSkills(
   return { skills, errors, warnings };
 }
 
-/** A valid tool name for each skill, in order. Each is new to `taken`, and is added there. */
+/** A valid tool name for each skill, in order. The names avoid those in `taken`, and are added to it. */
 export function skillToolNames(skills: readonly Pick<Skill, 'name'>[], taken: Set<string>): string[] {
   return skills.map(({ name }) => distinctToolName(name.toLowerCase().replaceAll('-', '_'), taken));
 }

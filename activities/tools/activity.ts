@@ -4,6 +4,7 @@ import { oneLine } from '../../src/core/text.js';
 import type { ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
+import type { Environment } from './environment.js';
 import type { ToolRegistry } from './registry.js';
 import type { Learning } from '../memory/learning.js';
 import { skillFileReader } from './runtime-tools.js';
@@ -12,6 +13,7 @@ import { argumentsFault, runTool, withoutBlanks } from './run-tool.js';
 export function toolActivities(
   registry: ToolRegistry,
   learning: Learning | undefined,
+  environment: Environment,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
 
@@ -36,6 +38,7 @@ export function toolActivities(
     const { value, timedOut, ...result } = await runTool(definition, step.arguments, {
       signal,
       idempotencyKey: step.idempotencyKey,
+      environment,
     });
     // Temporal retries it with the same key. Once is enough: a tool that hangs twice will hang again.
     if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);

@@ -83,7 +83,7 @@ function jsonEnd(root: unknown, end: 'head' | 'tail'): string {
   return (forward ? pieces : pieces.reverse()).join('');
 }
 
-/** Stands in for what JSON would refuse or lose in silence. */
+/** Converts the values that JSON.stringify would throw on, or would write as `null` or `{}`. */
 function plain(value: unknown): unknown {
   if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return `${value}`;
   if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return `[${value.byteLength} bytes]`;

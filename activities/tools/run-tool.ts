@@ -6,14 +6,18 @@ import { oneLine } from '../../src/core/text.js';
 import {
   DEFAULT_TOOL_TIMEOUT_MS,
   OutcomeUnknown,
-  type ToolContext,
   type ToolDefinition,
   type ToolResult,
   type ToolSpec,
 } from '../../src/core/tools.js';
 import { schemaFault } from '../../src/host/json-schema.js';
+import type { CallContext } from './environment.js';
 import { describeResult, describeThrown } from './result-text.js';
 import { TimedOut, withTimeLimit } from './time-limit.js';
+
+const NAME_MISSING = {
+  error: ({ input }: z.core.$ZodRawIssue) => (input === undefined ? 'missing' : undefined),
+};
 
 /** The tool as the model sees it. */
 export function specOf({ name, description, input = {} }: ToolDefinition): ToolSpec {
@@ -34,11 +38,11 @@ export function argumentsFault(tool: ToolDefinition, args: unknown): string | un
   return fault && advice(tool, fault);
 }
 
-/** Every end of a call is a result, except the abort of `context.signal`, whose reason is thrown. */
+/** Validates and runs a call. Failures and time-outs come back as results; only a cancellation throws. */
 export async function runTool(
   tool: ToolDefinition,
   args: unknown,
-  context: ToolContext,
+  context: CallContext,
 ): Promise<ToolResult & { value?: Json; timedOut?: true }> {
   try {
     const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
@@ -53,7 +57,7 @@ export async function runTool(
       const status = tool.effect === 'read' ? 'error' : 'unknown';
       return { status, content: `${tool.name} ${error.message}`, timedOut: true };
     }
-    // By name, since a user's module may import another copy of this package.
+    // `instanceof` would miss the class from another copy of this package, which a user's module may import.
     const unknown = error instanceof Error && error.name === OutcomeUnknown.name;
     return { status: unknown ? 'unknown' : 'error', content: describeThrown(error) };
   }
@@ -62,10 +66,7 @@ export async function runTool(
 /** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
 export function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
-  const { properties = {}, required = [] } = specOf(tool).input as {
-    properties?: object;
-    required?: string[];
-  };
+  const { properties, required = [] } = specOf(tool).input as { properties: object; required?: string[] };
   const kept = Object.fromEntries(
     Object.entries(args).filter(([key, value]) => value !== null || required.includes(key)),
   );
@@ -75,14 +76,14 @@ export function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   return { ...kept, ...Object.fromEntries(taken.map((key) => [key, null])) };
 }
 
-/** By shape, since a user's zod may be another copy. */
+/** `instanceof` would miss a schema made by the user's own copy of zod. */
 export function isZod(input: unknown): input is z.ZodType {
   return isRecord(input) && '_zod' in input;
 }
 
 async function validArguments(tool: ToolDefinition, args: unknown): Promise<unknown> {
   if (isZod(tool.input) && isRecord(args)) {
-    const parsed = await tool.input.safeParseAsync(args, { error: nameMissing });
+    const parsed = await tool.input.safeParseAsync(args, NAME_MISSING);
     if (parsed.success) return parsed.data;
     throw new Error(advice(tool, explain(parsed.error)));
   }
@@ -93,16 +94,12 @@ async function validArguments(tool: ToolDefinition, args: unknown): Promise<unkn
 
 function zodFault(schema: z.ZodType, args: unknown): string | undefined {
   try {
-    const { error } = schema.safeParse(args, { error: nameMissing });
+    const { error } = schema.safeParse(args, NAME_MISSING);
     return error && explain(error);
   } catch {
-    // An asynchronous or throwing refinement: `runTool` judges those.
+    // A refinement is asynchronous or threw. `runTool` validates again, and reports that.
     return undefined;
   }
-}
-
-function nameMissing(issue: z.core.$ZodRawIssue): string | undefined {
-  return issue.input === undefined ? 'missing' : undefined;
 }
 
 function advice(tool: ToolDefinition, fault: string): string {
@@ -130,6 +127,6 @@ function jsonSchemaOf(schema: z.ZodType): JsonSchema {
       if (description) jsonSchema.description = description;
     },
   };
-  // The schema's own copy of zod knows it best.
+  // The user's zod may be another version than ours, so its own converter goes first.
   return (schema as Partial<z.ZodType>).toJSONSchema?.(options) ?? z.toJSONSchema(schema, options);
 }

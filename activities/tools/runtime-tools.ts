@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { defineTool, type ToolDefinition, type ToolSpec } from '../../src/core/tools.js';
+import { localEnvironment } from './environment.js';
 
 const FOUND_TOOLS = 5;
 
@@ -29,10 +30,10 @@ export function skillFileReader(dir?: string): ToolDefinition {
     effect: 'read',
     async run(args, context) {
       if (!dir) throw new Error('Only a skill can read its files');
-      const { fileTools } = await import('./files/index.js');
+      const { readFile } = await import('./files/index.js');
       const { runTool } = await import('./run-tool.js');
-      const readFile = fileTools({ root: dir, write: false }).find(({ name }) => name === 'read_file')!;
-      const { status, content } = await runTool(readFile, args, context);
+      const environment = localEnvironment(dir);
+      const { status, content } = await runTool(readFile, args, { ...context, environment });
       if (status !== 'ok') throw new Error(content);
       return content;
     },

@@ -1,5 +1,5 @@
 import { type Budget, budgetSchema } from '../core/budget.js';
-import { decodeFile } from '../core/decode.js';
+import { decodeFile } from '../host/encoding.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { isRecord, type JsonObject, parseJson } from '../core/json.js';
 import { INPUT_LIMIT, tooLarge } from '../core/run-input.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { fileFault } from '../host/text-file.js';
 import type { Env } from '../core/agent-file.js';
-import { decodeFile } from '../core/decode.js';
+import { decodeFile } from '../host/encoding.js';
 import { UsageError } from '../core/errors.js';
 
 // Node 20's parser takes a line of spaces or an indented comment as part of the next name,

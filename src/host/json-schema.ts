@@ -15,7 +15,7 @@ export function compileSchema(schema: JsonSchema): ValidateFunction {
   if (!validate) {
     const { $schema: draft, ...body } = schema;
     const older = typeof draft === 'string' ? draft.includes('draft-0') : key.includes('"items":[');
-    // One instance a schema, so that two schemas may share an $id.
+    // Each schema gets its own Ajv, because one Ajv refuses two schemas with the same $id.
     validate = new (load(older ? 'ajv' : 'ajv/dist/2020.js').default)(OPTIONS).compile(body);
     compiled.set(key, validate);
   }

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../core/agent-file.js';
 import { LONGEST_TIMER_MS } from '../core/duration.js';
 import { messageOf } from '../core/errors.js';
@@ -32,7 +33,7 @@ const ORDINARY = new Set(
   GOCACHE GOMODCACHE CARGO_HOME RUSTUP_HOME GEM_HOME GEM_PATH DOTNET_ROOT ANDROID_HOME SDKROOT`.split(/\s+/),
 );
 
-interface ProcessOptions {
+export interface ProcessOptions {
   cwd: string;
   env: Record<string, string>;
   timeoutMs: number;
@@ -48,13 +49,10 @@ export interface ProcessResult {
   timedOut: boolean;
 }
 
-/** An allow-list, because a secret can have any name. */
+/** The variables that a command inherits. They are listed by name, because a secret can have any name. */
 export function childEnv(env: Env, pass: string[] = []): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(env).flatMap(([name, value]) =>
-      value !== undefined && (ORDINARY.has(name) || pass.includes(name)) ? [[name, value]] : [],
-    ),
-  );
+  const passed = Object.keys(env).filter((name) => ORDINARY.has(name) || pass.includes(name));
+  return Object.fromEntries(passed.flatMap((name) => (env[name] === undefined ? [] : [[name, env[name]]])));
 }
 
 /** Runs a shell command in a process group of its own, which ends with it. Keeps each stream's head and tail. */
@@ -75,12 +73,8 @@ export async function runProcess(command: string, options: ProcessOptions): Prom
   const outcome = await within(exited, timeoutMs, signal);
 
   await endGroup(child);
-  return {
-    stdout: stdout(),
-    stderr: stderr(),
-    returncode: outcome ?? null,
-    timedOut: outcome === undefined && !signal.aborted,
-  };
+  const timedOut = outcome === undefined && !signal.aborted;
+  return { stdout: stdout(), stderr: stderr(), returncode: outcome ?? null, timedOut };
 }
 
 /** Starts a shell script as the leader of a process group that cannot outlive the worker. */
@@ -122,23 +116,12 @@ function signalGroup(leader: number, signal: NodeJS.Signals): void {
   }
 }
 
-/** The promise's value, or undefined once the time is up or the signal aborts. */
-export async function within<T>(
-  promise: Promise<T>,
-  ms: number,
-  signal?: AbortSignal,
-): Promise<T | undefined> {
-  let giveUp!: () => void;
-  const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
-  const timer = setTimeout(giveUp, Math.min(ms, LONGEST_TIMER_MS));
-  if (signal?.aborted) giveUp();
-  signal?.addEventListener('abort', giveUp);
-  try {
-    return await Promise.race([promise, givenUp]);
-  } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener('abort', giveUp);
-  }
+/** The promise's value, or undefined once the time is up or `stop` aborts. */
+export function within<T>(promise: Promise<T>, ms: number, stop?: AbortSignal): Promise<T | undefined> {
+  const done = new AbortController();
+  const signal = AbortSignal.any(stop ? [stop, done.signal] : [done.signal]);
+  const givenUp = sleep(Math.min(ms, LONGEST_TIMER_MS), undefined, { signal }).catch(() => undefined);
+  return Promise.race([promise, givenUp]).finally(() => done.abort());
 }
 
 function capture(stream: Readable): () => string {

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
-import { decodeFile } from '../core/decode.js';
+import { buffer } from 'node:stream/consumers';
 import { messageOf } from '../core/errors.js';
+import { decodeFile } from './encoding.js';
 
 const CAUSES: Record<string, string> = {
   ENOENT: 'no such file; check the path',
@@ -17,9 +18,7 @@ export function fileFault(error: unknown): string {
 
 /** Reads no more than the limit, so a pipe or a huge file costs no more than a file at the limit. */
 export async function readTextFile(path: string, maxKb: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  for await (const chunk of createReadStream(path, { end: maxKb * 1024 })) chunks.push(chunk as Buffer);
-  const bytes = Buffer.concat(chunks);
+  const bytes = await buffer(createReadStream(path, { end: maxKb * 1024 }));
   if (bytes.length > maxKb * 1024) {
     const limit = maxKb < 1024 ? `${maxKb} KB` : `${maxKb / 1024} MB`;
     throw new Error(`the file is over the limit of ${limit}; make it smaller`);

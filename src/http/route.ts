@@ -1,7 +1,7 @@
 import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import type { z } from 'zod';
-import { decodeFile } from '../core/decode.js';
+import { decodeFile } from '../host/encoding.js';
 import { messageOf, parseInput } from '../core/errors.js';
 import { HttpError } from './errors.js';
 

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { loadCheckModule, runCodeCheck } from '../../activities/checks/code-checks.js';
+import { localEnvironment } from '../../activities/tools/environment.js';
 import { UsageError } from '../../src/core/errors.js';
 
 const workspace = mkdtempSync(join(tmpdir(), 'perdure-checks-'));
@@ -17,7 +18,11 @@ function save(source) {
 
 function check(config, draft = 'the draft', signal = new AbortController().signal) {
   const env = { PATH: process.env.PATH, OPENAI_API_KEY: 'sk-test' };
-  return runCodeCheck({ id: 'tests', ...config }, { task: 'the task', draft }, { workspace, env, signal });
+  return runCodeCheck(
+    { id: 'tests', ...config },
+    { task: 'the task', draft },
+    { environment: localEnvironment(workspace), env, signal },
+  );
 }
 const crash = (text) => [
   { rule: 'tests', severity: 'fail', crashed: true, detail: expect.stringContaining(text) },

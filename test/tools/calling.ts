@@ -3,14 +3,19 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
+import { localEnvironment } from '../../activities/tools/environment.js';
 import { RESULT_LIMIT, type ToolDefinition } from '../../src/core/tools.js';
 
+export function contextIn(folder = '', signal = new AbortController().signal) {
+  return { signal, idempotencyKey: 'key', environment: localEnvironment(folder) };
+}
+
 /** Calls tools by name, and holds each result to the size that reaches the model whole. */
-export function caller(tools: ToolDefinition[]) {
+export function caller(tools: ToolDefinition[], folder = '') {
   return async (name: string, args: object = {}, signal = new AbortController().signal): Promise<any> => {
     const tool = tools.find((each) => each.name === name)!;
     const input = tool.input instanceof z.ZodType ? tool.input.parse(args) : args;
-    const result = await tool.run(input as never, { signal, idempotencyKey: 'key' });
+    const result = await tool.run(input as never, contextIn(folder, signal));
     expect(JSON.stringify(result).length).toBeLessThanOrEqual(RESULT_LIMIT);
     return result;
   };

@@ -9,7 +9,7 @@ import { caller, folderWith } from './calling.js';
 
 function workspace(files: Parameters<typeof folderWith>[0] = {}) {
   const root = folderWith(files);
-  return { root, call: caller(fileTools({ root, write: true })) };
+  return { root, call: caller(fileTools({ root, write: true }), root) };
 }
 
 const SAVED_AS: Record<string, (text: string) => Buffer> = {
@@ -28,6 +28,14 @@ test.each(Object.entries(SAVED_AS))('a file saved as %s reads alike and stays so
   expect(await call('edit_file', edit)).toEqual({ path: 'menu', line_number: 2 });
   expect(readFileSync(join(root, 'menu'))).toEqual(save('café\n$& 6 €\nand\nend\n'));
 });
+
+test.each(['name: café\n', 'naïve', '£5', 'Crème brûlée à la carte', 'a ± b × c ÷ d µm ©'])(
+  'the short Windows-1252 text %j is not taken for another encoding',
+  async (content) => {
+    const { call } = workspace({ a: Buffer.from(content, 'latin1') });
+    expect(await call('read_file', { path: 'a' })).toMatchObject({ content });
+  },
+);
 
 describe('the root', () => {
   test('is made only where writing is on, and only then are writing tools offered', () => {
@@ -49,7 +57,7 @@ describe('the root', () => {
     };
     for (const [name, target] of Object.entries(links)) symlinkSync(target, join(top, 'root', name));
     symlinkSync('root', join(top, 'way-in'));
-    return { top, call: caller(fileTools({ root: join(top, 'way-in'), write: true })) };
+    return { top, call: caller(fileTools({ root: top, write: true }), join(top, 'way-in')) };
   }
 
   test.each([

@@ -11,7 +11,7 @@ function shell(config = {}, env = {}) {
   const script = '#!/bin/sh\ntouch ran';
   const workspace = folderWith({ notes: 'tide\n', ls: script, 'sub/ls': script });
   for (const name of ['ls', 'sub/ls']) chmodSync(join(workspace, name), 0o755);
-  const call = caller(shellTools(config, { workspace, env: { PATH: process.env.PATH, ...env } }));
+  const call = caller(shellTools(config, { env: { PATH: process.env.PATH, ...env } }), workspace);
   const run = (command: string, more = {}, signal?: AbortSignal) =>
     call('run_command', { command, ...more }, signal);
   return { workspace, run };

@@ -6,7 +6,7 @@ export const ROOM = RESULT_LIMIT - 6000;
 const SCAN_SECONDS = 20;
 const TURN_MS = 10;
 
-/** Shares the event loop during a long scan, and ends the scan when its time is up. */
+/** Makes a long scan yield to the event loop, so that heartbeats go out, and ends it when its time is up. */
 export class Pace {
   static readonly OVERDUE = `stopped after ${SCAN_SECONDS} s`;
   overdue = false;

@@ -39,10 +39,10 @@ export async function locate(givenRoot: string, path: string): Promise<Place> {
   throw new Error(`${path} is outside the workspace; give a path inside it, such as "."`);
 }
 
-/** Rewords a system error, which would name the real path and no remedy. */
-export async function explained<T>(path: string, work: Promise<T>): Promise<T> {
+/** Works on a path inside the root. Rewords system errors, which would name the real path and no remedy. */
+export async function inside<T>(root: string, path: string, work: (place: Place) => Promise<T>): Promise<T> {
   try {
-    return await work;
+    return await work(await locate(root, path));
   } catch (error) {
     const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''];
     throw reason ? new Error(`${path} ${reason}`) : error;

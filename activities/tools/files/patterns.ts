@@ -10,7 +10,7 @@ export type LinePattern = (startsLine: boolean, endsLine: boolean) => RE2JS;
 
 export function compilePattern(pattern: string): LinePattern {
   const remedy = 'escape ( [ { * + ? with \\, and use no lookaround or backreference';
-  // A match must keep one character away from a cut, so that ^, $ and \b never match there.
+  // A long line is searched in parts. An extra "." at each cut keeps ^, $ and \b from matching there.
   const [whole, first, last, middle] = [
     pattern,
     `(?:${pattern}).`,

@@ -1,63 +1,58 @@
 import { constants, type Stats } from 'node:fs';
-import { open, stat, type FileHandle } from 'node:fs/promises';
+import { open, stat } from 'node:fs/promises';
+import type { Readable } from 'node:stream';
+import type { DecoderStream } from 'iconv-lite';
 import { sliceText } from '../../../src/core/text.js';
-import { encodingOf } from './encoding.js';
+import { encodingOf, iconv } from '../../../src/host/encoding.js';
 import { Pace, ROOM } from './limits.js';
 import type { Place } from './paths.js';
 
 const READ_BYTES = 256 * 1024;
-/** Small, so that the costliest pattern is soon done with one piece. */
+/** Small, so that even the slowest search pattern holds the event loop only briefly. */
 const PIECE_BYTES = 4096;
 
 export class NotText extends Error {}
 
-interface Window {
-  offset?: number;
-  limit?: number;
-  column?: number;
-}
+type Window = Partial<Record<'offset' | 'limit' | 'column', number>>;
 
 export function requireFile(stats: Stats, name: string): void {
   if (stats.isDirectory()) throw new Error(`${name} is a folder; use list_directory, or name a file`);
   if (!stats.isFile()) throw new Error(`${name} is a pipe, socket or device, not a regular file`);
 }
 
-export async function openFile({ real, name }: Place): Promise<FileHandle> {
+export async function bytesOf({ real, name }: Place): Promise<Readable> {
   requireFile(await stat(real), name);
   // The flags matter only if the file was swapped for a symlink or a pipe since the check.
-  return open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const file = await open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  return file.createReadStream({ highWaterMark: READ_BYTES });
 }
 
-/** A file's text in small pieces, with no BOM and with CRLF as LF. Ends early when the pace says so. */
+/** The encoding of a file that starts with these bytes. Throws where the file is not text. */
+export function textEncoding(start: Buffer, name: string): string {
+  // A full buffer may end inside a UTF-8 character, so its last character is not judged.
+  const end = start.length === READ_BYTES ? start.findLastIndex((byte) => byte >> 6 !== 2) : undefined;
+  const encoding = encodingOf(start.subarray(0, end));
+  if (!start.includes(0) || !iconv().decode(start, encoding).includes('\0')) return encoding;
+  throw new NotText(`${name} is a binary file; only text can be read`);
+}
+
+/** A file's text in small pieces, with no BOM and with CRLF as LF. Ends early if the scan's time is up. */
 export async function* textOf(place: Place, pace: Pace): AsyncGenerator<string> {
-  const file = await openFile(place);
-  try {
-    const buffer = Buffer.allocUnsafe(READ_BYTES);
-    const read = async () => buffer.subarray(0, (await file.read(buffer, 0, READ_BYTES)).bytesRead);
-    let bytes = await read();
-    const encoding = encodingOf(bytes, bytes.length === READ_BYTES);
-    if (!encoding) throw new NotText(`${place.name} is a binary file; only text can be read`);
-    const decoder = new TextDecoder(encoding);
-    let held = '';
-    for (; bytes.length > 0; bytes = await read()) {
-      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-        if (!(await pace.mayGoOn())) return;
-        const text = held + decoder.decode(bytes.subarray(at, at + PIECE_BYTES), { stream: true });
-        held = text.endsWith('\r') ? '\r' : '';
-        yield text.slice(0, text.length - held.length).replaceAll('\r\n', '\n');
-      }
+  let decoder: DecoderStream | undefined;
+  let held = '';
+  for await (const bytes of (await bytesOf(place)) as AsyncIterable<Buffer>) {
+    decoder ??= iconv().getDecoder(textEncoding(bytes, place.name));
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+      if (!(await pace.mayGoOn())) return;
+      const text = held + decoder.write(bytes.subarray(at, at + PIECE_BYTES));
+      held = text.endsWith('\r') ? '\r' : '';
+      yield text.slice(0, text.length - held.length).replaceAll('\r\n', '\n');
     }
-    yield held + decoder.decode();
-  } finally {
-    await file.close();
   }
+  yield held + (decoder?.end() ?? '');
 }
 
-export async function readText(
-  place: Place,
-  window: Window,
-  pace: Pace,
-): Promise<{ content: string; note?: string }> {
+export async function readText(place: Place, window: Window, pace: Pace): Promise<object> {
   const line = window.offset || 1;
   const column = window.column || 1;
   const text = await textFrom(place, line, column, pace);

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { access, constants, mkdir, open, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { decode, encode, encodingOf } from './encoding.js';
+import { buffer } from 'node:stream/consumers';
+import { iconv } from '../../../src/host/encoding.js';
 import type { Place } from './paths.js';
-import { openFile, requireFile } from './read.js';
+import { bytesOf, requireFile, textEncoding } from './read.js';
 
 const EDIT_MEGABYTES = 8;
 
@@ -34,12 +35,13 @@ export async function writeAtomically({ real, name }: Place, bytes: Buffer): Pro
 
 /** Replaces the one occurrence of a text, leaves every other byte alone, and gives its line number. */
 export async function replaceOnce(place: Place, old: string, replacement: string): Promise<number> {
-  const bytes = await readWhole(place);
-  const encoding = encodingOf(bytes, false);
-  const text = encoding ? decode(bytes, encoding) : '';
-  if (!encoding || !encode(text, encoding).equals(bytes)) {
+  if ((await stat(place.real)).size > EDIT_MEGABYTES * 2 ** 20)
+    throw new Error(`${place.name} is over ${EDIT_MEGABYTES} MB, too large to edit`);
+  const bytes = await buffer(await bytesOf(place));
+  const encoding = textEncoding(bytes, place.name);
+  const text = iconv().decode(bytes, encoding, { stripBOM: false });
+  if (!iconv().encode(text, encoding).equals(bytes))
     throw new Error(`${place.name} is binary or damaged; only text can be edited`);
-  }
   const plain = withLf(text);
   const sought = withLf(old);
   const at = plain.indexOf(sought);
@@ -56,16 +58,13 @@ export async function replaceOnce(place: Place, old: string, replacement: string
   return plain.slice(0, at).split('\n').length;
 }
 
-async function readWhole(place: Place): Promise<Buffer> {
-  const file = await openFile(place);
-  try {
-    if ((await file.stat()).size > EDIT_MEGABYTES * 2 ** 20) {
-      throw new Error(`${place.name} is over ${EDIT_MEGABYTES} MB, too large to edit`);
-    }
-    return await file.readFile();
-  } finally {
-    await file.close();
-  }
+/** iconv-lite would write "?" for a character that the encoding lacks. */
+function encode(text: string, encoding: string): Buffer {
+  const bytes = iconv().encode(text, encoding);
+  const back = iconv().decode(bytes, encoding, { stripBOM: false });
+  const lost = back !== text && Array.from(text).find((char) => !back.includes(char));
+  if (!lost) return bytes;
+  throw new Error(`the file is in ${encoding}, which has no "${lost}"; write_file saves it as UTF-8`);
 }
 
 function withLf(text: string): string {

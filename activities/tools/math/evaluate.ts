@@ -9,7 +9,7 @@ type Value = Ratio | number;
 /** With no unknown in play, `3 x 4` is a product. */
 const TIMES = /(?<=[\d)%] ?)(?<!\b0)x(?= ?[\d($])/gi;
 const CANCELLING = new Set(['+', '-', 'sin', 'cos', 'tan']);
-/** These jump, so they read a double as the 15 digits that it shows. */
+/** These round their argument to 15 digits first, so that floor(2.9999999999999996) is 3. */
 const STEPPED = new Set(['floor', 'ceil', 'round', 'factorial', 'gcd', 'lcm']);
 
 /** The expression's value. An integer that a double cannot hold is given as its digits. */
@@ -71,7 +71,7 @@ function approximate(name: string, fn: MathFunction, values: Value[]): Value {
   return isNoise(result - whole, whole) ? fromDecimal(whole) : result;
 }
 
-/** Whether rounding a number the size of `source` explains `rest`. Past a trillion it explains too much. */
+/** Whether `rest` is only the rounding error of `source`. Never past 1e12, where real digits would be lost. */
 function isNoise(rest: number, source: number): boolean {
   return Math.abs(source) < 1e12 && Math.abs(rest) <= 2 * Number.EPSILON * Math.abs(source);
 }

@@ -11,7 +11,7 @@ const POSITIVE = [
   ...Array.from({ length: 2401 }, (_, i) => Number((10 ** (i / 100 - 12)).toPrecision(6))),
 ];
 const GRID = [...new Set([0, ...POSITIVE, ...POSITIVE.map((x) => -x)])].sort((a, b) => a - b);
-/** A stretch of zeros any wider is an asymptote or a plateau, not a root. */
+/** Where the curve is zero over a wider range than this, it has an asymptote or a plateau, not a root. */
 const WIDEST_ROOT = 0.01;
 
 type Curve = (x: number) => number;

@@ -10,7 +10,7 @@ import { offeredSchema } from '../../model/protocols/tool-schema.js';
 import { distinctToolName } from '../tool-names.js';
 import { readResult } from './content.js';
 import { Server } from './server.js';
-import { settingsOf, type Settings } from './settings.js';
+import { settingsOf } from './settings.js';
 
 const DESCRIPTION_LIMIT = 4000;
 
@@ -30,8 +30,7 @@ export async function connectMcp(
   config: McpServerConfig,
   { dir, env, taken }: { dir: string; env: Env; taken: Set<string> },
 ): Promise<Toolbox> {
-  const settings = settingsOf(name, config, dir, env);
-  const server = new Server(settings);
+  const server = new Server(settingsOf(name, config, dir, env));
   const entries = await server.listTools().catch(async (error: unknown) => {
     await server.close();
     throw error;
@@ -52,7 +51,7 @@ export async function connectMcp(
     const rule =
       rules.find(([each]) => each === tool.name || each === names.get(tool)) ??
       rules.find(([each]) => fits(each, tool));
-    return define(tool, names.get(tool)!, rule?.[1] ?? annotatedEffect(tool), server, settings);
+    return define(tool, names.get(tool)!, rule?.[1] ?? annotatedEffect(tool), server);
   });
   const warnings = faults.map((fault) => `MCP server "${name}": ${oneLine(fault, 400)}`);
   return { tools, warnings, close: () => server.close() };
@@ -78,7 +77,7 @@ function usableTools(entries: unknown[], faults: string[]): Listed[] {
   return [...usable.values()];
 }
 
-/** Names that can stay are claimed first, so that a mended name never displaces one. */
+/** Valid names are assigned first, so that `port.list`, once renamed, can't take the name of `port_list`. */
 function namesFor(tools: Listed[], server: string, taken: Set<string>): Map<Listed, string> {
   const kept = tools.filter(({ name }) => TOOL_NAME.test(name) && !taken.has(name));
   const names = new Map(kept.map((tool) => [tool, distinctToolName(tool.name, taken)]));
@@ -93,13 +92,8 @@ function annotatedEffect({ annotations }: Listed): Effect {
   return annotations?.idempotentHint === true ? 'idempotent' : 'unsafe';
 }
 
-function define(
-  tool: Listed,
-  name: string,
-  effect: Effect,
-  server: Server,
-  settings: Settings,
-): ToolDefinition {
+function define(tool: Listed, name: string, effect: Effect, server: Server): ToolDefinition {
+  const { settings } = server;
   return {
     name,
     description: clip(tool.description || tool.title || tool.name, DESCRIPTION_LIMIT),

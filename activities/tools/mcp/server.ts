@@ -8,13 +8,13 @@ import type { Settings } from './settings.js';
 const MOST_PAGES = 100;
 const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
-/** A server across its sessions: one that was lost is replaced by the next call. */
+/** An MCP server. When its connection is lost, the next call opens a new one. */
 export class Server {
   private session?: Session;
   private opening?: Promise<Session>;
   private closed = false;
 
-  constructor(private readonly settings: Settings) {}
+  constructor(readonly settings: Settings) {}
 
   async listTools(): Promise<unknown[]> {
     const session = await this.live();
@@ -36,7 +36,7 @@ export class Server {
   }
 
   async call(name: string, args: unknown, effect: Effect, signal: AbortSignal): Promise<unknown> {
-    // A death between calls must not make the next outcome unknown.
+    // If the server died while idle, find out now: a call that fails midway would have an unknown outcome.
     if (effect === 'unsafe') await (await this.live()).probe();
     for (let attempt = 1; ; attempt++) {
       const session = await this.live();

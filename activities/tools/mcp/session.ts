@@ -13,7 +13,7 @@ import { GroupTransport, HttpTransport } from './transports.js';
 const START_MS = 30_000;
 const TIMED_OUT: number = ErrorCode.RequestTimeout;
 
-/** One connection to a server. Once lost it stays lost. */
+/** One connection to a server. It never reconnects: `Server` replaces it. */
 export class Session {
   /** Why the connection ended. */
   lost?: string;
@@ -37,7 +37,7 @@ export class Session {
       await this.close();
       throw fault;
     }
-    // Over HTTP a broken stream is the only sign of a death, and the SDK would leave its call waiting.
+    // When an HTTP server dies, the SDK only reports a broken stream, and leaves the call waiting.
     this.client.onerror = () => void this.probe();
   }
 
@@ -47,7 +47,7 @@ export class Session {
 
   /** The result is not validated here: the SDK's strict schemas would let one bad item sink the rest. */
   request(method: string, params: Record<string, unknown>, signal?: AbortSignal): Promise<unknown> {
-    // With a signal the caller keeps the time, and this limit must not come first.
+    // A call's own time limit aborts `signal`. The SDK needs a time-out too, so it gets a longer one.
     const timeout = Math.min(this.settings.timeoutMs + START_MS, LONGEST_TIMER_MS);
     return this.client.request({ method, params }, ResultSchema, { signal, timeout });
   }

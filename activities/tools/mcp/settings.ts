@@ -5,7 +5,7 @@ import { DEFAULT_TOOL_TIMEOUT_MS } from '../../../src/core/tools.js';
 import { SECRET_VARIABLE } from '../../../src/core/memory/scrub.js';
 import { childEnv } from '../../../src/host/process.js';
 
-/** A shorter value would be found in ordinary text. */
+/** Shorter values are not hidden, since they would also match ordinary words. */
 const SHORTEST_SECRET = 6;
 
 export interface StdioTarget {
@@ -39,33 +39,20 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
     if (value) return value;
     throw new UsageError(`MCP server "${name}" needs the variable ${key}: set it in the environment or .env`);
   };
+  const fill = (text: string) => text.replace(/\$\{(\w+)\}/g, (_all, key: string) => variable(key));
   const expand = (values: Record<string, string> = {}) =>
-    Object.fromEntries(
-      Object.entries(values).map(([key, value]) => [
-        key,
-        value.replace(/\$\{(\w+)\}/g, (_all, wanted: string) => variable(wanted)),
-      ]),
-    );
+    Object.fromEntries(Object.entries(values).map(([key, value]) => [key, fill(value)]));
   const hide = (text: string, keys: string[]) =>
     keys
       .filter((key) => variable(key).length >= SHORTEST_SECRET)
       .reduce((hidden, key) => hidden.replaceAll(variable(key), `[${key}]`), text);
 
   const { command, args = [], apiKeyEnv } = config;
-  const key = apiKeyEnv && variable(apiKeyEnv);
+  const bearer: Record<string, string> = apiKeyEnv ? { authorization: `Bearer ${variable(apiKeyEnv)}` } : {};
+  const inherited = childEnv(env, apiKeyEnv ? [apiKeyEnv] : []);
   const target = command
-    ? {
-        command,
-        args,
-        cwd: dir,
-        env: { ...childEnv(env, apiKeyEnv ? [apiKeyEnv] : []), ...expand(config.env) },
-      }
-    : httpTarget(
-        name,
-        new URL(config.url!),
-        { ...(key && { authorization: `Bearer ${key}` }) },
-        expand(config.headers),
-      );
+    ? { command, args, cwd: dir, env: { ...inherited, ...expand(config.env) } }
+    : httpTarget(name, new URL(config.url!), bearer, expand(config.headers));
   const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_VARIABLE.test(each));
   return {
     name,

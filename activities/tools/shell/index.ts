@@ -5,13 +5,14 @@ import type { Env, ShellConfig } from '../../../src/core/agent-file.js';
 import { formatDuration, milliseconds } from '../../../src/core/duration.js';
 import { clip } from '../../../src/core/text.js';
 import { defineTool, RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
-import { explained, locate, type Place } from '../files/paths.js';
-import { childEnv, runProcess, type ProcessResult } from '../../../src/host/process.js';
+import type { CallContext } from '../environment.js';
+import { inside } from '../files/paths.js';
+import { childEnv, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
 
 const DEFAULT_SECONDS = 30;
 const DEFAULT_MAX_SECONDS = 120;
-/** The tool's own limit comes after the command's, so that the output so far is never lost to it. */
+/** The tool's time limit is this much longer than the command's, so a slow command still returns its output. */
 const MARGIN_SECONDS = 10;
 const LEFT_OUT = / left out\]\n/;
 
@@ -25,10 +26,10 @@ const input = z.object({
   timeout: z.number().positive().optional().describe('Seconds'),
 });
 
-export function shellTools(config: ShellConfig, context: { workspace: string; env: Env }): ToolDefinition[] {
+export function shellTools(config: ShellConfig, agent: { env: Env }): ToolDefinition[] {
   const { allow } = config;
   const maxMs = milliseconds(config.maxTimeout ?? DEFAULT_MAX_SECONDS);
-  const env = childEnv(context.env, config.env);
+  const env = childEnv(agent.env, config.env);
   // With "." on the PATH, a file in the workspace could pose as an allowed program.
   if (allow) env.PATH = env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
   return [
@@ -40,13 +41,16 @@ export function shellTools(config: ShellConfig, context: { workspace: string; en
       effect: 'unsafe',
       timeout: maxMs / 1000 + MARGIN_SECONDS,
       input,
-      async run({ command, cwd = '.', timeout = DEFAULT_SECONDS }, { signal }) {
+      async run({ command, cwd = '.', timeout = DEFAULT_SECONDS }, { signal, environment }: CallContext) {
         if (command.includes('\0')) throw new Error('a command cannot hold a NUL character');
-        const folder = await explained(cwd, folderIn(context.workspace, cwd));
+        const folder = await inside(environment.folder, cwd, async (place) => {
+          if ((await stat(place.real)).isDirectory()) return place;
+          throw new Error(`cwd must be a folder, and ${cwd} is not`);
+        });
         const refused = allow && refusal(command, allow, folder.real === folder.root);
         if (refused) throw new Error(refused);
         const timeoutMs = Math.min(milliseconds(timeout), maxMs);
-        const result = await runProcess(command, { cwd: folder.real, env, timeoutMs, signal });
+        const result = await environment.run(command, { cwd: folder.real, env, timeoutMs, signal });
         const report = reportOf(result, timeoutMs, maxMs);
         const answeredNo = result.returncode === 1 && result.stderr === '' && oneMeansNo(command);
         if (result.returncode === 0 || answeredNo) return report;
@@ -54,12 +58,6 @@ export function shellTools(config: ShellConfig, context: { workspace: string; en
       },
     }),
   ];
-}
-
-async function folderIn(workspace: string, cwd: string): Promise<Place> {
-  const place = await locate(workspace, cwd);
-  if (!(await stat(place.real)).isDirectory()) throw new Error(`cwd must be a folder, and ${cwd} is not`);
-  return place;
 }
 
 function reportOf(result: ProcessResult, timeoutMs: number, maxMs: number): object {
@@ -75,7 +73,7 @@ function reportOf(result: ProcessResult, timeoutMs: number, maxMs: number): obje
   return { stdout, stderr, returncode: result.returncode, ...(note && { note }) };
 }
 
-/** JSON escapes can make a stream six times as long. */
+/** Clips a stream to half a result, measured as JSON, whose escapes can make it six times as long. */
 function fit(stream: string): string {
   let text = stream;
   for (let limit = stream.length; JSON.stringify(text).length > RESULT_LIMIT / 2 - 500;) {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { localEnvironment } from '../../../activities/tools/environment.js';
 import { ToolRegistry } from '../../../activities/tools/registry.js';
 import { runTool } from '../../../activities/tools/run-tool.js';
 import { loadAgent } from '../../config/load-agent.js';
@@ -12,7 +13,8 @@ export async function tool(
   flags: JsonFlag & { agent?: string },
 ): Promise<number> {
   const args = jsonObjectFrom(json ?? '{}', 'The arguments');
-  const registry = await ToolRegistry.load(await loadAgent(flags.agent));
+  const agent = await loadAgent(flags.agent);
+  const registry = await ToolRegistry.load(agent);
   const interrupted = new AbortController();
   process.once('SIGINT', () => interrupted.abort(new Error('Interrupted')));
   try {
@@ -27,6 +29,7 @@ export async function tool(
     } = await runTool(found.definition, args, {
       signal: interrupted.signal,
       idempotencyKey: randomUUID(),
+      environment: localEnvironment(agent.workspace),
     });
     if (flags.json) printJson(status === 'ok' ? { ok: true, result: value } : { ok: false, error: content });
     else (status === 'ok' ? print : tell)(content);
