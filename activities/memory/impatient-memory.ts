@@ -1,6 +1,7 @@
 import { messageOf } from '../../src/core/errors.js';
 import type { Memory } from '../../src/core/memory/memory.js';
 import type { MemoryEvent, MemoryState } from '../../src/core/memory/schema.js';
+import { MEMORY_WORDING as SAY } from './wording.js';
 
 const WAIT_MS = 2000;
 const REST_MS = 10_000;
@@ -25,13 +26,13 @@ export class ImpatientMemory {
     return this.#wait(() => sent);
   }
 
-  /** Both within one wait. */
+  /** The write and the read share one time limit. */
   writeAndRead(event: MemoryEvent): Promise<MemoryState> {
     const sent = this.#send(event);
     return this.#wait(() => sent.then(() => this.#memory.read()));
   }
 
-  /** A write goes out even when nobody will wait for it: slow memory loses a hint, not a count. */
+  /** Writes are sent even during an outage, when nobody waits for them, so that the counts stay right. */
   #send(event: MemoryEvent): Promise<void> {
     const sent = this.#write(event);
     sent.catch(() => {});
@@ -56,13 +57,13 @@ export class ImpatientMemory {
     });
     try {
       const answer = work().then((value) => {
-        // Even a late answer ends the rest: writes stall briefly whenever a busy workflow continues as new.
+        // Even a late answer ends the outage: writes stall briefly whenever a busy workflow continues as new.
         this.#outage = undefined;
         return value;
       });
       return await Promise.race([answer, late]);
     } catch (cause) {
-      const error = new Error(`Memory is unavailable (${messageOf(cause)}). Go on without it.`, { cause });
+      const error = new Error(SAY.unavailable(messageOf(cause)), { cause });
       this.#outage = { error, until: Date.now() + REST_MS };
       throw error;
     } finally {

@@ -2,7 +2,13 @@ import type { Aids } from '../../src/core/agent-file.js';
 import { canonicalJson, isRecord, parseJson, type Json } from '../../src/core/json.js';
 import type { Memory } from '../../src/core/memory/memory.js';
 import { mistakeOf } from '../../src/core/memory/reducer.js';
-import { EXEMPLAR_CALLS, LIMITS, TOOLS_PER_RUN, type Mistake } from '../../src/core/memory/schema.js';
+import {
+  EXEMPLAR_CALLS,
+  LIMITS,
+  TOOLS_PER_RUN,
+  type Mistake,
+  type Tally,
+} from '../../src/core/memory/schema.js';
 import { memorable, scrub } from '../../src/core/memory/scrub.js';
 import { errorText, gist, signatureOf } from '../../src/core/memory/signature.js';
 import { digest } from '../../src/core/text.js';
@@ -10,6 +16,7 @@ import type { ToolDefinition } from '../../src/core/tools.js';
 import { briefingOf, caveat, type Briefing } from './briefing.js';
 import { ImpatientMemory } from './impatient-memory.js';
 import { memoryTools } from './memory-tools.js';
+import { MEMORY_WORDING as SAY } from './wording.js';
 
 const GUARD_AT = 3;
 
@@ -20,7 +27,7 @@ interface LearningOptions {
   secrets: string[];
 }
 
-/** In each report, `key` is the same on every attempt at it, and arguments are an object or its JSON text. */
+/** Here and below, `key` stays the same when an activity is retried, and arguments are an object or its JSON text. */
 interface FailedCall {
   key: string;
   run: string;
@@ -63,7 +70,7 @@ export interface Learning {
   failed(call: FailedCall): Promise<Advice | undefined>;
   recovered(recovery: Recovery): Promise<void>;
   finished(run: FinishedRun): Promise<void>;
-  /** These do report an outage, as an error. */
+  /** Unlike the methods, these tools report an outage to the model as an error. */
   tools: ToolDefinition[];
 }
 
@@ -98,14 +105,16 @@ export function createLearning(store: Memory, options: LearningOptions): Learnin
   }
 
   function adviceFor({ signature, count, fix }: Mistake): Advice {
-    const lines = [
-      `Memory: this error was seen ${count} ${count === 1 ? 'time' : 'times'} (signature ${signature}).`,
-    ];
-    if (fix) lines.push(`KNOWN FIX: ${scrub(fix.text, secrets)}${caveat(fix)}`);
+    const lines = [SAY.seen(count, signature)];
+    if (fix) lines.push(`${SAY.knownFix} ${scrub(fix.text, secrets)}${caveat(fix)}`);
     // A small model takes any tool that a result names for its next step.
-    else if (!small) lines.push('Once you get past it, record how with mistakes_resolve.');
-    const guard = `REPEATED FAILURE: this has failed the same way ${count} times. Do not repeat the call: change the arguments or your approach.`;
-    return { signature, count, hint: lines.join('\n'), ...(count >= GUARD_AT && { guard }) };
+    else if (!small) lines.push(SAY.askForFix);
+    return {
+      signature,
+      count,
+      hint: lines.join('\n'),
+      ...(count >= GUARD_AT && { guard: SAY.guard(count) }),
+    };
   }
 
   async function recovered({ key, signature, failedArgs, args }: Recovery): Promise<void> {
@@ -121,24 +130,19 @@ export function createLearning(store: Memory, options: LearningOptions): Learnin
       .slice(0, EXEMPLAR_CALLS)
       .map(({ tool, args }) => ({ tool: clean(tool, LIMITS.name), args: clean(args, LIMITS.args) }));
     // A clock that was set back gives a negative time, which would void the whole event.
-    const elapsed = (ms: number): number => Math.max(0, Math.round(ms));
+    const tally = (name: string, { ok, failed, ms }: FinishedRun['tools'][string]): Omit<Tally, 'at'> => ({
+      name: clean(name, LIMITS.name),
+      ok,
+      failed,
+      ms: Math.max(0, Math.round(ms)),
+    });
     await memory.write({
       ...stamp(run.key),
       type: 'finished',
-      model: {
-        name: clean(run.model, LIMITS.name),
-        ok: +run.success,
-        failed: +!run.success,
-        ms: elapsed(run.ms),
-      },
+      model: tally(run.model, { ok: +run.success, failed: +!run.success, ms: run.ms }),
       tools: Object.entries(run.tools)
         .slice(0, TOOLS_PER_RUN)
-        .map(([name, { ok, failed, ms }]) => ({
-          name: clean(name, LIMITS.name),
-          ok,
-          failed,
-          ms: elapsed(ms),
-        })),
+        .map(([name, counts]) => tally(name, counts)),
       ...(run.success && calls.length > 0 && { exemplar: { task: clean(run.task, LIMITS.task), calls } }),
     });
   }
@@ -167,7 +171,7 @@ function changesBetween(
       (args) => args.has(name) && `${name}=${canonicalJson(args.get(name))}`,
     );
     if (before === after) return [];
-    if (!after) return `leave out ${name}`;
-    return before ? `${shorten(after)} worked where ${shorten(before)} failed` : `add ${shorten(after)}`;
+    if (!after) return SAY.removed(name);
+    return before ? SAY.changed(shorten(before), shorten(after)) : SAY.added(shorten(after));
   });
 }

@@ -6,6 +6,7 @@ import { digest } from '../../src/core/text.js';
 import { defineTool, type ToolDefinition } from '../../src/core/tools.js';
 import { rankNotes } from './briefing.js';
 import type { ImpatientMemory } from './impatient-memory.js';
+import { MEMORY_WORDING as SAY } from './wording.js';
 
 const RECALLED = 5;
 
@@ -15,13 +16,13 @@ export function memoryTools(memory: ImpatientMemory, secrets: readonly string[])
 
   const resolve = defineTool({
     name: 'mistakes_resolve',
-    description: 'Record what fixed a failed call.',
+    description: SAY.resolveTool,
     input: z.object({ signature: z.string(), fix: z.string() }),
     effect: 'idempotent',
     async run(args, { idempotencyKey }) {
       const text = textOf(args.fix, 'fix');
       const mistake = mistakeOf(await memory.read(), args.signature.trim().toLowerCase());
-      if (!mistake) throw new Error('No mistake has that signature: copy it from the failed result.');
+      if (!mistake) throw new Error(SAY.unknownSignature);
       const { signature, fix } = mistake;
       if (fix?.source === 'operator') return { recorded: false, operatorFix: fix.text };
       const key = digest(idempotencyKey);
@@ -32,25 +33,20 @@ export function memoryTools(memory: ImpatientMemory, secrets: readonly string[])
 
   const remember = defineTool({
     name: 'memory_remember',
-    description: 'Save a note for later runs.',
+    description: SAY.rememberTool,
     input: z.object({ text: z.string() }),
     effect: 'idempotent',
     async run(args, { idempotencyKey }) {
       const text = textOf(args.text, 'note');
-      await memory.write({
-        type: 'noted',
-        key: digest(idempotencyKey),
-        at: Date.now(),
-        text,
-        source: 'model',
-      });
+      const key = digest(idempotencyKey);
+      await memory.write({ type: 'noted', key, at: Date.now(), text, source: 'model' });
       return { id: noteId(text) };
     },
   });
 
   const recall = defineTool({
     name: 'memory_recall',
-    description: 'Search saved notes.',
+    description: SAY.recallTool,
     input: z.object({ query: z.string() }),
     effect: 'read',
     async run({ query }) {

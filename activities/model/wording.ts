@@ -13,16 +13,16 @@ export const PROBLEMS = {
   oversized: truncated('The reply passed the limit of 400 KB. Be briefer.'),
   noTools: malformed('No tools are available now. Reply without calling one.'),
   brokenCall: malformed('The tool call is incomplete or not well formed, so it was not run.'),
-  tooManyCalls: (most: number) => malformed(`Make at most ${most} tool calls in one reply.`),
-  notAnObject: (name: string, given: string) =>
+  tooManyCalls: (most: number): ReplyProblem => malformed(`Make at most ${most} tool calls in one reply.`),
+  notAnObject: (name: string, given: string): ReplyProblem =>
     malformed(`The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`),
-  noSuchTool(name: string, tools: readonly ToolSpec[]) {
+  noSuchTool(name: string, tools: readonly ToolSpec[]): ReplyProblem {
     const fault = name.trim() ? `There is no tool named ${oneLine(name, 80)}.` : 'A tool call has no name.';
     return malformed(`${fault} The tools are: ${oneLine(tools.map((tool) => tool.name).join(', '), 1000)}.`);
   },
   onlyReasoning: empty('The reply held only reasoning, and no answer.'),
   empty: empty('The reply was empty.'),
-  emptyAfterLongPrompt: (tokens: number) =>
+  emptyAfterLongPrompt: (tokens: number): ReplyProblem =>
     empty(
       `The reply was empty. The prompt, of about ${tokens} tokens, may overflow the model's context window.`,
     ),

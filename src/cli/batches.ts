@@ -47,7 +47,7 @@ export function inForeground(agent: AgentConfig, id: string): (start: Start) => 
   return (start) => ({ ...start, taskQueue, origin: { ...start.origin, provider: providerLabel(agent) } });
 }
 
-/** Fails now rather than after hours of work, and leaves what the file holds. */
+/** Checks the output file before hours of work depend on it, without changing its content. */
 export async function requireWritable(path: string, input: string): Promise<void> {
   const [target, source] = await Promise.all([path, input].map((one) => stat(one).catch(() => undefined)));
   if (target?.isFile() && target.ino === source?.ino && target.dev === source.dev)
@@ -102,7 +102,7 @@ export async function workBatch(
   }
 }
 
-/** Every open run meets an outage, and again at each try, so it is told only now and then. */
+/** Each open run reports an outage at each retry, so this prints at most one line a minute. */
 function outageTeller(): (reason: string) => void {
   let toldAt = 0;
   return (reason) => {

@@ -15,7 +15,7 @@ export function openFor(file: string | undefined): Promise<Perdure> {
   return open(loadEnv(file === undefined ? ['.'] : ['.', dirname(file)]));
 }
 
-/** Sets the embedded server going. Loading the SDK takes as long as its start, and would hold that up. */
+/** Starts the embedded server without waiting for it, so that it boots while this process loads the SDK. */
 export async function launchServer(env: Env): Promise<void> {
   if (env.TEMPORAL_ADDRESS) return;
   const { launchTemporal } = await import('../local/temporal/server.js');

@@ -21,6 +21,13 @@ export function define(
     });
 }
 
+/** Names a handler in a module that is not loaded yet: `lazy(() => import('./commands/read.js'))('list')`. */
+export function lazy<Name extends string>(
+  load: () => Promise<Record<Name, Handler>>,
+): (name: Name) => () => Promise<Handler> {
+  return (name) => async () => (await load())[name];
+}
+
 export const AGENT_OPTION = ['-a, --agent <file>', 'the agent file, or an OVOS persona file'] as const;
 
 export function wholeNumber(text: string): number {

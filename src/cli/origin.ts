@@ -48,7 +48,7 @@ export async function agentOf(
       `Run ${id} worked in ${origin?.workspace}, and its agent now works in ${agent.workspace}; change that back, or confirm it with -a`,
     );
   }
-  // A shell without the run's variables must not send its conversation somewhere else.
+  // If this shell lacks the run's variables, resuming would send the conversation to another provider.
   const [before = providerLabel(agent), now] = [origin?.provider, providerLabel(agent)];
   if (now !== before && (now === 'local' || before === 'endpoint') && !agent.model.provider) {
     const variable =

@@ -4,7 +4,7 @@ import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
 import { declareBatches } from './declare/batches.js';
 import { declareServing } from './declare/serving.js';
-import { AGENT_OPTION, define, repeated, wholeNumber } from './define.js';
+import { AGENT_OPTION, define, lazy, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
   .description('LLM agent loops as durable Temporal workflows')
@@ -72,54 +72,48 @@ define(
 declareBatches(program);
 
 program.commandsGroup('Control:');
-const control = (): Promise<typeof import('./commands/control.js')> => import('./commands/control.js');
-define(program, 'pause <id>', 'start no new step', ['pause nightly'], async () => (await control()).pause);
-define(
-  program,
-  'cancel <id>',
-  'end a run for good',
-  ['cancel nightly'],
-  async () => (await control()).cancel,
-);
+const control = lazy(() => import('./commands/control.js'));
+define(program, 'pause <id>', 'start no new step', ['pause nightly'], control('pause'));
+define(program, 'cancel <id>', 'end a run for good', ['cancel nightly'], control('cancel'));
 define(
   program,
   'steer <id> <text>',
   'guide every later model call',
   ['steer nightly "Leave the tests as they are"'],
-  async () => (await control()).steer,
+  control('steer'),
 );
 define(
   program,
   'approve <id> [step]',
   'let a waiting call run',
   ['approve nightly', `approve nightly 7 --args '{"command":"npm test"}'`],
-  async () => (await control()).approve,
+  control('approve'),
 ).option('--args <json>', 'run it with these arguments instead');
 define(
   program,
   'deny <id> [step]',
   'refuse a waiting call',
   ['deny nightly --reason "Not on Fridays"'],
-  async () => (await control()).deny,
+  control('deny'),
 ).option('--reason <text>', 'what to tell the model');
 define(
   program,
   'resolve <id> [step]',
   'settle a call whose outcome is unknown',
   ['resolve nightly --happened "Refund 17 was paid"', 'resolve nightly --retry'],
-  async () => (await control()).resolve,
+  control('resolve'),
 )
   .option('--happened <result>', 'it took effect, with this result')
   .option('--retry', 'it did not; run it again');
 
 program.commandsGroup('Read:');
-const read = (): Promise<typeof import('./commands/read.js')> => import('./commands/read.js');
+const read = lazy(() => import('./commands/read.js'));
 define(
   program,
   'list',
   'list runs: open ones first, then the latest',
   ['list', 'list --status waiting --json'],
-  async () => (await read()).list,
+  read('list'),
 )
   .option('--status <status>', 'running, paused, waiting, blocked, completed, failed or cancelled')
   .option('--agent <name>', 'only this agent')
@@ -131,15 +125,9 @@ define(
   'inspect <id>',
   "show a run's steps, or one step whole",
   ['inspect nightly', 'inspect nightly --step 3 --json'],
-  async () => (await read()).inspect,
+  read('inspect'),
 ).option('--step <n>', 'one step, with its prompt as sent', wholeNumber);
-define(
-  program,
-  'watch <id>',
-  'follow a run live, until it ends',
-  ['watch nightly'],
-  async () => (await read()).watch,
-);
+define(program, 'watch <id>', 'follow a run live, until it ends', ['watch nightly'], read('watch'));
 declareExport(program);
 
 program.commandsGroup('Serve:');
@@ -164,52 +152,21 @@ define(
 ).option(...AGENT_OPTION);
 
 const memory = program.command('memory').description('read and correct what an agent remembers');
-const remembered = (): Promise<typeof import('./commands/memory.js')> => import('./commands/memory.js');
-for (const command of [
-  define(
-    memory,
-    'list',
-    'what the agent keeps getting wrong, and its notes',
-    ['memory list -a agent.yaml'],
-    async () => (await remembered()).list,
-  ),
-  define(
-    memory,
+const remembered = lazy(() => import('./commands/memory.js'));
+for (const [handler, usage, summary, example] of [
+  ['list', 'list', 'what the agent keeps getting wrong, and its notes', 'list -a agent.yaml'],
+  [
+    'fix',
     'fix <signature> <text>',
     'record the fix for a mistake',
-    ['memory fix SIGNATURE "Give the port in capitals"'],
-    async () => (await remembered()).fix,
-  ),
-  define(
-    memory,
-    'note <text>',
-    'add a note',
-    ['memory note "Invoices are in euros"'],
-    async () => (await remembered()).note,
-  ),
-  define(
-    memory,
-    'forget [target]',
-    'forget a signature or a note; with neither, everything',
-    ['memory forget SIGNATURE'],
-    async () => (await remembered()).forget,
-  ),
-  define(
-    memory,
-    'export',
-    'print the memory as JSON',
-    ['memory export > memory.json'],
-    async () => (await remembered()).exportAll,
-  ),
-  define(
-    memory,
-    'import [file]',
-    'merge an export in, from a file or standard input',
-    ['memory import memory.json'],
-    async () => (await remembered()).importAll,
-  ),
-]) {
-  command.option(...AGENT_OPTION);
+    'fix SIGNATURE "Give the port in capitals"',
+  ],
+  ['note', 'note <text>', 'add a note', 'note "Invoices are in euros"'],
+  ['forget', 'forget [target]', 'forget a signature or a note; with neither, everything', 'forget SIGNATURE'],
+  ['exportAll', 'export', 'print the memory as JSON', 'export > memory.json'],
+  ['importAll', 'import [file]', 'merge an export in, from a file or standard input', 'import memory.json'],
+] as const) {
+  define(memory, usage, summary, [`memory ${example}`], remembered(handler)).option(...AGENT_OPTION);
 }
 
 define(

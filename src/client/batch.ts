@@ -3,20 +3,20 @@ import { isFinished } from '../core/run.js';
 import { workflowTypeOf } from '../core/strategies.js';
 import type { Item } from './batch-plan.js';
 import { Conflict } from './control.js';
-import { readHistory, readings, UnknownRun } from './history/reader.js';
+import { readHistory, UnknownRun } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
-import { runOf, needsNoWorker } from './history/views.js';
+import { followUntil, needsNoWorker, runOf } from './history/views.js';
 import type { Perdure } from './perdure.js';
 import type { Start } from './start.js';
 import type { Run } from './types.js';
 
 const CALLS_AT_ONCE = 16;
-/** This many new runs blocked in a row point at the key or the endpoint, and not at their tasks. */
+/** When this many new runs block in a row, the key or the endpoint is at fault, so the batch starts no more. */
 const BLOCKED_IN_A_ROW = 3;
 
-/** Many runs, a few at a time. All its state is in Temporal, so it can be taken up again at any point. */
+/** Works many runs, a few at a time. All state is in Temporal, so an interrupted batch can be run again. */
 export class Batch {
-  /** How each run stood when it was last seen, by its id. */
+  /** Each run as it was last seen, by its id. */
   readonly runs = new Map<string, Run>();
   /** The queues of the runs that had begun and not ended. */
   readonly queues = new Set<string>();
@@ -32,9 +32,9 @@ export class Batch {
     private readonly onOutage?: (reason: string) => void,
   ) {}
 
-  /** Finds the runs that exist already, and refuses a row that has changed beneath its run. */
+  /** Finds the runs that exist already, and refuses a row that was edited after its run started. */
   async survey(file: string, items: readonly Item[]): Promise<void> {
-    await this.inLanes(items, CALLS_AT_ONCE, async ({ row, start }) => {
+    await this.forEachLimited(items, CALLS_AT_ONCE, async ({ row, start }) => {
       const history = await this.lookUp(start.id);
       const difference = history && differenceOf(history, start);
       if (difference) {
@@ -45,28 +45,28 @@ export class Batch {
     });
   }
 
-  /** Starts every run and lifts every block, for workers to go on. */
+  /** Starts every new run and resumes every blocked one, and leaves the work to workers. */
   async detach(items: readonly Item[]): Promise<void> {
-    await this.inLanes(items, CALLS_AT_ONCE, async ({ start }) => {
+    await this.forEachLimited(items, CALLS_AT_ONCE, async ({ start }) => {
       if (this.ended.has(start.id)) return;
-      await this.setGoing(start);
+      await this.startOrResume(start);
       await this.lookUp(start.id);
     });
   }
 
-  /** Works the items until each has ended or needs a person. `then` keeps its item's lane until it is done. */
+  /** Works the items until each has ended or needs a person. `then` counts toward `concurrency`. */
   async work(
     items: readonly Item[],
     concurrency: number,
     then: (item: Item, run: Run) => Promise<void> | void,
   ): Promise<void> {
     const pass = (some: readonly Item[], lift: boolean): Promise<void> =>
-      this.inLanes(some, concurrency, async (item) => {
+      this.forEachLimited(some, concurrency, async (item) => {
         const run = await (lift ? this.settle(item.start) : this.follow(item.start.id));
         if (run) await then(item, run);
       });
     const begun = ({ start }: Item): boolean => this.runs.has(start.id);
-    // Runs that have begun move as soon as a worker is there, so they take the first lanes.
+    // Runs that have begun move as soon as a worker is there, so they go first.
     await pass([...items.filter(begun), ...items.filter((item) => !begun(item))], true);
     // A person may have answered some runs while the others went on.
     await pass(
@@ -80,7 +80,7 @@ export class Batch {
     const known = this.runs.get(start.id);
     if (this.ended.has(start.id)) return known;
     if (!known && this.halted !== undefined) return undefined;
-    await this.setGoing(start);
+    await this.startOrResume(start);
     const run = await this.follow(start.id);
     // A run that blocks again is not counted, or a few hopeless tasks would stop their batch for good.
     if (run.status !== 'blocked') this.blockedInARow = 0;
@@ -88,7 +88,7 @@ export class Batch {
     return run;
   }
 
-  /** Notes how a run needsNoWorker, if it exists. */
+  /** Records a run's present state in `runs`, if it exists. */
   async lookUp(id: string): Promise<RunHistory | undefined> {
     try {
       const { history, described } = await readHistory(this.perdure.temporal, id, { from: 'latest' });
@@ -102,7 +102,7 @@ export class Batch {
     }
   }
 
-  private async setGoing(start: Start): Promise<void> {
+  private async startOrResume(start: Start): Promise<void> {
     const known = this.runs.get(start.id);
     if (!known) await this.perdure.launch(start);
     if (known?.status !== 'blocked') return;
@@ -113,28 +113,23 @@ export class Batch {
   }
 
   private async follow(id: string): Promise<Run> {
-    const options = { from: 'latest', follow: true, signal: this.signal } as const;
-    for await (const { history, described, live } of readings(this.perdure.temporal, id, options)) {
-      if (!live) continue;
+    const run = await followUntil(this.perdure, id, this.signal, (history) => {
       this.replied ||= history.answered;
-      if (!needsNoWorker(history, this.replied)) {
-        if (history.statusInfo.retrying) this.onOutage?.(history.statusInfo.reason ?? '');
-        continue;
-      }
-      const run = runOf(history, described, this.perdure.server);
-      this.runs.set(id, run);
-      if (isFinished(run.status)) this.ended.add(id);
-      return run;
-    }
-    throw new Error(`The history of run ${id} ends before the run does`);
+      if (needsNoWorker(history, this.replied)) return true;
+      if (history.statusInfo.retrying) this.onOutage?.(history.statusInfo.reason ?? '');
+      return false;
+    });
+    this.runs.set(id, run);
+    if (isFinished(run.status)) this.ended.add(id);
+    return run;
   }
 
-  private async inLanes(
+  private async forEachLimited(
     items: readonly Item[],
     width: number,
     body: (item: Item) => Promise<void>,
   ): Promise<void> {
-    // A generator, so that a throw in one lane closes it for all.
+    // The loops share one generator, so an error in one closes it and stops the others.
     const queue = (function* () {
       yield* items;
     })();

@@ -16,7 +16,7 @@ import type { RunHistory } from './history/run-history.js';
 /** A request that is well formed, but does not fit the state of its run. */
 export class Conflict extends UsageError {}
 
-/** Checks a request against the run's history before it sends it, since a signal cannot answer. */
+/** Checks a request against the run's history before it sends it, since a signal cannot return an error. */
 export async function control(
   client: Client,
   id: string,
@@ -35,7 +35,7 @@ export async function control(
     requirePrices(signal.budget?.usd, Object.values(history.log.models));
   if (signal.name === 'steer') requireRoom(history, signal.text);
   const decides = signal.name === 'approve' || signal.name === 'deny' || signal.name === 'resolve';
-  // Naming the step keeps a late decision from landing on the next question.
+  // The signal names its step, so that if it arrives late it cannot answer the next question.
   const argument = decides ? { ...given, step: stepFor(id, signal, history.pending) } : given;
   const handle = client.workflow.getHandle(id);
   try {
@@ -45,7 +45,7 @@ export async function control(
   }
 }
 
-/** Steering is never cut or taken back, so it gets about a quarter of the window: a character for a token. */
+/** Steering stays in every later prompt, so it may fill only about a quarter of the context window (4 characters a token). */
 function requireRoom({ id, log, steered }: RunHistory, text: string): void {
   const room = Math.min(STEERING_LIMIT, log.models?.main.contextTokens ?? Infinity) - steered;
   if (text.length <= room) return;

@@ -59,7 +59,7 @@ class EncryptionCodec implements PayloadCodec {
   }
 }
 
-/** For a client with no key: whichever call meets an encrypted payload says so in the same words. */
+/** The codec of a client with no key. It turns any encrypted payload into one clear error. */
 export const KEYLESS: PayloadCodec = {
   encode: async (payloads) => payloads,
   async decode(payloads) {

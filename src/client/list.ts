@@ -1,5 +1,4 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import { requiredTsToDate } from '@temporalio/common/time';
 import { z } from 'zod';
 import { UsageError } from '../core/errors.js';
 import { type Status, STATUSES } from '../core/run.js';
@@ -8,13 +7,12 @@ import { eventOf, readHistory } from './history/reader.js';
 import { RunHistory } from './history/run-history.js';
 import { runOf } from './history/views.js';
 import type { Server } from './server.js';
+import { ENUMS, requiredTsToDate } from './temporal.js';
 import type { Run } from './types.js';
 
 const READ_AT_ONCE = 10;
-/** In Temporal's `WorkflowExecutionStatus`. */
-const COMPLETED = 2;
 const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
-/** The statuses that Temporal may give a run with ours. */
+/** For each of our final statuses, the execution statuses under which Temporal may list such a run. */
 const IN_TEMPORAL: Partial<Record<Status, string[]>> = {
   completed: ['Completed'],
   failed: ['Failed', 'Terminated', 'TimedOut'],
@@ -101,10 +99,10 @@ export async function* candidates(
   } while (nextPageToken?.length);
 }
 
-/** A completed run is told by two events. Any other needs its latest execution. */
+/** A completed run needs only its first and last events. For any other we read the whole latest execution. */
 export async function currentRun(client: Client, server: Server, info: Listed): Promise<Run> {
   const { workflowId: id, runId } = info;
-  if (info.status.code !== COMPLETED) {
+  if (info.status.code !== ENUMS.WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED) {
     const { history, described } = await readHistory(client, id, { from: 'latest' });
     return runOf(history, described, server);
   }

@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
-import { decodeFromPayloadsAtIndex } from '@temporalio/common/internal/internal-non-workflow';
 import type { temporal } from '@temporalio/proto';
 import { MEMORY_SIGNAL } from '../core/memory/memory.js';
 import { emptyState, eventsIn, reduce, startState } from '../core/memory/reducer.js';
 import type { MemoryEvent, MemoryState } from '../core/memory/schema.js';
+import { decodeFromPayloadsAtIndex } from './temporal.js';
 
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
@@ -18,10 +18,10 @@ interface Fold {
 
 export const NO_HISTORY: Fold = { runId: '', length: 0, signals: 0, state: emptyState() };
 
-/** After these the next write starts an empty memory, so that is what a reader sees. */
+/** Once the workflow has ended, the next write starts an empty memory, so readers see an empty one too. */
 const ENDED = new Set(['TERMINATED', 'CANCELLED', 'FAILED', 'TIMED_OUT', 'COMPLETED']);
 
-/** Brings a fold up to date from the workflow's history, which needs no worker. */
+/** Updates `known` with the signals that the workflow has received since. It reads history, so it needs no worker. */
 export async function foldHistory(client: Client, workflowId: string, known: Fold): Promise<Fold> {
   const current = await client.workflow
     .getHandle(workflowId)

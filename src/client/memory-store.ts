@@ -4,7 +4,7 @@ import type { Client } from '@temporalio/client';
 import { parseInput, UsageError } from '../core/errors.js';
 import { MEMORY_QUEUE, MEMORY_SIGNAL, MEMORY_WORKFLOW, memoryWorkflowId } from '../core/memory/memory.js';
 import { hasSeen, mistakeOf, noteId, reduce } from '../core/memory/reducer.js';
-import { shelve, unshelve } from '../core/memory/retention.js';
+import { knowledgeIn, storesOf } from '../core/memory/retention.js';
 import {
   knowledgeSchema,
   type Knowledge,
@@ -24,7 +24,7 @@ import { listingOf, portable, type MemoryListing } from './memory-views.js';
 const MAX_BACKLOG = 2000;
 const WRITES_PER_CHECK = 50;
 const DEADLINE_MS = 15_000;
-/** Bounds on the writes that are kept until history shows them. */
+/** History lags behind a signal, so our own recent writes are added to each read, within these bounds. */
 const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
 
 /** One scope's memory in Temporal. Nothing here needs a worker. */
@@ -44,7 +44,7 @@ export class MemoryStore {
     this.#scope = scope;
   }
 
-  /** @internal Signals in the current execution at the last read. A worker folds them away at 250. */
+  /** @internal Signals in the current execution at the last read. At 250, a worker merges them into the state and continues as new. */
   get backlog(): number {
     return this.#fold.signals;
   }
@@ -111,7 +111,11 @@ export class MemoryStore {
   /** Merges an export into this scope. Returns how many entries it took, and how many did not fit. */
   async import(value: unknown): Promise<{ imported: number; dropped: number }> {
     const offered = parseInput(knowledgeSchema, value, 'Not a memory export');
-    const knowledge = parseInput(knowledgeSchema, unshelve(shelve(portable(offered))), 'Not a memory export');
+    const knowledge = parseInput(
+      knowledgeSchema,
+      knowledgeIn(storesOf(portable(offered))),
+      'Not a memory export',
+    );
     await this.write([{ ...stamp(), type: 'imported', knowledge }]);
     return { imported: entriesIn(knowledge), dropped: entriesIn(offered) - entriesIn(knowledge) };
   }
@@ -123,7 +127,7 @@ export class MemoryStore {
   async settled(): Promise<void> {
     do {
       await Promise.allSettled(this.#inFlight);
-      // A write follows its check for room, and a read its write.
+      // A finished request may start another: a write after its check for room, or a read after its write.
       await setImmediate();
     } while (this.#inFlight.size > 0);
   }

@@ -1,28 +1,28 @@
 import type { Client } from '@temporalio/client';
 import { UsageError } from '../core/errors.js';
 import { SEARCH_ATTRIBUTES } from '../core/search-attributes.js';
+import { ENUMS, GRPC_STATUS } from './temporal.js';
 
 const SHORT_RETENTION_DAYS = 30;
-/** Temporal's `IndexedValueType`. */
-const INDEXED = { Keyword: 2, Int: 3, Double: 4 } as const;
+const TYPES = ENUMS.IndexedValueType;
 
 interface NamespaceFacts {
   searchAttributes: boolean;
   warnings: string[];
 }
 
-/** Refuses a namespace that does not exist. Infinity where the server keeps its settings to itself. */
+/** How long the namespace keeps histories, or Infinity if the server won't say. Throws if there is no such namespace. */
 export async function retentionDays({ workflowService, options: { namespace } }: Client): Promise<number> {
   const described = await workflowService
     .describeNamespace({ namespace })
     .catch((error: { code?: number }) => {
-      if (error.code === 5)
+      if (error.code === GRPC_STATUS.notFound)
         throw new UsageError(`Temporal has no namespace ${namespace}; create it, or set TEMPORAL_NAMESPACE`);
     });
   return Number(described?.config?.workflowExecutionRetentionTtl?.seconds ?? Infinity) / 86_400;
 }
 
-/** Registers the search attributes where it may, and tells what falls short on someone else's cluster. */
+/** On a user's own cluster: registers the search attributes if allowed, and warns of settings that limit perdure. */
 export async function examineNamespace(
   client: Client,
   { embedded, namespace }: { embedded: boolean; namespace: string },
@@ -36,31 +36,23 @@ export async function examineNamespace(
     );
   }
 
+  const names = Object.keys(SEARCH_ATTRIBUTES);
   const usable = (): Promise<boolean> =>
-    client.workflow
-      .count(
-        Object.keys(SEARCH_ATTRIBUTES)
-          .map((name) => `${name} IS NOT NULL`)
-          .join(' AND '),
-      )
-      .then(
-        () => true,
-        () => false,
-      );
+    succeeds(client.workflow.count(names.map((name) => `${name} IS NOT NULL`).join(' AND ')));
   if (await usable()) return { searchAttributes: true, warnings };
-  const wanted = Object.fromEntries(
-    Object.entries(SEARCH_ATTRIBUTES).map(([name, type]) => [name, INDEXED[type]]),
+  const searchAttributes = Object.fromEntries(
+    Object.entries(SEARCH_ATTRIBUTES).map(([name, type]) => [
+      name,
+      TYPES[`INDEXED_VALUE_TYPE_${type.toUpperCase() as Uppercase<typeof type>}`],
+    ]),
   );
-  const added = await client.connection.operatorService
-    .addSearchAttributes({ namespace, searchAttributes: wanted })
-    .then(
-      () => true,
-      () => false,
-    );
-  if (!added) {
-    warnings.push(
-      `Runs get no search attributes until these are registered: ${Object.keys(SEARCH_ATTRIBUTES).join(', ')}`,
-    );
-  }
+  if (
+    !(await succeeds(client.connection.operatorService.addSearchAttributes({ namespace, searchAttributes })))
+  )
+    warnings.push(`Runs get no search attributes until these are registered: ${names.join(', ')}`);
   return { searchAttributes: await usable(), warnings };
+}
+
+function succeeds(request: Promise<unknown>): Promise<boolean> {
+  return request.then(() => true).catch(() => false);
 }

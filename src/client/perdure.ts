@@ -15,7 +15,7 @@ import { Conflict, control } from './control.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
-import { inspectionOf, progressInFlight, runOf, wholeStep } from './history/views.js';
+import { followUntil, inspectionOf, runOf, wholeStep } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
@@ -23,9 +23,9 @@ import { checkStart, newRunId, runIdSchema, type Start, type StartOptions } from
 import type { InspectedRun, Run, RunEvent, WholeStep } from './types.js';
 
 export interface ConnectOptions {
-  /** The process's environment over `.env` unless said. */
+  /** Default: the process's environment, then `.env`. */
   env?: Env;
-  /** Hears of downloads, such as that of the embedded server. */
+  /** Called with the progress of downloads, such as the embedded server's. */
   onProgress?(this: void, progress: Progress): void;
 }
 
@@ -49,7 +49,7 @@ export class Perdure {
 
   /** @internal */
   constructor(
-    /** The Temporal client beneath. */
+    /** The underlying Temporal client. */
     readonly temporal: Client,
     /** @internal */
     readonly server: Server,
@@ -86,20 +86,13 @@ export class Perdure {
 
   /** The run with every step, across rollovers. */
   async inspect(id: string): Promise<InspectedRun> {
-    const { history, described } = await readHistory(this.temporal, id);
-    const inFlight = await progressInFlight(this.temporal, history, described);
-    return inspectionOf(history, runOf(history, described, this.server), inFlight);
+    return inspectionOf(this, await readHistory(this.temporal, id));
   }
 
-  /** One step whole. For a model step, `messages` is the prompt exactly as sent. */
+  /** One step in full. For a model step, `messages` is the prompt exactly as sent. */
   async step(id: string, n: number): Promise<WholeStep> {
-    const { history, described } = await readHistory(this.temporal, id, { before: n + 1 });
-    const inFlight = await progressInFlight(this.temporal, history, described);
-    return wholeStep(
-      history,
-      inspectionOf(history, runOf(history, described, this.server), inFlight).steps,
-      n,
-    );
+    const reading = await readHistory(this.temporal, id, { before: n + 1 });
+    return wholeStep(reading.history, (await inspectionOf(this, reading)).steps, n);
   }
 
   /** Everything that has happened in a run, and then what happens, until it ends. */
@@ -109,14 +102,7 @@ export class Perdure {
 
   /** Resolves when the run has ended or needs a person. It waits through an outage. */
   async wait(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run> {
-    for await (const { history, described, live } of readings(this.temporal, id, {
-      from: 'latest',
-      follow: true,
-      signal,
-    })) {
-      if (live && history.isSettled({ throughOutage: true })) return runOf(history, described, this.server);
-    }
-    return this.get(id);
+    return followUntil(this, id, signal, (history) => history.isSettled({ throughOutage: true }));
   }
 
   /** Resolves when the run has ended, however long it waits for people on the way. */

@@ -9,7 +9,7 @@ import {
 import { z } from 'zod';
 import { nameSchema } from '../core/agent-file.js';
 import { durationSchema, milliseconds } from '../core/duration.js';
-import { messageOf, parseInput, UsageError } from '../core/errors.js';
+import { parseInput, UsageError } from '../core/errors.js';
 import { runInputSchema, taskOf } from '../core/run-input.js';
 import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { strategyOf, workflowTypeOf } from '../core/strategies.js';
@@ -40,11 +40,11 @@ export interface Schedule extends Timing {
   /** The id of the latest run. */
   lastRun: string | null;
   runs: number;
-  /** The times that passed while the run before had not ended. */
+  /** How many starts were skipped because the previous run was still open. */
   skipped: number;
 }
 
-/** Refuses what is wrong with a timing, short of the cron expression, which only the server reads. */
+/** Validates a timing, except for the cron expression, which only the server parses. */
 export function specOf({ cron, timezone, every }: Timing): ScheduleSpec {
   if ((cron === undefined) === (every === undefined)) throw new UsageError('Give either --cron or --every');
   if (every !== undefined) {
@@ -134,7 +134,7 @@ export async function controlSchedule(
   return scheduleOf(handle);
 }
 
-/** Undecoded, since other programs' schedules may have codecs of their own. */
+/** Uses the raw API, since the SDK would try to decode other programs' schedules with our codec. */
 async function idsOf({ workflowService, options: { namespace } }: Client): Promise<string[]> {
   const ids: string[] = [];
   let nextPageToken: Uint8Array | undefined;
@@ -150,10 +150,7 @@ async function idsOf({ workflowService, options: { namespace } }: Client): Promi
 
 async function scheduleOf(handle: ScheduleHandle): Promise<Schedule> {
   const { scheduleId: id } = handle;
-  const { action, memo, state, info } = await handle.describe().catch((error: unknown) => {
-    if (!messageOf(error).includes('binary/encrypted')) throw error;
-    throw new UsageError(`Schedule ${id} is encrypted; set PERDURE_ENCRYPTION_KEY to its workers' key`);
-  });
+  const { action, memo, state, info } = await handle.describe();
   return {
     id,
     agent: action.taskQueue.replace(/^perdure-/, ''),

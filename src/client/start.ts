@@ -19,11 +19,11 @@ export const runIdSchema = z
 export interface StartOptions extends RunInput {
   /** A loaded agent, or the name of one that a worker serves. */
   agent: AgentConfig | string;
-  /** The loaded agent's own unless said; with only a name, `tool-loop`. */
+  /** Default: the agent's strategy, or `tool-loop` if `agent` is only a name. */
   strategy?: string;
   /** Starting an id that exists attaches to that run. */
   id?: string;
-  /** `perdure-NAME` unless said. */
+  /** Default: `perdure-NAME`. */
   taskQueue?: string;
 }
 
@@ -40,7 +40,7 @@ export function newRunId(): string {
   return `run-${randomBytes(5).toString('hex')}`;
 }
 
-/** Refuses what is wrong with a start before anything has been started. */
+/** Validates a start without contacting Temporal. */
 export function checkStart({
   agent,
   strategy: chosen,

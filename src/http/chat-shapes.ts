@@ -5,7 +5,7 @@ import type { RunInput } from '../core/run-input.js';
 import { isSuccess, STOP_REASONS } from '../core/run.js';
 import { HttpError } from './errors.js';
 
-/** The caller's own tools are not the agent's, so their results are only what its assistant once knew. */
+/** The agent does not have the caller's tools, so earlier tool results become assistant messages. */
 const ROLES = {
   system: 'system',
   developer: 'system',

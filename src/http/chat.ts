@@ -2,10 +2,10 @@ import { createHash } from 'node:crypto';
 import type { Context } from 'hono';
 import { z } from 'zod';
 import { Conflict } from '../client/control.js';
-import { readings } from '../client/history/reader.js';
-import { runOf } from '../client/history/views.js';
+import { followUntil } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
+import { isFinished } from '../core/run.js';
 import {
   chatRequestSchema,
   completionOf,
@@ -118,27 +118,17 @@ function streamed(c: Context, service: Service, run: Run, withUsage: boolean): R
 }
 
 /** The completed run. Unlike `wait`, this does not sit out an outage: somebody is watching a chat. */
-async function answered({ temporal, server }: Perdure, id: string, signal: AbortSignal): Promise<Run> {
-  try {
-    for await (const { history, described, live } of readings(temporal, id, {
-      from: 'latest',
-      follow: true,
-      signal,
-    })) {
-      const { status, retrying } = history.statusInfo;
-      if (!live || !history.isSettled({ throughOutage: false })) continue;
-      const run = runOf(history, described, server);
-      if (status === 'completed') return run;
-      // No client retries a 422.
-      throw new HttpError(422, whyNoAnswer(run, retrying), `run_${status}`);
-    }
-  } catch (error) {
-    if (!signal.aborted) throw error;
-  }
-  throw new HttpError(
-    503,
-    `This server has stopped, and run ${id} goes on with the next worker; GET /runs/${id} gives its answer`,
-  );
+async function answered(perdure: Perdure, id: string, signal: AbortSignal): Promise<Run> {
+  let retrying: boolean | undefined;
+  const run = await followUntil(perdure, id, signal, (history) => {
+    retrying = history.statusInfo.retrying;
+    return history.isSettled({ throughOutage: false });
+  }).catch((error: unknown) => {
+    const stopped = `This server has stopped, and run ${id} goes on with the next worker; GET /runs/${id} gives its answer`;
+    throw signal.aborted ? new HttpError(503, stopped) : error;
+  });
+  if (run.status === 'completed') return run;
+  throw new HttpError(422, whyNoAnswer(run, retrying), `run_${run.status}`);
 }
 
 function whyNoAnswer(

@@ -15,7 +15,7 @@ export function isLoopback(host: string): boolean {
 
 export interface Admission {
   token: string | undefined;
-  /** A page from here may call too, and a browser may give the token as a password. */
+  /** The origin of a web page that may call too. Its browser may send the token as a Basic password. */
   page?: string;
 }
 
@@ -28,7 +28,7 @@ export function guard({ token, page }: Admission): MiddlewareHandler {
       c.header('www-authenticate', page ? 'Basic realm="perdure"' : 'Bearer');
       throw new HttpError(401, 'The token is missing or wrong; send the header Authorization: Bearer TOKEN');
     }
-    // A page can point a name of its own at 127.0.0.1, and then counts as this origin.
+    // DNS rebinding: a web page can point its own host name at 127.0.0.1, and would pass the origin check.
     if (!expected && !isLoopback(hostname)) {
       throw new HttpError(
         403,

@@ -9,7 +9,7 @@ import { isLoopback } from './guard.js';
 
 /** Longer than a load balancer's usual minute, so that it never reuses a connection that we are closing. */
 const IDLE_CONNECTION_MS = 75_000;
-const LAST_WORDS_MS = 2000;
+const CLOSE_GRACE_MS = 2000;
 
 interface Listener {
   url: string;
@@ -18,21 +18,14 @@ interface Listener {
   close(): Promise<void>;
 }
 
-export async function listen({
-  host,
-  port,
-  token,
-}: {
-  host: string;
-  port: number;
-  token?: string;
-}): Promise<Listener> {
+export async function listen(options: { host: string; port: number; token?: string }): Promise<Listener> {
+  const { host, port, token } = options;
   if (token !== undefined && !/^[!-~]+$/.test(token))
     throw new UsageError(
       'PERDURE_API_TOKEN must be ASCII without spaces; make one with: openssl rand -hex 32',
     );
   const bare = host.replace(/^\[(.*)\]$/, '$1');
-  // The address is judged, not its name.
+  // Resolve the name first, since any name can point at a public address.
   const found = bare ? await lookup(bare).catch(() => undefined) : undefined;
   if (!found)
     throw new UsageError(`--host "${host}" is no address of this machine; try 127.0.0.1 or 0.0.0.0`);
@@ -70,7 +63,7 @@ export async function listen({
     open: (opened) => void (app = opened),
     async close() {
       const sweep = setInterval(() => server.closeIdleConnections(), 50);
-      const cut = setTimeout(() => server.closeAllConnections(), LAST_WORDS_MS);
+      const cut = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
       await once(server.close(), 'close');
       clearInterval(sweep);
       clearTimeout(cut);

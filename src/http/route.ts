@@ -45,7 +45,7 @@ async function readJson(c: Context, limitMb: number): Promise<unknown> {
   const type = c.req.header('content-type');
   const notJson = (): HttpError =>
     new HttpError(415, 'The body must be JSON; send Content-Type: application/json');
-  // A form can be posted across origins without asking, and JSON cannot.
+  // Browsers post forms across origins with no preflight, but never JSON.
   if (type !== undefined && !/^application\/json\s*(;|$)/i.test(type)) throw notJson();
   if ((c.req.header('content-encoding') ?? 'identity') !== 'identity')
     throw new HttpError(415, 'The body is compressed; send it without Content-Encoding');

@@ -67,7 +67,7 @@ export class ServedRuns {
     const { served, described } = await this.find(id);
     const { name, file, workspace } = served.agent;
     const origin = originOf(described);
-    // A foreground run may share no more than its name with the agent that is served here.
+    // A foreground run's agent may have the same name as one served here, but other tools and files.
     if (
       described.taskQueue !== agentQueue(name) &&
       (origin?.file !== file || origin?.workspace !== workspace)

@@ -5,11 +5,11 @@ import type { Metrics } from '../worker/metrics.js';
 import type { RunningWorker } from '../worker/workers.js';
 
 export interface ServedAgent extends OpenAgent {
-  /** For the memo `origin`, by which `perdure resume` knows that it may work a run. */
+  /** Recorded with each run, so that `perdure resume` can check that it would use the same provider. */
   provider: string;
 }
 
-/** What the routes are a face of. */
+/** What the routes need from the process that serves them. */
 export interface Service {
   perdure: Perdure;
   worker: Pick<RunningWorker, 'isRunning'>;

@@ -1,12 +1,10 @@
 import { join, resolve } from 'node:path';
-import type { Client } from '@temporalio/client';
 import { z } from 'zod';
 import { messageOf, parseInput } from '../core/errors.js';
 import type { Status } from '../core/run.js';
 import type { Setup } from '../core/steps.js';
 import { type Reading, readHistory } from '../client/history/reader.js';
-import { inspectionOf, progressInFlight, runOf } from '../client/history/views.js';
-import type { Server } from '../client/server.js';
+import { inspectionOf, type Source } from '../client/history/views.js';
 import { copyCorpus, type Corpus, openCorpus } from './corpus.js';
 import { writeFiles } from './files.js';
 import { replaceRecord } from './folder.js';
@@ -31,11 +29,6 @@ export interface Exported {
   warnings: string[];
 }
 
-export interface Source {
-  temporal: Client;
-  server: Server;
-}
-
 const optionsSchema = z.strictObject({
   out: z.string().min(1, 'is empty; name a folder'),
   redact: z.boolean().optional(),
@@ -51,17 +44,16 @@ export function firstRunIdOf({ described }: Reading): string {
   return described.raw.workflowExecutionInfo?.firstRunId || described.runId;
 }
 
-/** Without a `corpus` to copy, it takes the run's snapshot where it can find one. */
+/** If no `corpus` is given, it copies the one that was saved when the run started, if that can be found. */
 export async function writeRecord(
-  { temporal, server }: Source,
+  source: Source,
   reading: Reading,
   { redact = false, signal, ...options }: ExportOptions & { corpus?: Corpus },
 ): Promise<Exported> {
-  const { history, described } = reading;
+  const { history } = reading;
   const out = resolve(options.out);
   const filter = redact ? redaction(history.setup) : UNFILTERED;
-  const inFlight = await progressInFlight(temporal, history, described);
-  const run = filter.run(inspectionOf(history, runOf(history, described, server), inFlight));
+  const run = filter.run(await inspectionOf(source, reading));
   const stamp: Stamp = {
     format: FORMAT,
     id: history.id,
@@ -89,7 +81,7 @@ function missingSteps({ history: { log, fork, executions } }: Reading): number {
   return before - [...log.entries.keys()].filter((n) => n <= before).length;
 }
 
-/** The first of these records that is the run's own, and has its corpus. */
+/** The corpus in the first of these folders that holds this run's record. */
 async function findSnapshot(places: Setup['snapshot'][], warnings: string[]): Promise<Corpus | undefined> {
   let lack = places.at(-1) && 'its snapshot is in a record that cannot be reached from here';
   for (const place of places.filter((one) => one !== undefined)) {
@@ -98,7 +90,7 @@ async function findSnapshot(places: Setup['snapshot'][], warnings: string[]): Pr
     try {
       return await openCorpus(join(place.folder, 'corpus'));
     } catch (error) {
-      // Going on would put a record without a corpus in the place of a damaged one.
+      // The damaged corpus is in the folder that we are about to replace, and going on would delete it.
       if (place === places[0]) throw error;
       lack = messageOf(error);
     }

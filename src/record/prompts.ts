@@ -13,7 +13,7 @@ interface SentPrompt {
   tools?: Json[];
 }
 
-/** A prompt less what other steps hold. */
+/** A prompt in which the parts that earlier steps also sent are replaced by references to those steps. */
 export interface PromptDelta extends SentPrompt {
   startsWith?: { step: number; count: number };
   systemAsIn?: number;

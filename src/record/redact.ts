@@ -26,7 +26,7 @@ const LABELS = new Set(
 );
 
 const keep: Rule = (value) => value;
-/** A value that is no text goes whole, as its JSON: its keys and numbers tell as much as its strings. */
+/** Any other value is hashed as its JSON, since its keys and numbers can be as private as its strings. */
 const hide: Rule = (value) => {
   if (value == null) return value;
   const text = asText(value as Json);
@@ -43,7 +43,7 @@ const each =
   (value) =>
     Array.isArray(value) ? value.map(rule) : hide(value);
 
-/** A field that is not listed loses its name too, so what is added later is safe until someone lists it. */
+/** A rule for an object. Unlisted fields are hidden, name and all, so a new field cannot leak by default. */
 function fields(kept: string, hidden: string, others: Record<string, Rule> = {}): Rule {
   const named = (names: string, rule: Rule): [string, Rule][] =>
     (names.match(/\S+/g) ?? []).map((name) => [name, rule]);

@@ -1,14 +1,15 @@
 // Holds the runs' histories against what the endpoint and the tools saw for themselves.
 import { readHistory } from '../../src/client/history/reader.js';
-import { inspectionOf, runOf, wholeStep } from '../../src/client/history/views.js';
+import { inspectionOf, wholeStep } from '../../src/client/history/views.js';
 import { promptKey } from './world.js';
 
 export const NO_VIOLATIONS = { lost: [], wrong: [], repeated: [], paidTwice: [], miscounted: [] };
 
 /** A run with every step, the key of each prompt, and its number of rollovers. */
 export async function readRun({ perdure }, id) {
-  const { history, described } = await readHistory(perdure.temporal, id);
-  const run = inspectionOf(history, runOf(history, described, perdure.server));
+  const reading = await readHistory(perdure.temporal, id);
+  const { history } = reading;
+  const run = await inspectionOf(perdure, reading);
   const calls = run.steps
     .filter(({ kind }) => kind === 'model')
     .map((step) => ({ ...step, id, key: promptKey(wholeStep(history, run.steps, step.n).messages) }));

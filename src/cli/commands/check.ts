@@ -32,17 +32,8 @@ async function addRunning(found: Findings, agent: AgentConfig, everyAgent: boole
   }
 }
 
-function format({
-  agent,
-  strategy,
-  models,
-  tools,
-  skills,
-  systemPrompt,
-  warnings,
-  errors,
-  running,
-}: Findings): string {
+function format(found: Findings): string {
+  const { agent, strategy, models, tools, skills, systemPrompt, warnings, errors, running } = found;
   const section = (title: string, body: string): string[] =>
     body ? [`${title}\n${body.replace(/^/gm, '  ')}`] : [];
   return [

@@ -27,7 +27,7 @@ export async function resume(id: string, flags: ResumeFlags): Promise<number | v
   });
 }
 
-/** Works a run that exists. `lift` is called once the run is known to be workable. */
+/** Works an existing run. `lift` ends its pause or block, and is called only after its agent has loaded. */
 export async function attach(
   perdure: Perdure,
   id: string,

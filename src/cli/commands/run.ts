@@ -89,7 +89,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   return (await import('./resume.js')).attach(perdure, id, { json: flags.json, agent: flags.agent });
 }
 
-/** A detached run's tools are its worker's business. */
+/** A detached run uses its worker's tools, so this process need not load any. */
 function withoutTools(agent: AgentConfig): AgentConfig {
   return { ...agent, skills: [], tools: { math: false, clock: false, modules: [], mcp: {}, activities: [] } };
 }

@@ -41,7 +41,7 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
     if (done === total) log.info(label);
   };
 
-  // The port comes first, so that a process that cannot have it never takes a step.
+  // Listen before starting the worker, so that a process whose port is taken exits without running a step.
   const listener = port === undefined ? undefined : await listen({ host, port, token });
   const perdure = await connect({ env, onProgress });
   const metrics = new Metrics();

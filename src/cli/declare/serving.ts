@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { define } from '../define.js';
+import { define, lazy } from '../define.js';
 
 const HOST = [
   '--host <host>',
@@ -11,13 +11,13 @@ const GRACE = [
 ] as const;
 
 export function declareServing(program: Command): void {
-  const serving = (): Promise<typeof import('../commands/serve.js')> => import('../commands/serve.js');
+  const serving = lazy(() => import('../commands/serve.js'));
   define(
     program,
     'worker [files...]',
     "work these agents' runs until stopped",
     ['worker researcher.yaml support.yaml', 'worker agent.yaml --port 9090'],
-    async () => (await serving()).worker,
+    serving('worker'),
   )
     .option(...HOST)
     .option('--port <port>', 'serve /healthz and /metrics here; 0 picks a free port', portNumber)
@@ -27,7 +27,7 @@ export function declareServing(program: Command): void {
     'serve [files...]',
     'a worker with the HTTP API and an OpenAI-compatible endpoint',
     ['serve agent.yaml', 'serve researcher.yaml support.yaml --host 0.0.0.0 --port 8080'],
-    async () => (await serving()).serve,
+    serving('serve'),
   )
     .option(...HOST)
     .option('--port <port>', 'the port to listen on (default: 8080); 0 picks a free one', portNumber)

@@ -1,15 +1,17 @@
 import type { LoadedDataConverter, Payload } from '@temporalio/common';
-import {
-  decodeFromPayloadsAtIndex,
-  decodeMapFromPayloads,
-  decodeOptionalFailureToOptionalError,
-} from '@temporalio/common/internal/internal-non-workflow';
-import { tsToMs } from '@temporalio/common/time';
 import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
 import type { Origin, RunResult } from '../../core/run.js';
 import type { StatusInfo } from '../../core/status.js';
 import type { InlineCall } from '../../core/steps.js';
+import {
+  decodeFromPayloadsAtIndex,
+  decodeMapFromPayloads,
+  decodeOptionalFailureToOptionalError,
+  ENUMS,
+  LOCAL_ACTIVITY_MARKER,
+  tsToMs,
+} from '../temporal.js';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
 type Memo = { origin?: Origin; state?: StatusInfo };
@@ -38,7 +40,7 @@ type Meaning =
   | { type: 'closed'; status: 'completed'; result: RunResult }
   | { type: 'closed'; status: 'failed' | 'cancelled'; reason: string | null };
 
-/** An event of Temporal's history, decrypted and reduced to what tells a run's story. */
+/** An event of Temporal's history, decrypted and reduced to the fields that `RunHistory` reads. */
 export type HistoryEvent = Meaning & { id: number; at: number };
 
 export async function decodeEvent(
@@ -56,7 +58,7 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
     ((await decodeMapFromPayloads(converter, holder?.fields)) ?? {}) as Memo;
   const error = (failure?: temporal.api.failure.v1.IFailure | null): Promise<Error | undefined> =>
     decodeOptionalFailureToOptionalError(converter, failure);
-  // What a person sent may be anything, and must not make the run unreadable.
+  // Other clients can send any payload, and one that does not parse must not make the run unreadable.
   const lenient = (holder?: { payloads?: Payload[] | null } | null): Promise<unknown> =>
     value(holder).catch((fault: Error) => (fault instanceof UsageError ? Promise.reject(fault) : undefined));
 
@@ -99,9 +101,9 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   const failed = event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes;
   if (failed)
     return { type: 'failed', scheduled: Number(failed.scheduledEventId), cause: await error(failed.failure) };
-  // The only local activity. Where it failed, the regular activity that follows tells the step.
+  // An inline tool call is our only local activity. If it failed, it ran again as a regular one, with its own events.
   const marker = event.markerRecordedEventAttributes;
-  if (marker?.markerName === 'core_local_activity' && marker.details?.result)
+  if (marker?.markerName === LOCAL_ACTIVITY_MARKER && marker.details?.result)
     return { type: 'inline', ...(await value<InlineCall>(marker.details.result)) };
 
   const signalled = event.workflowExecutionSignaledEventAttributes;
@@ -121,7 +123,7 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   if (event.workflowTaskScheduledEventAttributes) return { type: 'taskScheduled' };
   if (event.workflowTaskCompletedEventAttributes) return { type: 'taskCompleted' };
   const task = event.workflowTaskFailedEventAttributes;
-  if (task && !PASSING_FAULTS.includes(task.cause ?? 0)) {
+  if (task && !TRANSIENT_CAUSE.test(ENUMS.WorkflowTaskFailedCause[task.cause ?? 0] ?? '')) {
     return { type: 'taskFailed', message: (await error(task.failure))?.message ?? 'no cause was given' };
   }
 
@@ -141,8 +143,6 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
   return undefined;
 }
 
-/**
- * Causes of a failed workflow task that the next task mends: news that came during it (1, 31, 39), and the
- * server's own housekeeping (a sticky queue's reset, a forced close, a failover, a reset).
- */
-const PASSING_FAULTS: number[] = [1, 31, 39, 13, 17, 18, 20];
+/** A workflow task that failed because events arrived during it, or for the server's own reasons, succeeds when retried. */
+const TRANSIENT_CAUSE =
+  /_CAUSE_(UNHANDLED_COMMAND|UNHANDLED_UPDATE|WORKFLOW_PAUSE_REQUESTED_BEFORE_TASK_STARTED|RESET_STICKY_TASK_QUEUE|FORCE_CLOSE_COMMAND|FAILOVER_CLOSE_COMMAND|RESET_WORKFLOW)$/;

@@ -5,16 +5,15 @@ import {
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
 import { oneLine } from '../../core/text.js';
+import { ENUMS, GRPC_STATUS } from '../temporal.js';
 import type { RunEvent } from '../types.js';
 import { decodeEvent, type HistoryEvent, type RawEvent } from './events.js';
 import { RunHistory } from './run-history.js';
 
-const GRPC = { deadlineExceeded: 4, notFound: 5, unavailable: 14 };
-const CLOSE_EVENT = 2;
+const CLOSE_EVENT = ENUMS.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 const SERVER_PATIENCE_MS = 60_000;
 
 export class UnknownRun extends UsageError {
@@ -25,7 +24,9 @@ export class UnknownRun extends UsageError {
 
 /** Whether a request failed because Temporal has no such thing, or no longer has it. */
 export function isGone(error: unknown): boolean {
-  return error instanceof UnknownRun || (isGrpcServiceError(error) && Number(error.code) === GRPC.notFound);
+  return (
+    error instanceof UnknownRun || (isGrpcServiceError(error) && Number(error.code) === GRPC_STATUS.notFound)
+  );
 }
 
 export interface ReadOptions {
@@ -38,7 +39,7 @@ export interface ReadOptions {
   signal?: AbortSignal;
 }
 
-/** A page's worth of change. It is `live` once all that had happened before the reading began is in. */
+/** The run after one more page of history. `live` turns true once we have caught up with the present. */
 export interface Reading {
   history: RunHistory;
   described: WorkflowExecutionDescription;
@@ -64,7 +65,7 @@ export async function readHistory(client: Client, id: string, options: ReadOptio
   return last!;
 }
 
-/** Feeds a run's history, execution after execution, to one fold. Needs no worker. */
+/** Reads a run's history across continue-as-new, and yields after each page. Needs no worker. */
 export async function* readings(client: Client, id: string, options: ReadOptions): AsyncGenerator<Reading> {
   const { from = 'first', before = Infinity } = options;
   const described = await describe(client, id);
@@ -118,7 +119,7 @@ async function inherit(client: Client, history: RunHistory): Promise<void> {
   try {
     history.inherit((await readHistory(client, id, { before: at })).history);
   } catch (error) {
-    // The original may have passed its retention. The fork's own steps stand without it.
+    // The original may have passed its retention. The fork's own steps can be read without it.
     if (!(error instanceof UnknownRun)) throw error;
   }
 }
@@ -159,16 +160,17 @@ async function* pages(
   let answeredAt = Date.now();
   for (;;) {
     signal?.throwIfAborted();
-    const fetch = (): Promise<temporal.api.workflowservice.v1.IGetWorkflowExecutionHistoryResponse> =>
-      client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken });
     let page;
     try {
-      page = await abortable(client, signal, fetch);
+      page = await abortable(client, signal, () =>
+        client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken }),
+      );
     } catch (error) {
       signal?.throwIfAborted();
-      const passing =
-        isGrpcServiceError(error) && [GRPC.unavailable, GRPC.deadlineExceeded].includes(error.code);
-      if (!follow || !passing || Date.now() - answeredAt > SERVER_PATIENCE_MS) throw error;
+      const transient =
+        isGrpcServiceError(error) &&
+        [GRPC_STATUS.unavailable, GRPC_STATUS.deadlineExceeded].includes(error.code);
+      if (!follow || !transient || Date.now() - answeredAt > SERVER_PATIENCE_MS) throw error;
       await sleep(500);
       continue;
     }

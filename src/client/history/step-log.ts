@@ -18,7 +18,7 @@ import { addUsage, modelUsage, NO_USAGE, ONE_TOOL_CALL, type Usage } from '../..
 import { fill, WORDING } from '../../core/wording.js';
 import type { ModelCallStep, Step, ToolCallStep } from '../types.js';
 
-/** A step, with what only prompts and forks need. */
+/** A step, plus the raw request and result from which prompts are rebuilt and forks replay. */
 export interface LoggedStep {
   step: Step;
   request?: ModelStep;
@@ -28,7 +28,7 @@ export interface LoggedStep {
   begun?: true;
 }
 
-/** A tool that has begun and has no result may have taken effect. A fork must hear of that, and not run it again. */
+/** A tool that has begun and has no result may have taken effect. Marks it `unknown`, so that a fork does not run it again. */
 export function cutShort(entry: LoggedStep): LoggedStep {
   const { step, begun, result } = entry;
   if (step.kind !== 'tool' || (step.effect ?? 'read') === 'read' || !begun || result) return entry;
@@ -73,7 +73,7 @@ export class StepLog {
       entry = { step: { ...base(input as CheckStep), kind: 'check', check, draft } };
     } else if (activity === 'callTool' || activity === 'admitCall' || activity === 'concludeCall') {
       const { tool, arguments: args, effect, idempotencyKey } = input as ToolStep;
-      // A fork walks through an inherited skill again, which changes nothing.
+      // A fork re-enters a skill that it inherited. That step has its result already, and keeps it.
       if (known?.result) return undefined;
       entry = {
         ...known,

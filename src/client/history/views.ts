@@ -1,5 +1,4 @@
 import type { Client, WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
-import { decodeFromPayloadsAtIndex } from '@temporalio/common/internal/internal-non-workflow';
 import { UsageError } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
 import { taskOf } from '../../core/run-input.js';
@@ -8,8 +7,16 @@ import { oneLine } from '../../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
 import { asSent } from '../../core/wire.js';
 import type { Server } from '../server.js';
+import { decodeFromPayloadsAtIndex } from '../temporal.js';
 import type { InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
+import { type Reading, readings } from './reader.js';
 import type { RunHistory } from './run-history.js';
+
+/** A connection to read runs through. */
+export interface Source {
+  temporal: Client;
+  server: Server;
+}
 
 export function urlOf({ uiUrl, namespace }: Server, id: string): string {
   return `${uiUrl}/namespaces/${encodeURIComponent(namespace)}/workflows/${encodeURIComponent(id)}`;
@@ -52,11 +59,24 @@ export function needsNoWorker(history: RunHistory, replied: boolean = history.an
   return !closing && history.isSettled({ throughOutage: replied });
 }
 
-export function inspectionOf(
-  history: RunHistory,
-  run: Run,
-  inFlight: Map<number, ModelProgress> = new Map(),
-): InspectedRun {
+/** Follows a run until `done` holds for its present state. */
+export async function followUntil(
+  { temporal, server }: Source,
+  id: string,
+  signal: AbortSignal | undefined,
+  done: (history: RunHistory) => boolean,
+): Promise<Run> {
+  for await (const reading of readings(temporal, id, { from: 'latest', follow: true, signal }))
+    if (reading.live && done(reading.history)) return runOf(reading.history, reading.described, server);
+  throw new Error(`The history of run ${id} ends before the run does`);
+}
+
+export async function inspectionOf(
+  { temporal, server }: Source,
+  { history, described }: Reading,
+): Promise<InspectedRun> {
+  const run = runOf(history, described, server);
+  const inFlight = await progressInFlight(temporal, history, described);
   const waiting = new Set(run.pending.map(({ step }) => step));
   const steps = [...history.log.entries.values()]
     .map(({ step }): Step => {

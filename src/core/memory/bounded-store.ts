@@ -1,6 +1,6 @@
 import { utf8Length } from '../text.js';
 
-/** The latest entries are spared, or a full shelf would drop each new mistake before it could recur. */
+/** The latest entries are spared, or a full store would drop each new mistake before it could recur. */
 const SPARED_SHARE = 0.1;
 /** Room is made for many entries at once, so that adding one seldom costs a sort. */
 const FREED_SHARE = 0.1;
@@ -9,7 +9,7 @@ export interface StoreRules<Entry> {
   /** Bytes of JSON. */
   budget: number;
   identity(entry: Entry): string;
-  /** The least worth goes first. */
+  /** When the store is full, the entries of least worth are dropped first. */
   worth(entry: Entry): number;
 }
 

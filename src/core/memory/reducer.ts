@@ -1,6 +1,6 @@
 import { parseInput } from '../errors.js';
 import { digest } from '../text.js';
-import { fading, shelve, unshelve, weightAt, type Shelves } from './retention.js';
+import { fading, storesOf, knowledgeIn, weightAt, type Stores } from './retention.js';
 import {
   eventSchema,
   MAX_AMOUNT,
@@ -18,7 +18,7 @@ import {
 
 type EventOf<Type> = Extract<MemoryEvent, { type: Type }>;
 
-/** A repeat is recognised among this many later events. */
+/** A retried write is recognised by its key, if it comes within this many events. */
 const RECENT_KEYS = 4000;
 
 export function emptyState(): MemoryState {
@@ -43,7 +43,7 @@ export function eventsIn(signal: unknown): MemoryEvent[] {
  */
 export function reduce(state: MemoryState, events: readonly MemoryEvent[]): MemoryState {
   if (events.length === 0) return state;
-  let shelves = shelve(state);
+  let stores = storesOf(state);
   const keys = [...state.keys];
   const recent = new Set(keys);
   for (const event of events) {
@@ -51,10 +51,10 @@ export function reduce(state: MemoryState, events: readonly MemoryEvent[]): Memo
     if (recent.has(key)) continue;
     recent.add(key);
     if (keys.push(key) > RECENT_KEYS) recent.delete(keys[keys.length - RECENT_KEYS - 1]!);
-    if (event.type === 'forgot' && event.target === undefined) shelves = shelve(emptyState());
-    else apply(shelves, event);
+    if (event.type === 'forgot' && event.target === undefined) stores = storesOf(emptyState());
+    else apply(stores, event);
   }
-  return { ...unshelve(shelves), keys: keys.slice(-RECENT_KEYS) };
+  return { ...knowledgeIn(stores), keys: keys.slice(-RECENT_KEYS) };
 }
 
 export function hasSeen(state: MemoryState, event: MemoryEvent): boolean {
@@ -73,8 +73,8 @@ function keyOf({ type, key }: MemoryEvent): string {
   return digest(`${type} ${key}`);
 }
 
-function apply(shelves: Shelves, event: MemoryEvent): void {
-  const { mistakes, notes, exemplars, tools, models } = shelves;
+function apply(stores: Stores, event: MemoryEvent): void {
+  const { mistakes, notes, exemplars, tools, models } = stores;
   const { at } = event;
   switch (event.type) {
     case 'failed':
@@ -94,7 +94,7 @@ function apply(shelves: Shelves, event: MemoryEvent): void {
       for (const store of [mistakes, notes]) store.delete(event.target!);
       return;
     case 'imported':
-      return imported(shelves, event);
+      return imported(stores, event);
   }
 }
 
@@ -113,14 +113,14 @@ function failed(known: Mistake | undefined, event: EventOf<'failed'>): Mistake {
   };
 }
 
-/** A run's first recurrence shows it the fix. Only a later turn can have tried the fix and failed. */
+/** A run is shown the fix when it first meets the error. The fix has regressed only if that run fails again in a later turn. */
 function recurred(fix: Fix, { run, turn }: EventOf<'failed'>): Fix {
   const earlier = fix.shown.find((shown) => shown.run === run);
   if (!earlier) return { ...fix, shown: [...fix.shown, { run, ...(turn && { turn }) }].slice(-SHOWN_RUNS) };
   return turn && turn === earlier.turn ? fix : { ...fix, regressed: true };
 }
 
-/** Operator over model over inferred, else the newer. A model's fix that regressed yields to any. */
+/** An operator's fix beats a model's, which beats an inferred or regressed one. Among equals the newer wins. */
 function betterFix(held: Fix | undefined, offered: Fix): Fix {
   if (!held) return offered;
   const rank = ({ source, regressed }: Fix): number =>
@@ -129,17 +129,17 @@ function betterFix(held: Fix | undefined, offered: Fix): Fix {
 }
 
 /** Takes the larger of two counts, not their sum, so that importing twice is importing once. */
-function imported(shelves: Shelves, { knowledge, at }: EventOf<'imported'>): void {
+function imported(stores: Stores, { knowledge, at }: EventOf<'imported'>): void {
   // An entry dated in the future would never fade.
   const dated = <Entry extends { at: number }>(entries: Entry[]): Entry[] =>
     entries.map((entry) => ({ ...entry, at: Math.min(entry.at, at) }));
   const larger = (a: Tally, b: Tally): Tally => (b.ok + b.failed > a.ok + a.failed ? b : a);
-  for (const mistake of dated(knowledge.mistakes)) shelves.mistakes.put(mistake, sameMistake);
-  for (const note of dated(knowledge.notes)) shelves.notes.put(note, sameNote);
+  for (const mistake of dated(knowledge.mistakes)) stores.mistakes.put(mistake, sameMistake);
+  for (const note of dated(knowledge.notes)) stores.notes.put(note, sameNote);
   for (const exemplar of dated(knowledge.exemplars))
-    shelves.exemplars.put(exemplar, (a, b) => (b.at > a.at ? b : a));
-  for (const tool of dated(knowledge.tools)) shelves.tools.put(tool, larger);
-  for (const model of dated(knowledge.models)) shelves.models.put(model, larger);
+    stores.exemplars.put(exemplar, (a, b) => (b.at > a.at ? b : a));
+  for (const tool of dated(knowledge.tools)) stores.tools.put(tool, larger);
+  for (const model of dated(knowledge.models)) stores.models.put(model, larger);
 }
 
 function sameMistake(a: Mistake, b: Mistake): Mistake {

@@ -21,7 +21,7 @@ export function weightAt(mistake: Mistake, now: number): number {
   return mistake.weight * fading(mistake.at, now);
 }
 
-export interface Shelves {
+export interface Stores {
   mistakes: BoundedStore<Mistake>;
   notes: BoundedStore<Note>;
   exemplars: BoundedStore<Exemplar>;
@@ -29,8 +29,8 @@ export interface Shelves {
   models: BoundedStore<Tally>;
 }
 
-/** With the event keys, the budgets come to under 500 KB. */
-export function shelve({ mistakes, notes, exemplars, tools, models }: Knowledge): Shelves {
+/** The budgets and the recent event keys add up to under 500 KB, so the state fits in one Temporal payload. */
+export function storesOf({ mistakes, notes, exemplars, tools, models }: Knowledge): Stores {
   const tallies: StoreRules<Tally> = { budget: 15_000, identity: (tally) => tally.name, worth: recency };
   return {
     mistakes: new BoundedStore(mistakes, {
@@ -49,7 +49,7 @@ export function shelve({ mistakes, notes, exemplars, tools, models }: Knowledge)
   };
 }
 
-export function unshelve({ mistakes, notes, exemplars, tools, models }: Shelves): Knowledge {
+export function knowledgeIn({ mistakes, notes, exemplars, tools, models }: Stores): Knowledge {
   return {
     format: MEMORY_FORMAT,
     mistakes: mistakes.entries(),

@@ -9,7 +9,7 @@ import { STYLE } from './style.js';
 import { costs, heading } from './summary.js';
 import { Timeline } from './timeline.js';
 
-/** A browser takes what is in a `noscript` as plain text, so a group costs nothing until the script unpacks it. */
+/** Rows are grouped in `noscript` elements, which a browser does not parse until our script unpacks them. */
 const STEPS_A_GROUP = 500;
 const GROUP_END = '</noscript></details>';
 
