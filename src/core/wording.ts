@@ -145,7 +145,7 @@ const SMOLLM_WORDING = {
 } satisfies Partial<Record<Phrase, string>>;
 
 export function wordingFor(model: string): Record<Phrase, string> {
-  return /smollm/i.test(model) ? { ...WORDING, ...SMOLLM_WORDING } : WORDING;
+  return /smollm(?![-_ ]?3(?!\d))/i.test(model) ? { ...WORDING, ...SMOLLM_WORDING } : WORDING;
 }
 
 /** Fills blanks in one pass, so that braces in a value stay text. */
