@@ -7,6 +7,9 @@ const truncated = (detail: string): ReplyProblem => ({ kind: 'truncated', detail
 const malformed = (detail: string): ReplyProblem => ({ kind: 'malformed_call', detail });
 const empty = (detail: string): ReplyProblem => ({ kind: 'empty', detail });
 
+export const inexactNumber = (written: string): string =>
+  `the number ${oneLine(written, 80)} cannot be passed on exactly. Give it as a string if the schema allows one, and never round it`;
+
 export const PROBLEMS = {
   cut: truncated('The reply was cut off at the token limit. Be briefer.'),
   cutCall: truncated('The tool call was cut off before its end, so it was not run. Use shorter arguments.'),
@@ -16,6 +19,8 @@ export const PROBLEMS = {
   tooManyCalls: (most: number): ReplyProblem => malformed(`Make at most ${most} tool calls in one reply.`),
   notAnObject: (name: string, given: string): ReplyProblem =>
     malformed(`The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`),
+  inexactArgument: (written: string): ReplyProblem =>
+    malformed(`No call was run: ${inexactNumber(written)}.`),
   noSuchTool(name: string, tools: readonly ToolSpec[]): ReplyProblem {
     const fault = name.trim() ? `There is no tool named ${oneLine(name, 80)}.` : 'A tool call has no name.';
     return malformed(`${fault} The tools are: ${oneLine(tools.map((tool) => tool.name).join(', '), 1000)}.`);

@@ -33,3 +33,12 @@ export function canonicalJson(value: unknown): string {
 export function asText(value: Json): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
+
+/** A copy with each half of a surrogate pair replaced. Providers refuse a request that holds one. */
+export function wellFormed<Value extends Json>(value: Value): Value {
+  if (typeof value === 'string') return value.toWellFormed() as Value;
+  if (Array.isArray(value)) return value.map(wellFormed) as Value;
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).map(([key, item]) => [key.toWellFormed(), wellFormed(item as Json)]);
+  return Object.fromEntries(entries) as Value;
+}

@@ -1,4 +1,4 @@
-import { isRecord, parseJson, type Json, type JsonObject } from './json.js';
+import { isRecord, parseJson, wellFormed, type Json, type JsonObject } from './json.js';
 import type { AssistantMessage, Message } from './messages.js';
 import type { Dialect } from './model.js';
 import { digest } from './text.js';
@@ -20,9 +20,11 @@ const FILLER = '(empty)';
 /** The prompt exactly as the endpoint received it. */
 export function asSent(messages: readonly Message[], dialect: Dialect): { messages: Json[]; system?: Json } {
   const has: Has = (flag) => dialect.flags?.includes(flag) ?? false;
-  return dialect.protocol === 'anthropic'
-    ? forAnthropic(messages, has)
-    : { messages: messages.map((message) => forOpenAi(message, has)) };
+  return wellFormed(
+    dialect.protocol === 'anthropic'
+      ? forAnthropic(messages, has)
+      : { messages: messages.map((message) => forOpenAi(message, has)) },
+  );
 }
 
 function forOpenAi(message: Message, has: Has): JsonObject {

@@ -76,3 +76,20 @@ test.each([
   const { json, format } = await extract(JSON.stringify(value), schema);
   expect([json, format.json_schema]).toEqual([value, { name: 'reply', strict: false, schema }]);
 });
+
+const object = (properties) => ({ type: 'object', properties, required: Object.keys(properties) });
+const plan = object({ steps: list });
+
+test.each([
+  ['["Count","Double"]', plan, { steps: ['Count', 'Double'] }],
+  ['The plan:\n```json\n["Count"]\n```', plan, { steps: ['Count'] }],
+  ['{"plan":{"steps":["Count"]}}', plan, { steps: ['Count'] }],
+  ['[{"score":9}]', score, { score: 9 }],
+  ['done.', object({ status: { enum: ['done', 'failed'] } }), { status: 'done' }],
+  ['{"errors":["No data"]}', plan, undefined],
+  ['I could not tell ["a"] from the rest.', plan, undefined],
+  ['"I do not know"', object({ city: { type: 'string' } }), undefined],
+  ['[{"score":9},{"score":2}]', score, undefined],
+])('takes the near shape %j only where it has one meaning', async (content, schema, wanted) => {
+  expect((await extract(content, schema)).json).toEqual(wanted);
+});

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseReactTurn } from '../../workflows/text/react-turn.js';
+import { textToParse } from '../../workflows/text/thinking.js';
 
 function tool(name, types, required = Object.keys(types)) {
   const properties = Object.fromEntries(Object.entries(types).map(([key, type]) => [key, { type }]));
@@ -12,7 +13,7 @@ const tools = [
   tool('convert', { value: 'number', from: 'string', to: 'string' }),
   tool('get_time', { zone: 'string' }, []),
 ];
-const parse = (text) => parseReactTurn(text, tools);
+const parse = (text) => parseReactTurn(textToParse({ version: 1 }, text), tools);
 const INVENTED = '\nObservation: 04:10\nThought: got it\nFinal Answer: 04:10';
 
 describe('actions', () => {
@@ -156,4 +157,13 @@ test('any text parses, and its transcript means the same again', () => {
     else expect(parse(turn.transcript)).toEqual(turn);
   });
   fc.assert(stable, { seed: 5, numRuns: 3000 });
+});
+
+test.each([
+  ['tide', '{"port":1234567890123456789}', { port: '1234567890123456789' }],
+  ['tide', 'port=1234567890123456789', { port: '1234567890123456789' }],
+  ['wait', '1234567890123456789', { seconds: '1234567890123456789' }],
+  ['wait', '{"seconds":6.02e23}', { seconds: 6.02e23 }],
+])('%s with %s never gets another number', (name, written, input) => {
+  expect(parse(`Action: ${name}\nAction Input: ${written}`).input).toEqual(input);
 });

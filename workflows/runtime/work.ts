@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseInput } from '../../src/core/errors.js';
 import { type JsonObject, parseJson } from '../../src/core/json.js';
+import { hasInexact } from '../../src/core/numbers.js';
 import { isSuccess, type Outcome, STOP_REASONS } from '../../src/core/run.js';
 import { type Agent, ifUsable } from '../agent.js';
 import { withSchema } from '../text/prompt-parts.js';
@@ -65,7 +66,9 @@ export async function work<Options>(
 async function withOutput(run: Run, scope: Scope, agent: Agent, outcome: Outcome): Promise<Outcome> {
   const schema = run.setup.output as JsonObject;
   await agent.keep(outcome.answer);
-  const given = outcome.output ?? parseJson(outcome.answer.replace(/^\s*```\w*\n|```\s*$/g, ''));
+  const text = outcome.answer.replace(/^\s*```\w*\n|```\s*$/g, '');
+  const wouldRound = run.setup.version >= 2 && hasInexact(text);
+  const given = outcome.output ?? (wouldRound ? undefined : parseJson(text));
   if (given !== undefined) {
     const failures = await scope.run('check output', ({ path }) =>
       runCheck(run, path, { schema, draft: given }),

@@ -6,6 +6,7 @@ import type { Agent, Reply } from '../agent.js';
 import { finalAnswerOf } from '../text/final-answer.js';
 import { listTools } from '../text/prompt-parts.js';
 import { parseReactTurn, plainAnswer, type ReactTurn } from '../text/react-turn.js';
+import { textToParse } from '../text/thinking.js';
 import { countRepeats, NO_REPEATS } from './repeats.js';
 import { lastCall, limitAt, shown, type Turn } from './tool-loop.js';
 
@@ -34,8 +35,10 @@ export function reasonAndAct(
   const guide = agent.say('react', { examples, tools: listTools(agent.tools), names: names.join(', ') });
   const messages: Message[] = [{ role: 'system', content: `${system?.content}\n\n${guide}` }, ...rest];
   // Told to add "Final Answer:" to a plain answer, a small model repeats itself or copies an example's.
-  const parse = ({ text }: Reply): ReactTurn =>
-    (agent.small && plainAnswer(text, agent.tools)) || parseReactTurn(text, agent.tools);
+  const parse = (reply: Reply): ReactTurn => {
+    const text = textToParse(agent, reply.text);
+    return (agent.small && plainAnswer(text, agent.tools)) || parseReactTurn(text, agent.tools);
+  };
 
   return agent.loop<Turn, Outcome>(
     'turn',
@@ -47,7 +50,7 @@ export function reasonAndAct(
           parse(reply).kind === 'action' ? agent.say('noTools') : undefined;
         const closing = { ...turn, messages: recap(agent, turn.messages, [system!, ...rest]) };
         const { answer } = await lastCall(agent, closing, limit, stillActs);
-        return { done: { answer: finalAnswerOf(answer) ?? answer, stopReason: limit } };
+        return { done: { answer: finalAnswerOf(textToParse(agent, answer)) ?? answer, stopReason: limit } };
       }
 
       const reply = await agent.ask('think', turn.messages, {

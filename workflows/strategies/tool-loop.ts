@@ -4,6 +4,7 @@ import type { OptionsOf } from '../../src/core/strategies.js';
 import type { ToolResult } from '../../src/core/tools.js';
 import { type Agent, ifUsable, type Reply } from '../agent.js';
 import { onlyAnnounces } from '../text/announcement.js';
+import { textToParse } from '../text/thinking.js';
 import { countRepeats, NO_REPEATS, type Repeats } from './repeats.js';
 
 export interface Attempt extends Outcome {
@@ -35,7 +36,9 @@ export function useTools(
       if (limit) return { done: await lastCall(agent, turn, limit) };
 
       const objection = ({ calls, text }: Reply): string | undefined =>
-        calls.length === 0 && agent.tools.length > 0 && onlyAnnounces(text) ? agent.say('nudge') : undefined;
+        calls.length === 0 && agent.tools.length > 0 && onlyAnnounces(textToParse(agent, text))
+          ? agent.say('nudge')
+          : undefined;
       const { calls, text, history } = await agent.ask('think', turn.messages, {
         tools: agent.tools,
         objection,

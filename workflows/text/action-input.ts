@@ -1,4 +1,5 @@
 import { isRecord, type Json, type JsonObject, type JsonSchema } from '../../src/core/json.js';
+import { isExact } from '../../src/core/numbers.js';
 import { lineEnd } from './labels.js';
 import { readArguments, readValue } from './loose-json.js';
 
@@ -110,5 +111,5 @@ function convert(value: Json, schema: unknown): Json {
   }
   if (types.includes('boolean') && /^(?:true|false)$/i.test(value)) return value.toLowerCase() === 'true';
   const numeric = types.includes('number') || types.includes('integer');
-  return numeric && /\d/.test(value) && Number.isFinite(Number(value)) ? Number(value) : value;
+  return numeric && /\d/.test(value) && isExact(value) ? Number(value) : value;
 }

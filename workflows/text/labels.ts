@@ -1,5 +1,3 @@
-import { withoutThinking } from './thinking.js';
-
 export interface Label {
   name: 'thought' | 'action' | 'input' | 'observation' | 'answer';
   start: number;
@@ -20,9 +18,9 @@ const LABEL = new RegExp(
   'gim',
 );
 
-/** What the model said aloud: no thinking, and plain line ends. */
+/** A reply with plain line ends. */
 export function spokenText(reply: string): string {
-  return withoutThinking(reply.replace(/\r\n?/g, '\n')).trim();
+  return reply.replace(/\r\n?/g, '\n').trim();
 }
 
 /** `Thought:`, `Action 2:`, `**Action Input**:`, `FINAL_ANSWER:`, `## Final Answer` and the like, in order. */

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '../../src/core/json.js';
+import { isExact } from '../../src/core/numbers.js';
 
 const MAX_DEPTH = 64;
 const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
@@ -110,7 +111,8 @@ class Reader {
     }
     const word = this.text.slice(start, this.at).trim();
     if (!word) throw new Unreadable();
-    if (NUMBER.test(word) && Number.isFinite(Number(word))) return Number(word);
+    // A number that parsing would change stays text, so a tool gets its digits or refuses it.
+    if (NUMBER.test(word) && isExact(word)) return Number(word);
     const known = WORDS.get(word);
     return known === undefined ? word : known;
   }

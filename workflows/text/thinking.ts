@@ -1,10 +1,18 @@
 const TOKEN = /<(\/?)think(?:ing)?>|\\[^\n]|["`\n]/gi;
 
 /**
+ * The text of a reply for the parsers. The model activity has taken out the thinking. Version 1 looked for
+ * it a second time, which also deleted tags inside code fences, and its runs must go on as they began.
+ */
+export function textToParse({ version }: { version: number }, reply: string): string {
+  return version >= 2 ? reply : withoutThinking(reply.replace(/\r\n?/g, '\n'));
+}
+
+/**
  * The reply without its think blocks, which may lack the opening tag (a chat template wrote it) or the
  * closing one (the reply was cut off). A tag in quotes or backticks is ordinary text.
  */
-export function withoutThinking(text: string): string {
+function withoutThinking(text: string): string {
   let [kept, from, quote] = ['', 0, ''];
   let openedAt: number | undefined;
   for (const { 0: token, 1: slash, index } of text.matchAll(TOKEN)) {

@@ -22,21 +22,39 @@ const messageSchema = z.object({
   tool_calls: maybe(z.array(callSchema.catch({}))),
   function_call: maybe(functionSchema),
 });
+const cacheSchema = z.object({
+  cached_tokens: maybeCount,
+  num_cached_tokens: maybeCount,
+  prompt_cache_hit_tokens: maybeCount,
+  cache_read_input_tokens: maybeCount,
+  cache_write_tokens: maybeCount,
+  cache_creation_input_tokens: maybeCount,
+});
 const usageSchema = z.object({
   prompt_tokens: maybeCount,
   completion_tokens: maybeCount,
   total_tokens: maybeCount,
-  prompt_cache_hit_tokens: maybeCount,
-  prompt_tokens_details: maybe(z.object({ cached_tokens: maybeCount, cache_write_tokens: maybeCount })),
+  prompt_tokens_details: maybe(cacheSchema),
+  // Other servers' names for the same counts.
+  input_tokens: maybeCount,
+  output_tokens: maybeCount,
+  input_tokens_details: maybe(cacheSchema),
+  ...cacheSchema.shape,
 });
 const choiceSchema = z.object({
   delta: maybe(messageSchema),
   message: maybe(messageSchema),
   finish_reason: maybeText,
   error: z.unknown().optional(),
+  usage: maybe(usageSchema),
 });
 const eventSchema = z
-  .object({ model: maybeText, choices: maybe(z.array(choiceSchema)), usage: maybe(usageSchema) })
+  .object({
+    model: maybeText,
+    choices: maybe(z.array(choiceSchema)),
+    usage: maybe(usageSchema),
+    x_groq: maybe(z.object({ usage: maybe(usageSchema) })),
+  })
   .catch({});
 
 type Fragment = z.infer<typeof callSchema>;
@@ -46,10 +64,11 @@ export function reader(draft: Draft): (event: Json) => void {
   return (event) => {
     const first = Array.isArray(event) ? event[0] : event;
     if (isRecord(first) && (first.error || first.object === 'error')) throw new ServerError(first);
-    const { model, choices, usage } = eventSchema.parse(event);
+    const { model, choices, usage, x_groq } = eventSchema.parse(event);
     if (model) draft.model = model;
-    if (usage) readUsage(draft, usage);
     const [choice] = choices ?? [];
+    const counts = usage ?? choice?.usage ?? x_groq?.usage;
+    if (counts) readUsage(draft, counts);
     if (!choice) return;
     const reason = choice.finish_reason?.toLowerCase();
     if (choice.error || reason === 'error' || reason === 'insufficient_system_resource') {
@@ -73,14 +92,19 @@ export function reader(draft: Draft): (event: Json) => void {
 }
 
 function readUsage(draft: Draft, usage: z.infer<typeof usageSchema>): void {
-  const input = usage.prompt_tokens;
+  const input = usage.prompt_tokens || usage.input_tokens;
+  const places = [usage.prompt_tokens_details, usage.input_tokens_details, usage];
+  const count = (...names: (keyof typeof cacheSchema.shape)[]): number | undefined =>
+    places.flatMap((place) => names.map((name) => place?.[name])).find(Boolean);
   // Gemini counts its thinking only in the total.
   const rest = input && usage.total_tokens ? usage.total_tokens - input : 0;
   draft.tokens = {
     input: input || draft.tokens.input,
-    output: Math.max(usage.completion_tokens ?? 0, rest) || draft.tokens.output,
-    cached: usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens,
-    cacheWrites: usage.prompt_tokens_details?.cache_write_tokens,
+    output: Math.max(usage.completion_tokens || usage.output_tokens || 0, rest) || draft.tokens.output,
+    cached:
+      count('cached_tokens', 'num_cached_tokens', 'prompt_cache_hit_tokens', 'cache_read_input_tokens') ??
+      draft.tokens.cached,
+    cacheWrites: count('cache_write_tokens', 'cache_creation_input_tokens') ?? draft.tokens.cacheWrites,
   };
 }
 

@@ -1,4 +1,10 @@
-import { canonicalJson, isRecord, type JsonObject, type JsonSchema } from '../../../src/core/json.js';
+import {
+  canonicalJson,
+  isRecord,
+  wellFormed,
+  type JsonObject,
+  type JsonSchema,
+} from '../../../src/core/json.js';
 import type { ModelRequest } from '../../../src/core/model.js';
 import { WITHDRAWN_TOOL } from '../wording.js';
 import { resolveRef } from './output-schema.js';
@@ -16,7 +22,11 @@ export function declaredTools(
   withEarlier: boolean,
 ): { name: string; description: string; schema: JsonObject }[] {
   if (tools?.length)
-    return tools.map(({ name, description, input }) => ({ name, description, schema: offeredSchema(input) }));
+    return tools.map(({ name, description, input }) => ({
+      name,
+      description: description.toWellFormed(),
+      schema: offeredSchema(input),
+    }));
   if (!withEarlier) return [];
   const calls = messages.flatMap((message) => (message.role === 'assistant' && message.tool_calls) || []);
   const names = new Set(calls.map((call) => call.function.name));
@@ -28,7 +38,7 @@ export function declaredTools(
  * `items` on every array. It may allow more than the original, so calls are checked against that.
  */
 export function offeredSchema(schema: JsonSchema): JsonObject {
-  if (!offered.has(schema)) offered.set(schema, completed(flattened(schema)) as JsonObject);
+  if (!offered.has(schema)) offered.set(schema, wellFormed(completed(flattened(schema)) as JsonObject));
   return offered.get(schema)!;
 }
 

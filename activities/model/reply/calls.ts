@@ -5,7 +5,7 @@ import type { ModelRequest, ReplyProblem } from '../../../src/core/model.js';
 import { TOOL_NAME } from '../../../src/core/tools.js';
 import { PROBLEMS } from '../wording.js';
 import type { DraftCall } from './draft.js';
-import { parseLoose, scanJson, unfence } from './loose-json.js';
+import { inexactIn, parseLoose, parseMarked, scanJson, unfence } from './loose-json.js';
 
 /** Calls that are safe to run and to send back. One bad call spoils all, since later ones may depend on it. */
 export function cleanCalls(
@@ -25,6 +25,8 @@ export function cleanCalls(
       const cut = given.startsWith('{') && scanJson(given, 0).open;
       return cut ? PROBLEMS.cutCall : PROBLEMS.notAnObject(name, given);
     }
+    const inexact = inexactIn(parseMarked(text) ?? null);
+    if (inexact) return PROBLEMS.inexactArgument(inexact);
     let id = draft.id.trim();
     while (!id || taken.has(id)) id = mintId(messages, `${id} ${calls.length} ${name} ${text}`);
     taken.add(id);
@@ -38,7 +40,7 @@ export function cleanCalls(
   return calls;
 }
 
-/** The JSON text of the arguments. Valid text is kept as it is, which preserves long numbers. */
+/** The JSON text of the arguments. Valid text is kept as it is. */
 function objectText(given: string): string | undefined {
   const text = unfence(given.trim());
   if (!text || text === 'null') return '{}';

@@ -1,27 +1,48 @@
 import { isRecord, parseJson, type Json, type JsonSchema } from '../../../src/core/json.js';
 import { schemaFault } from '../../../src/host/json-schema.js';
-import { parseLoose, scanJson, unfence } from './loose-json.js';
+import { inexactIn, parseLoose, scanJson, unfence } from './loose-json.js';
 import { allowsNull, shapeOf, WRAPPER, type Shape } from '../protocols/output-schema.js';
-import { NO_JSON } from '../wording.js';
+import { inexactNumber, NO_JSON } from '../wording.js';
 
 const MAX_CANDIDATES = 8;
 
-/** Finds the JSON in a reply. Strict output modes add a wrapper and nulls; `rewritten` says they were removed. */
+/** Finds the JSON in a reply. `rewritten` says that its shape was mended, as strict output modes add a wrapper and nulls. */
 export function readJson(
   text: string,
   schema: JsonSchema,
 ): { json: Json; rewritten: boolean } | { fault: string } {
   let closest = { fault: NO_JSON, length: 0 };
-  for (const candidate of candidates(text, schema)) {
+  const found = candidates(text, schema);
+  for (const candidate of found) {
     const value = parseLoose(candidate);
     if (value === undefined) continue;
+    const inexact = inexactIn(value);
+    if (inexact) return { fault: inexactNumber(inexact) };
     if (!schemaFault(schema, value)) return { json: value, rewritten: false };
     const json = restored(value, schema);
     const fault = schemaFault(schema, json);
     if (!fault) return { json, rewritten: true };
+    // Brackets within a sentence, as in "see [1]", are not an attempt at the answer.
+    const standsAlone = found.length === 1 && `\n${unfence(text)}`.includes(`\n${candidate}`);
+    const near = standsAlone ? nearShapes(value, schema).find((one) => !schemaFault(schema, one)) : undefined;
+    if (near) return { json: near, rewritten: true };
     if (candidate.length > closest.length) closest = { fault, length: candidate.length };
   }
-  return { fault: closest.fault };
+  const word = unfence(text).replace(/\.$/, '');
+  const named = nearShapes(word, schema).find((one) => !schemaFault(schema, one));
+  return named ? { json: named, rewritten: true } : { fault: closest.fault };
+}
+
+/** What a value can only have meant: the object inside a needless wrapper, or the object's only property. */
+function nearShapes(value: Json, { properties, required }: JsonSchema): Json[] {
+  if (!isRecord(properties) || !Array.isArray(required) || required.length === 0) return [];
+  const inside = typeof value === 'object' && value !== null ? Object.values(value) : [];
+  const unwrapped = inside.length === 1 ? inside.filter(isRecord) : [];
+  const [name, ...others] = Object.keys(properties);
+  if (name === undefined || others.length > 0 || value === null || isRecord(value)) return unwrapped;
+  // Free text may be an excuse and not the value, so only one of a list of words is taken.
+  const isFreeText = typeof value === 'string' && !(isRecord(properties[name]) && properties[name].enum);
+  return isFreeText ? unwrapped : [...unwrapped, { [name]: value }];
 }
 
 /** The pieces that may be the answer, likeliest first: fenced before bare, later before earlier. */

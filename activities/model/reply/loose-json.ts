@@ -1,10 +1,21 @@
 import { jsonrepair } from 'jsonrepair';
 import { parseJson, type Json } from '../../../src/core/json.js';
+import { replaceInexact } from '../../../src/core/numbers.js';
 
 /** Repair runs on the event loop, and is slow on long text. */
 const REPAIR_CHARS = 64_000;
 /** A deeper value would overflow the stack of whatever handles it next. */
 const MAX_DEPTH = 200;
+
+/** Parses JSON, with a mark in place of each number that parsing would change. `inexactIn` finds the marks. */
+export function parseMarked(text: string): Json | undefined {
+  return parseJson(replaceInexact(text, (written) => `{"$inexact":"${written}"}`));
+}
+
+/** The first number in a value that could not be parsed exactly, as it was written. */
+export function inexactIn(value: Json): string | undefined {
+  return /\{"\$inexact":"([^"]+)"\}/.exec(JSON.stringify(value))?.[1];
+}
 
 /** Finds the end of the object or array that opens at `start`. If the text ends first, `open` says in what. */
 export function scanJson(
@@ -36,14 +47,14 @@ export function scanJson(
 /** JSON as models write it: single quotes, trailing commas, raw newlines, stray backslashes. */
 export function parseLoose(text: string): Json | undefined {
   if (scanJson(text, 0).deep) return undefined;
-  const strict = parseJson(text);
+  const strict = parseMarked(text);
   if (strict !== undefined || text.length > REPAIR_CHARS) return strict;
   // jsonrepair would drop the backslash from a Windows path or a regular expression.
   const escaped = text.replace(/\\(["'\\/bfnrt]|u[\da-fA-F]{4})?/g, (whole, known) =>
     known ? whole : '\\\\',
   );
   try {
-    return parseJson(jsonrepair(escaped));
+    return parseMarked(jsonrepair(escaped));
   } catch {
     return undefined;
   }

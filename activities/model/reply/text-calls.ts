@@ -1,7 +1,7 @@
-import { isRecord, parseJson, type Json } from '../../../src/core/json.js';
+import { isRecord, type Json } from '../../../src/core/json.js';
 import type { ToolSpec } from '../../../src/core/tools.js';
 import type { DraftCall } from './draft.js';
-import { parseLoose, scanJson, unfence } from './loose-json.js';
+import { parseLoose, parseMarked, scanJson, unfence } from './loose-json.js';
 import { QUOTED } from './visible-text.js';
 
 const OPENER =
@@ -110,7 +110,7 @@ function readParameters(inside: string, tool: ToolSpec | undefined): string | un
     const value = /^\n[^]*\n$/.test(raw) ? raw.slice(1, -1) : raw.trim();
     const property = properties[name];
     const isText = isRecord(property) && [property.type].flat().includes('string');
-    const parsed = isText ? undefined : parseJson(value);
+    const parsed = isText ? undefined : parseMarked(value);
     values.set(name, parsed === undefined ? value : parsed);
     rest = rest.slice(whole.length);
   }

@@ -5,6 +5,9 @@ import type { ServerError } from './server-error.js';
 
 const MAX_RETRY_AFTER_MS = 600_000;
 
+/** The gateway gave up, but the model behind it had the request. 524 is Cloudflare's. */
+const GATEWAY_TIMEOUTS = [504, 524];
+
 const OVERFLOW = new RegExp(
   [
     'context_length_exceeded|exceed_context_size|context_window_exceeded|request_too_large',
@@ -50,7 +53,7 @@ export function classify(error: ServerError, endpoint: Endpoint, lost: boolean =
   }
   return new ModelError('retryable', said, {
     retryAfterMs: retryAfter(headers),
-    ...((lost || badSample) && { lost: true }),
+    ...((lost || badSample || GATEWAY_TIMEOUTS.includes(status)) && { lost: true }),
   });
 }
 

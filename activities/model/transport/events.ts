@@ -1,5 +1,6 @@
-import { parseJson, type Json } from '../../../src/core/json.js';
+import type { Json } from '../../../src/core/json.js';
 import { lostReply, ModelError } from '../../../src/core/model.js';
+import { parseMarked } from '../reply/loose-json.js';
 
 /** The most that is held of one event, or of a body that is not a stream. */
 const PENDING_CHARS = 4_000_000;
@@ -38,7 +39,7 @@ export class EventReader {
 
   end(): void {
     if (this.kind !== 'whole') return this.line(this.pending.trimEnd());
-    const body = parseJson(this.pending);
+    const body = parseMarked(this.pending);
     if (body === undefined) {
       const hint = this.pending.trimStart().startsWith('<')
         ? ' Check model.baseUrl: this is a web page.'
@@ -56,7 +57,7 @@ export class EventReader {
     if (!field) return;
     this.data += line.slice(field[0].length);
     if (this.data === '[DONE]') this.done = true;
-    const event = this.done ? undefined : parseJson(this.data);
+    const event = this.done ? undefined : parseMarked(this.data);
     if (event === undefined) return;
     this.data = '';
     this.onEvent(field[1] === 'error' ? { error: event } : event);
