@@ -52,7 +52,7 @@ function candidates(text: string, schema: JsonSchema): string[] {
   if (Array.isArray(schema.enum) && schema.enum.includes(whole)) return [JSON.stringify(whole)];
   const fenced = [...text.matchAll(/^```[\w-]*[^\S\n]*\n([^]*?)(?:^```|$(?![^]))/gm)]
     .slice(-MAX_CANDIDATES)
-    .flatMap(([, inside = '']) => (parseJson(inside) === undefined ? spans(inside) : [inside]));
+    .flatMap(([, inside = '']) => (parseJson(inside) === undefined ? spans(inside) : [inside.trim()]));
   return [...new Set([...fenced.reverse(), ...spans(text).reverse()])].slice(0, MAX_CANDIDATES);
 }
 
