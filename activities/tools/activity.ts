@@ -86,6 +86,8 @@ export function toolActivities(
         const args =
           tool && !tool.info.taskQueue ? withoutBlanks(tool.definition, step.arguments) : step.arguments;
         const content = tool ? argumentsFault(tool.definition, args) : noSuchTool(step).content;
+        // An operator's edit is no mistake of the model's.
+        if (content && step.approved) return { refused: { status: 'error', content } };
         if (content) return { refused: await learn(step, { status: 'error', content }) };
         return { instructions: skills.get(tool?.info.skill)?.body };
       }),

@@ -1,3 +1,4 @@
+import { actionLabel } from '../client/history/views.js';
 import type { Note, Run, RunEvent, Step } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { asText } from '../core/json.js';
@@ -58,7 +59,7 @@ export function formatNote({ data }: Note): string {
 /** A line of live progress; undefined for an event that needs none. */
 export function formatEvent(event: RunEvent): string | undefined {
   if (event.type === 'note') return `     ${oneLine(event.note.path, 200)}: ${formatNote(event.note)}`;
-  if (event.type === 'action') return `     ${oneLine(`${event.action.action} by ${event.action.by}`, GIST)}`;
+  if (event.type === 'action') return `     ${oneLine(actionLabel(event.action), GIST)}`;
   if (event.type === 'status') return event.reason ? `     ${event.status}: ${event.reason}` : undefined;
   const { step } = event;
   if (step.status === 'running') return undefined;

@@ -1,3 +1,4 @@
+import { actionLabel } from '../client/history/views.js';
 import type { InspectedRun, WholeStep } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { asText, isRecord } from '../core/json.js';
@@ -64,8 +65,8 @@ export function formatRun(run: InspectedRun): string {
     ...section(
       'Operator',
       run.actions.map(
-        ({ at, action, by, details }) =>
-          `${at} ${action} by ${by} ${Object.keys(details).length > 0 ? JSON.stringify(details) : ''}`,
+        ({ at, details, ...action }) =>
+          `${at} ${actionLabel(action)} ${Object.keys(details).length > 0 ? JSON.stringify(details) : ''}`,
       ),
     ),
     ...section(

@@ -1,48 +1,125 @@
+import { randomUUID } from 'node:crypto';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
 import { parseInput, UsageError } from '../core/errors.js';
+import { type JsonObject, nestsTooDeep } from '../core/json.js';
 import { isFinished, type Pending } from '../core/run.js';
 import {
   answeredBy,
   type Decision,
+  isDecision,
   type Signal,
   SIGNAL_BODIES,
   type SignalName,
   STEERING_LIMIT,
 } from '../core/signals.js';
 import { requirePrices } from '../core/usage.js';
-import { readHistory } from './history/reader.js';
+import { schemaFault } from '../host/json-schema.js';
+import { encodeToPayloads } from '../temporal-internals.js';
+import { REQUEST_HEADER } from './history/events.js';
+import { isGone, readings } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 
-/** A request that is well formed, but does not fit the state of its run. */
+type Request = Signal | { name: 'cancel' };
+
+/** A request that is well formed, but does not fit the state of its run. HTTP answers it with a 409. */
 export class Conflict extends UsageError {}
 
-/** Checks a request against the run's history before it sends it, since a signal cannot return an error. */
+/**
+ * A signal cannot return an error. So a request is checked against the run's history before it is sent, and one that
+ * could lose a race is then looked for there: Temporal puts signals in one order, which every reader judges alike.
+ */
 export async function control(
   client: Client,
   id: string,
   name: SignalName | 'cancel',
   body: unknown,
 ): Promise<void> {
+  if (nestsTooDeep(body)) throw new UsageError(`Cannot ${name}: the input nests too deep; flatten it`);
   const given = name === 'cancel' ? {} : parseInput(SIGNAL_BODIES[name], body, `Cannot ${name}`);
-  const { history } = await readHistory(client, id, { from: 'latest' });
-  const { status } = history.statusInfo;
-  if (name === 'cancel' && status === 'cancelled') return;
-  if (isFinished(status))
-    throw new Conflict(`Run ${id} is ${status}; \`perdure fork\` can start a new run from its steps`);
-
-  const signal = { name, ...given } as Signal | { name: 'cancel' };
-  if (signal.name === 'resume' && history.log.models)
-    requirePrices(signal.budget?.usd, Object.values(history.log.models));
-  if (signal.name === 'steer') requireRoom(history, signal.text);
-  const decides = signal.name === 'approve' || signal.name === 'deny' || signal.name === 'resolve';
-  // The signal names its step, so that if it arrives late it cannot answer the next question.
-  const argument = decides ? { ...given, step: stepFor(id, signal, history.pending) } : given;
-  const handle = client.workflow.getHandle(id);
-  try {
-    await (name === 'cancel' ? handle.cancel() : handle.signal(name, argument));
-  } catch (error) {
-    throw error instanceof WorkflowNotFoundError ? new Conflict(`Run ${id} has just ended`) : error;
+  let request = { name, ...given } as Request;
+  const requestId = randomUUID();
+  let sent = false;
+  for await (const { history, live } of readings(client, id, { from: 'latest', follow: true })) {
+    if (!live) continue;
+    if (!sent) {
+      if (name === 'cancel' && history.statusInfo.status === 'cancelled') return;
+      request = checked(history, request);
+      await send(client, id, request, requestId);
+      sent = true;
+      if (!isDecision(request) && name !== 'steer') return;
+    }
+    const action = history.requests.get(requestId);
+    if (action?.ignored) throw lostRace(history, request);
+    if (action) return;
   }
+  throw new Conflict(`Run ${id} has just ended`);
+}
+
+function checked(history: RunHistory, request: Request): Request {
+  const { id, log, statusInfo } = history;
+  if (isFinished(statusInfo.status))
+    throw new Conflict(
+      `Run ${id} is ${statusInfo.status}; \`perdure fork\` can start a new run from its steps`,
+    );
+  if (request.name === 'resume' && log.models) requirePrices(request.budget?.usd, Object.values(log.models));
+  if (request.name === 'steer') requireRoom(history, request.text);
+  if (!isDecision(request)) return request;
+  const question = questionFor(id, request, history.pending);
+  if (request.name === 'approve' && request.arguments) requireFit(history, question, request.arguments);
+  // The signal names its step, so that if it arrives late it cannot answer the next question.
+  return { ...request, step: question.step };
+}
+
+/** Uses the raw API, since the SDK's `signal` takes no header. */
+async function send(
+  client: Client,
+  id: string,
+  { name, ...argument }: Request,
+  requestId: string,
+): Promise<void> {
+  const { namespace, identity, loadedDataConverter } = client.options;
+  try {
+    if (name === 'cancel') await client.workflow.getHandle(id).cancel();
+    else
+      await client.workflowService.signalWorkflowExecution({
+        namespace,
+        identity,
+        requestId,
+        workflowExecution: { workflowId: id },
+        signalName: name,
+        input: { payloads: await encodeToPayloads(loadedDataConverter, argument) },
+        header: { fields: { [REQUEST_HEADER]: defaultPayloadConverter.toPayload(Buffer.from(requestId)) } },
+      });
+  } catch (error) {
+    const ended = error instanceof WorkflowNotFoundError || isGone(error);
+    throw ended ? new Conflict(`Run ${id} has just ended`) : error;
+  }
+}
+
+function lostRace({ id, answers, actions }: RunHistory, request: Request): Conflict {
+  const first =
+    (isDecision(request) && answers.get(request.step!)) ||
+    actions.findLast(({ action, ignored }) => !ignored && (action === 'cancel' || action === request.name));
+  const winner = first ? `${first.action} by ${first.by}` : 'another request';
+  return new Conflict(`Run ${id} ignored this ${request.name}: ${winner} came first`);
+}
+
+/** The worker has the last word, since it alone has the tool's own validator. */
+function requireFit({ id, setup }: RunHistory, { step, tool }: Pending, args: JsonObject): void {
+  const schema = setup?.tools.find(({ name }) => name === tool)?.input ?? {};
+  // The worker takes a null as an argument that is left out.
+  const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
+  let fault: string | undefined;
+  try {
+    fault = schemaFault(schema, args) && schemaFault(schema, given);
+  } catch {
+    // Not every schema that zod writes is one that ajv compiles.
+  }
+  if (fault)
+    throw new UsageError(
+      `These arguments do not fit ${tool}: ${fault}. Step ${step} of run ${id} still waits`,
+    );
 }
 
 /** Steering stays in every later prompt, so it may fill only about a quarter of the context window (4 characters a token). */
@@ -54,9 +131,9 @@ function requireRoom({ id, log, steered }: RunHistory, text: string): void {
   );
 }
 
-function stepFor(id: string, decision: Decision, pending: Pending[]): number {
+function questionFor(id: string, decision: Decision, pending: Pending[]): Pending {
   const question = answeredBy(decision, pending);
-  if (question) return question.step;
+  if (question) return question;
   const open = pending
     .map(({ step, kind, tool }) => `step ${step} (${tool}, ${kind.replace('_', ' ')})`)
     .join(', ');

@@ -1,8 +1,8 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes, scrypt } from 'node:crypto';
-import type { Payload, PayloadCodec } from '@temporalio/common';
+import type { DataConverter, Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
 import type { Env } from '../core/agent-file.js';
-import { UsageError } from '../core/errors.js';
+import { messageOf, UsageError } from '../core/errors.js';
 import { oneLine, printable } from '../core/text.js';
 
 // Stored histories depend on every constant here.
@@ -67,6 +67,25 @@ export const KEYLESS: PayloadCodec = {
     throw new UsageError(`This data is encrypted; set ${VARIABLE} to the key that its worker has`);
   },
 };
+
+/**
+ * A codec that throws fails the whole workflow task, so one signal under an unknown key would stop a run for good.
+ * This converter hands such a payload on to the workflow, which drops a signal and fails the task at anything else.
+ */
+export function forWorkers(converter: DataConverter | undefined): DataConverter | undefined {
+  const lenient = (codec: PayloadCodec): PayloadCodec => ({
+    encode: (payloads, context) => codec.encode(payloads, context),
+    decode: (payloads, context) =>
+      codec.decode(payloads, context).catch((error: unknown) => {
+        if (context?.type !== 'workflow') throw error;
+        // The workflow's error quotes the encoding, and so gives the remedy.
+        return payloads.map(() => ({
+          metadata: { encoding: Buffer.from(`${ENCODING} (${messageOf(error)})`) },
+        }));
+      }),
+  });
+  return converter && { ...converter, payloadCodecs: converter.payloadCodecs?.map(lenient) };
+}
 
 export function codecFromEnv(env: Env): EncryptionCodec | undefined {
   const list = env[VARIABLE]?.trim();

@@ -1,13 +1,20 @@
-import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import {
+  type Client,
+  isGrpcServiceError,
+  ServiceError,
+  type WorkflowExecutionInfo,
+} from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import { z } from 'zod';
-import { UsageError } from '../core/errors.js';
+import { messageOf } from '../core/errors.js';
 import { type Status, STATUSES } from '../core/run.js';
-import { STRATEGY_NAMES, workflowTypeOf } from '../core/strategies.js';
-import { eventOf, readHistory } from './history/reader.js';
+import { STRATEGY_NAMES, strategyOf, workflowTypeOf } from '../core/strategies.js';
+import { oneLine } from '../core/text.js';
+import { eventOf, isGone, readHistory } from './history/reader.js';
 import { RunHistory } from './history/run-history.js';
 import { runOf } from './history/views.js';
 import type { Server } from './server.js';
-import { ENUMS, requiredTsToDate } from './temporal.js';
+import { ENUMS, requiredTsToDate } from '../temporal-internals.js';
 import type { Run } from './types.js';
 
 const READ_AT_ONCE = 10;
@@ -32,6 +39,8 @@ interface Listed extends Pick<WorkflowExecutionInfo, 'workflowId' | 'runId' | 't
   status: { code: number };
   /** From its search attributes, where it has them. */
   agent?: string;
+  indexedStatus?: string;
+  closeTime?: Date;
 }
 
 /** Open runs first, then the latest to end. `among` names the only agents whose runs may be seen. */
@@ -49,9 +58,9 @@ export async function listRuns(
   let batch: Listed[] = [];
   const readOne = (info: Listed): Promise<Run | undefined> =>
     currentRun(client, server, info).catch((error: unknown) => {
-      // A run under another key must not hide the runs of the agents that were asked for.
-      if (error instanceof UsageError && (agent ?? among) && !info.agent) return undefined;
-      throw error;
+      if (isGone(error)) return undefined;
+      if (error instanceof ServiceError || isGrpcServiceError(error)) throw error;
+      return unreadableRun(server, info, error);
     });
   const read = async (): Promise<void> => {
     for (const run of await Promise.all(batch.map(readOne))) {
@@ -80,23 +89,45 @@ export async function* candidates(
       query,
       nextPageToken,
     });
-    for (const { execution, type, status, startTime, memo, searchAttributes } of page.executions) {
-      const indexed = searchAttributes?.indexedFields?.PerdureAgent?.data;
-      if (!BUILT_IN_TYPES.includes(type!.name!) && !indexed && !memo?.fields?.origin) continue;
+    for (const { execution, type, status, startTime, closeTime, memo, searchAttributes } of page.executions) {
+      const { PerdureAgent, PerdureStatus } = searchAttributes?.indexedFields ?? {};
+      if (!BUILT_IN_TYPES.includes(type!.name!) && !PerdureAgent && !memo?.fields?.origin) continue;
       yield {
         workflowId: execution!.workflowId!,
         runId: execution!.runId!,
         type: type!.name!,
         status: { code: status! },
         startTime: requiredTsToDate(startTime, 'startTime'),
-        // Another client may have written the one keyword as a list.
-        agent: indexed
-          ? [JSON.parse(Buffer.from(indexed).toString()) as string | string[]].flat()[0]
-          : undefined,
+        closeTime: closeTime ? requiredTsToDate(closeTime, 'closeTime') : undefined,
+        agent: keywordIn(PerdureAgent),
+        indexedStatus: keywordIn(PerdureStatus),
       };
     }
     nextPageToken = page.nextPageToken;
   } while (nextPageToken?.length);
+}
+
+/** Another client may have written the one keyword as a list. */
+function keywordIn(attribute: Payload | undefined): string | undefined {
+  const data = attribute?.data;
+  return data ? [JSON.parse(Buffer.from(data).toString()) as string | string[]].flat()[0] : undefined;
+}
+
+/** What Temporal's list tells of a run whose history cannot be decoded, as under another key. */
+function unreadableRun(server: Server, info: Listed, error: unknown): Run {
+  const { WORKFLOW_EXECUTION_STATUS_COMPLETED: completed, WORKFLOW_EXECUTION_STATUS_CANCELED: cancelled } =
+    ENUMS.WorkflowExecutionStatus;
+  const ended: Record<number, Status> = { [completed]: 'completed', [cancelled]: 'cancelled' };
+  const open = STATUSES.find((one) => one === info.indexedStatus) ?? 'running';
+  return {
+    ...runOf(new RunHistory(info.workflowId), info, server),
+    agent: info.agent ?? '',
+    strategy: strategyOf(info.type),
+    status: info.closeTime ? (ended[info.status.code] ?? 'failed') : open,
+    reason: `Unreadable: ${oneLine(messageOf(error), 400)}`,
+    endedAt: info.closeTime?.toISOString() ?? null,
+    unreadable: true,
+  };
 }
 
 /** A completed run needs only its first and last events. For any other we read the whole latest execution. */

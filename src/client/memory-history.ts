@@ -4,7 +4,7 @@ import type { temporal } from '@temporalio/proto';
 import { MEMORY_SIGNAL } from '../core/memory/memory.js';
 import { emptyState, eventsIn, reduce, startState } from '../core/memory/reducer.js';
 import type { MemoryEvent, MemoryState } from '../core/memory/schema.js';
-import { decodeFromPayloadsAtIndex } from './temporal.js';
+import { decodeFromPayloadsAtIndex } from '../temporal-internals.js';
 
 type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 

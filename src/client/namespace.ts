@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { UsageError } from '../core/errors.js';
 import { SEARCH_ATTRIBUTES } from '../core/search-attributes.js';
-import { ENUMS, GRPC_STATUS } from './temporal.js';
+import { ENUMS, GRPC_STATUS } from '../temporal-internals.js';
 
 const SHORT_RETENTION_DAYS = 30;
 const TYPES = ENUMS.IndexedValueType;

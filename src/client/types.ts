@@ -26,6 +26,8 @@ export interface Run {
   endedAt: string | null;
   forkedFrom?: { id: string; at: number };
   url: string;
+  /** Only in a list: its history cannot be decoded. `reason` says why, and what only the history holds is empty. */
+  unreadable?: true;
 }
 
 export interface InspectedRun extends Run {
@@ -104,6 +106,8 @@ export interface Action {
   by: string;
   at: string;
   after: number;
+  /** It had no effect: another operator came first, or its arguments did not fit. */
+  ignored?: true;
 }
 
 /** One change in a run. A step comes when it starts, and again whenever its status changes. */

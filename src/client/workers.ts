@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { ENUMS, tsToMs } from './temporal.js';
+import { ENUMS, tsToMs } from '../temporal-internals.js';
 
 /** A worker's long poll lasts a minute, so a live one was seen within this time. */
 const POLLED_WITHIN_MS = 75_000;

@@ -42,3 +42,11 @@ export function wellFormed<Value extends Json>(value: Value): Value {
   const entries = Object.entries(value).map(([key, item]) => [key.toWellFormed(), wellFormed(item as Json)]);
   return Object.fromEntries(entries) as Value;
 }
+
+/** Validating JSON recurses, and some thousand levels overflow the stack. */
+const DEEPEST_JSON = 200;
+
+export function nestsTooDeep(value: unknown, levels: number = DEEPEST_JSON): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((child) => nestsTooDeep(child, levels - 1));
+}

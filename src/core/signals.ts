@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { budgetSchema } from './budget.js';
-import { jsonObjectSchema } from './json.js';
+import { jsonObjectSchema, nestsTooDeep } from './json.js';
 import { RESULT_LIMIT } from './tools.js';
 
 /** The most characters of steering in a run. All of it is in every later prompt and checkpoint. */
@@ -53,9 +53,14 @@ const SIGNALS: Record<SignalName, z.ZodType<object>> = {
 
 /** Undefined for a signal that cannot be understood: a signal has no way to answer. */
 export function parseSignal(name: string, argument: unknown): Signal | undefined {
-  if (!Object.hasOwn(SIGNALS, name)) return undefined;
+  if (!Object.hasOwn(SIGNALS, name) || nestsTooDeep(argument)) return undefined;
   const parsed = SIGNALS[name as SignalName].safeParse(argument);
   return parsed.success ? ({ name, ...parsed.data } as Signal) : undefined;
+}
+
+/** Whether a signal answers a question of the run, and does not only control it. */
+export function isDecision(signal: { name: string }): signal is Decision {
+  return !['pause', 'resume', 'steer', 'cancel'].includes(signal.name);
 }
 
 export interface Question {

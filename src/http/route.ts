@@ -3,6 +3,7 @@ import type { Context } from 'hono';
 import type { z } from 'zod';
 import { decodeFile } from '../host/encoding.js';
 import { messageOf, parseInput } from '../core/errors.js';
+import { nestsTooDeep } from '../core/json.js';
 import { HttpError } from './errors.js';
 
 const MB = 1024 * 1024;
@@ -58,7 +59,7 @@ async function readJson(c: Context, limitMb: number): Promise<unknown> {
   } catch (error) {
     throw new HttpError(400, `The body is not JSON: ${messageOf(error)}`);
   }
-  if (isDeeper(value, DEEPEST))
+  if (nestsTooDeep(value, DEEPEST))
     throw new HttpError(400, `The body nests more than ${DEEPEST} deep; flatten it`);
   return value;
 }
@@ -78,10 +79,4 @@ function readBytes(c: Context, limitMb: number): Promise<Buffer> {
       .on('end', () => resolve(Buffer.concat(chunks)))
       .on('error', () => reject(new HttpError(400, 'The body was cut short; send it again')));
   });
-}
-
-/** Validation recurses, and would overflow the stack. */
-function isDeeper(value: unknown, levels: number): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  return levels === 0 || Object.values(value).some((item) => isDeeper(item, levels - 1));
 }

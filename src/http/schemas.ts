@@ -61,6 +61,7 @@ export const runSchema = describing<Run>()(
     endedAt: time.nullable(),
     forkedFrom: z.object({ id: text, at: count }).optional(),
     url: text.describe('The run in the Temporal UI'),
+    unreadable: flag.describe('Only in a list: its history cannot be decoded, and `reason` says why'),
   }),
 ).meta({ id: 'Run' });
 
@@ -122,7 +123,7 @@ const note = z
   .object({ path: text, kind: text, data: jsonSchema, at: time, after: count })
   .meta({ id: 'Note' });
 const action = z
-  .object({ action: text, details: jsonObjectSchema, by: text, at: time, after: count })
+  .object({ action: text, details: jsonObjectSchema, by: text, at: time, after: count, ignored: flag })
   .meta({ id: 'Action' });
 
 export const inspectedRunSchema = describing<InspectedRun>()(

@@ -1,15 +1,14 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { runInNewContext } from 'node:vm';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { builtFile, PACKAGE_ROOT } from '../config/package.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { MEMORY_WORKFLOW } from '../core/memory/memory.js';
 import { BARE, EVAL_CHECK, strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine } from '../core/text.js';
+import { NO_PROMISE_STACKS, precede, workflowTypesIn } from '../temporal-internals.js';
 
 export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 
@@ -20,21 +19,10 @@ export const PREBUILT_BUNDLE: string = builtFile('workflow-bundle.js');
 const BOUND_GLOBALS =
   'const { Array, JSON, Map, Math, Number, Object, Reflect, Set, String, Symbol } = globalThis;';
 
-/**
- * For its stack trace query, Temporal makes a `globalThis.Error` for every promise, which is half the work of the
- * workflow thread. Only a user's own code is worth that. The bundle's errors use the binding, and keep their stacks.
- */
-const NO_PROMISE_STACKS = 'const { Error } = globalThis; globalThis.Error = class {};';
-
 /** The workflow code for a worker: prebuilt, unless the agent brings strategies of its own. */
 export async function workflowBundle(own: string | undefined, encrypted: boolean): Promise<{ code: string }> {
   const code = await codeFor(own);
   return { code: encrypted ? precede(code, 'globalThis.PERDURE_ENCRYPTED = true;') : code };
-}
-
-/** The first line is the SDK's version mark, and a new line would shift the source map. */
-export function precede(code: string, statement: string): string {
-  return code.replace('\n', `\n${statement}`);
 }
 
 const built = new Map<string | undefined, Promise<string>>();
@@ -57,21 +45,10 @@ export async function requireStrategy(own: string, strategy: string): Promise<vo
 }
 
 async function readStrategyTypes(own: string): Promise<string[]> {
-  // The bundle is read in a context of its own, as the worker's sandbox will read it.
-  const sandbox = {
-    __webpack_module_cache__: {},
-    AsyncLocalStorage,
-    URL,
-    URLSearchParams,
-    TextDecoder,
-    TextEncoder,
-    AbortController,
-  };
-  const script = `${await codeFor(own)}\n;Object.keys(__TEMPORAL__.importWorkflows())`;
+  const code = await codeFor(own);
   const others = [MEMORY_WORKFLOW, BARE, workflowTypeOf(EVAL_CHECK)];
   try {
-    const exported = runInNewContext(script, sandbox, { timeout: 20_000 }) as string[];
-    return exported.filter((name) => !others.includes(name));
+    return workflowTypesIn(code).filter((name) => !others.includes(name));
   } catch (error) {
     throw new UsageError(`${own} fails as it loads: ${(error as Error).message}`);
   }
@@ -93,6 +70,7 @@ export async function buildBundle(own?: string): Promise<string> {
       // Loaded once, and not for each run. Temporal freezes what a shared module exports, which zod cannot
       // bear; but webpack joins all into one module that exports only functions. A user's code may keep state.
       preloadModules: own ? [] : modules,
+      workflowInterceptorModules: [builtFile('workflows/foreign-signals.js')],
       failureConverterPath: builtFile('workflows/failure-converter.js'),
       logger: new DefaultLogger('ERROR', ({ message }) => complaints.push(stripVTControlCharacters(message))),
       webpackConfigHook: (config) => ({
@@ -117,6 +95,7 @@ export async function buildBundle(own?: string): Promise<string> {
         },
       }),
     });
+    // Only a user's own code is worth the stack trace query.
     return precede(code, own ? BOUND_GLOBALS : BOUND_GLOBALS + NO_PROMISE_STACKS);
   } catch (error) {
     const said = complaints.slice(complaints.findIndex((line) => line.includes('ERROR'))).join(' ');

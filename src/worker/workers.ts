@@ -4,11 +4,13 @@ import type { Logger } from 'pino';
 import { createActivities, type OpenAgent, type Services } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
+import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
+import { PATIENT_SANDBOX } from '../temporal-internals.js';
 import { workflowBundle } from './bundle.js';
 import { installRuntime } from './logger.js';
 import { type Observer, observed, runEndSink } from './observe.js';
@@ -75,7 +77,8 @@ export async function runWorkers(
   const common = {
     connection,
     namespace,
-    dataConverter,
+    dataConverter: forWorkers(dataConverter),
+    ...PATIENT_SANDBOX,
     // A dead worker's runs go to another within a second.
     stickyQueueScheduleToStartTimeout: '1s',
     maxHeartbeatThrottleInterval: '250ms',

@@ -1,9 +1,9 @@
-// These have a server of their own: its files are searched, and its runs cannot be listed without the key.
+// These have a server of their own: its files are searched, and its runs cannot be read without the key.
 import { randomBytes } from 'node:crypto';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
 import { stopTemporal } from '../../src/local/temporal/server.js';
-import { call, cli, env, folder, serve, until } from '../support/harness.js';
+import { call, cli, env, folder, lastOf, serve, until } from '../support/harness.js';
 import { filesIn, holding } from './reading.js';
 
 const home = folder();
@@ -113,7 +113,6 @@ test('a run outlives a change of key, and a reader without the key is told so in
     [onlyNew, /add that key to it, after a comma$/],
   ]) {
     const readings = [
-      reader.list(),
       reader.get(id),
       reader.inspect(id),
       reader.watch(id).next(),
@@ -125,9 +124,30 @@ test('a run outlives a change of key, and a reader without the key is told so in
     for (const { reason } of await Promise.allSettled(readings))
       expect(reason).toMatchObject({ name: 'UsageError', message: expect.stringMatching(line) });
   }
-  expect(await cli(['list'], { env: { PERDURE_HOME: home } })).toMatchObject({
-    code: 2,
-    stdout: '',
-    stderr: expect.stringMatching(/^perdure: .*PERDURE_ENCRYPTION_KEY.*\n$/),
+  const listed = await onlyNew.list({ agent: before.agent.name });
+  expect(Object.fromEntries(listed.map((run) => [run.id, [run.status, run.unreadable]]))).toEqual({
+    [id]: ['completed', true],
+    [later.id]: ['completed', undefined],
   });
+  expect(await cli(['list'], { env: { PERDURE_HOME: home } })).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(new RegExp(`${id} +completed .*unreadable`)),
+    stderr: expect.stringMatching(/^Unreadable: .*PERDURE_ENCRYPTION_KEY.*\n$/),
+  });
+});
+
+test('a signal under a key that the worker lacks is ignored, also by a later worker that has the key', async () => {
+  const client = await clientWith(OLD_KEY);
+  const both = await clientWith(`${NEW_KEY},${OLD_KEY}`);
+  const script = (request) =>
+    request.messages.length > 2 ? lastOf(request) : call('evaluate_expression', { expression: '6*7' });
+  const before = await serve(script, { approval: ['evaluate_*'] }, { client });
+  const { id } = await before.run();
+  await both.temporal.workflow.getHandle(id).signal('deny', { reason: 'No' });
+  expect((await client.wait(id)).status).toBe('waiting');
+  await before.worker.stop();
+
+  await serve(script, { name: before.agent.name }, { client: both });
+  await both.approve(id);
+  expect((await both.wait(id)).answer).toContain('42');
 });

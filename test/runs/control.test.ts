@@ -117,13 +117,16 @@ describe('approval', () => {
     await perdure.temporal.workflow.getHandle(id).signal('approve', { nonsense: true });
     await perdure.temporal.workflow.getHandle(id).signal('deny', { reason: 'Too many' });
     await until(async () => (await perdure.get(id)).pending[0]?.step === 6);
-    await perdure.approve(id, { arguments: { to: 5 } });
+    await expect(perdure.approve(id, { arguments: { to: 5 } })).rejects.toThrow(
+      /do not fit send_mail: to must be string. Step 6 .* still waits/,
+    );
+    await perdure.deny(id, { reason: 'Not now' });
     await perdure.result(id);
     expect(mail.calls).toEqual([]);
     expect(model.requests.slice(1).map(lastOf)).toEqual([
       expect.stringContaining('Invalid arguments'),
       expect.stringContaining('Too many'),
-      expect.stringContaining('Invalid arguments'),
+      expect.stringContaining('Not now'),
     ]);
   });
 });

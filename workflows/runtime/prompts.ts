@@ -49,6 +49,8 @@ export class Prompts {
   private readonly inFlight = new Map<number, Prompt>();
 
   constructor(private readonly state: RunState) {
+    // Retention deletes a long run's executions one by one, so no prompt may refer to an earlier execution's.
+    if (state.setup && state.setup.version >= 2) state.sent = [];
     setHandler(
       defineQuery<string | null, [step: number, offset: number]>(PROMPT_QUERY),
       (step, offset) => {

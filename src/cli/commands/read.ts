@@ -21,12 +21,13 @@ export async function list({ json, ...given }: JsonFlag & ListFilter): Promise<v
       run.strategy,
       run.startedAt.slice(0, 19).replace('T', ' '),
       `${run.usage.inputTokens + run.usage.outputTokens}`,
-      oneLine(run.task, 50),
+      run.unreadable ? '(unreadable)' : oneLine(run.task, 50),
     ]);
     return rows.length > 0
       ? table([['ID', 'STATUS', 'AGENT', 'STRATEGY', 'STARTED (UTC)', 'TOKENS', 'TASK'], ...rows])
       : 'No runs.';
   });
+  for (const reason of new Set(runs.flatMap((run) => (run.unreadable && run.reason) || []))) tell(reason);
   if (runs.length === filter.limit) tell(`There may be more: add --page ${filter.page + 1}.`);
 }
 

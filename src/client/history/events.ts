@@ -2,16 +2,21 @@ import type { LoadedDataConverter, Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
 import { UsageError } from '../../core/errors.js';
 import type { Origin, RunResult } from '../../core/run.js';
+import { parseSignal, type Signal } from '../../core/signals.js';
 import type { StatusInfo } from '../../core/status.js';
 import type { InlineCall } from '../../core/steps.js';
 import {
+  decodeArrayFromPayloads,
   decodeFromPayloadsAtIndex,
   decodeMapFromPayloads,
   decodeOptionalFailureToOptionalError,
   ENUMS,
   LOCAL_ACTIVITY_MARKER,
   tsToMs,
-} from '../temporal.js';
+} from '../../temporal-internals.js';
+
+/** The header by which a client finds its own signal in the history. */
+export const REQUEST_HEADER = 'perdure-request';
 
 export type RawEvent = temporal.api.history.v1.IHistoryEvent;
 type Memo = { origin?: Origin; state?: StatusInfo };
@@ -30,7 +35,8 @@ type Meaning =
   | { type: 'completed'; scheduled: number; result: unknown }
   | { type: 'failed'; scheduled: number; cause: Error | undefined }
   | ({ type: 'inline' } & InlineCall)
-  | { type: 'signalled'; name: string; argument: unknown; by: string }
+  /** `signal` is absent where it cannot be understood. */
+  | { type: 'signalled'; name: string; signal?: Signal; by: string; requestId?: string }
   | { type: 'cancelRequested'; by: string }
   | { type: 'memo'; memo: Memo }
   | { type: 'taskScheduled' }
@@ -108,11 +114,17 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
 
   const signalled = event.workflowExecutionSignaledEventAttributes;
   if (signalled) {
+    const name = signalled.signalName ?? '';
+    const request = signalled.header?.fields?.[REQUEST_HEADER]?.data;
     return {
       type: 'signalled',
-      name: signalled.signalName ?? '',
-      argument: await lenient(signalled.input),
+      name,
+      signal: await decodeArrayFromPayloads(converter, signalled.input?.payloads).then(
+        ([argument]) => parseSignal(name, argument),
+        () => undefined,
+      ),
       by: signalled.identity ?? '',
+      requestId: request ? Buffer.from(request).toString() : undefined,
     };
   }
   const cancel = event.workflowExecutionCancelRequestedEventAttributes;

@@ -8,7 +8,7 @@ import {
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
 import { oneLine } from '../../core/text.js';
-import { ENUMS, GRPC_STATUS } from '../temporal.js';
+import { ENUMS, GRPC_STATUS } from '../../temporal-internals.js';
 import type { RunEvent } from '../types.js';
 import { decodeEvent, type HistoryEvent, type RawEvent } from './events.js';
 import { RunHistory } from './run-history.js';
@@ -16,6 +16,7 @@ import { RunHistory } from './run-history.js';
 const CLOSE_EVENT = ENUMS.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 const SERVER_PATIENCE_MS = 60_000;
 
+/** No run has this id, or retention has deleted it. HTTP answers it with a 404. */
 export class UnknownRun extends UsageError {
   constructor(id: string) {
     super(`There is no run ${JSON.stringify(oneLine(id, 100))}; \`perdure list\` shows the runs`);

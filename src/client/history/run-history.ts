@@ -3,10 +3,11 @@ import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/check
 import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
 import { isFinished, type Origin, type Pending } from '../../core/run.js';
-import { answeredBy, parseSignal, type Signal } from '../../core/signals.js';
+import { answeredBy, isDecision, type Signal, STEERING_LIMIT } from '../../core/signals.js';
 import { statusAfter, type StatusInfo } from '../../core/status.js';
-import type { Models, Setup, StepRef } from '../../core/steps.js';
+import type { Admission, Models, Setup, StepRef, ToolStep } from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
+import { oneLine } from '../../core/text.js';
 import { addUsage } from '../../core/usage.js';
 import type { Action, Note, RunEvent } from '../types.js';
 import type { HistoryEvent } from './events.js';
@@ -30,9 +31,17 @@ export class RunHistory {
   readonly log = new StepLog();
   readonly notes = new Map<string, Note>();
   readonly actions: Action[] = [];
+  /** The actions that a perdure client sent, by the id of its request. */
+  readonly requests = new Map<string, Action>();
+  /** The latest action that answered each step's question. */
+  readonly answers = new Map<number, Action>();
+  readonly warnings = new Set<string>();
   readonly executions: Execution[] = [];
   /** The activities that have not ended, by the id of the event that scheduled them. */
-  readonly open = new Map<number, { activity: string; activityId: string; entry?: LoggedStep }>();
+  readonly open = new Map<
+    number,
+    { activity: string; activityId: string; entry?: LoggedStep; checksEdit?: boolean }
+  >();
   strategy = '';
   taskQueue = '';
   input: RunInput = {};
@@ -141,20 +150,8 @@ export class RunHistory {
         this.read({ type: 'attempted', scheduled: id, attempt: 1, id, at }, runId);
         return this.settle({ type: 'completed', scheduled: id, result, id, at });
       }
-      case 'signalled': {
-        const signal = parseSignal(event.name, event.argument);
-        if (!signal) return [];
-        const { name, ...details } = signal;
-        if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
-        if (signal.name === 'resume') this.taskFailure = undefined;
-        if (signal.name === 'steer') this.steered += signal.text.length;
-        if (signal.name === 'approve' || signal.name === 'deny') {
-          const entry = this.log.entries.get(answeredBy(signal, this.pending)?.step ?? 0);
-          if (entry) entry.decision = signal;
-        }
-        this.unseen.push(signal);
-        return this.act(name, details as JsonObject, event);
-      }
+      case 'signalled':
+        return this.receive(event);
       case 'cancelRequested':
         this.cancelRequested = true;
         return this.act('cancel', {}, event);
@@ -207,7 +204,9 @@ export class RunHistory {
     const activity = remote || event.taskQueue !== this.taskQueue ? 'remote' : event.activity;
     const known = remote ?? this.log.entries.get((input as Partial<StepRef> | undefined)?.step ?? 0);
     const entry = remote ?? this.log.scheduled(activity, input, at);
-    this.open.set(event.id, { activity, activityId, entry });
+    // From version 2 on, a run asks again where an operator's edit does not fit.
+    const checksEdit = activity === 'admitCall' && (input as ToolStep).approved && this.setup!.version >= 2;
+    this.open.set(event.id, { activity, activityId, entry, checksEdit });
     if (entry) {
       if (remote || activity === 'callTool') entry.begun = true;
       this.steps = Math.max(this.steps, entry.step.n);
@@ -225,7 +224,7 @@ export class RunHistory {
   }
 
   private settle(event: Extract<HistoryEvent, { type: 'completed' | 'failed' }>): RunEvent[] {
-    const { activity = '', entry } = this.open.get(event.scheduled) ?? {};
+    const { activity = '', entry, checksEdit } = this.open.get(event.scheduled) ?? {};
     this.open.delete(event.scheduled);
     if (event.type === 'completed' && activity === 'prepare') {
       this.setup = event.result as Setup;
@@ -233,6 +232,8 @@ export class RunHistory {
     }
     if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
     if (!entry) return [];
+    const admission = checksEdit && event.type === 'completed' && (event.result as Admission);
+    if (admission && 'refused' in admission) return this.refuseEdit(entry, admission.refused.content);
     if (event.type === 'failed') this.log.failed(entry, event.cause, event.at);
     else this.log.completed(entry, activity, event.result, event.at);
     this.answered ||= activity === 'callModel' && event.type === 'completed';
@@ -249,8 +250,50 @@ export class RunHistory {
     }
   }
 
-  private act(name: string, details: JsonObject, { by, at }: { by: string; at: number }): RunEvent[] {
-    const action = { action: name, details, by, at: new Date(at).toISOString(), after: this.steps };
+  /** Judges a signal as the workflow will, so that a reader needs no worker to tell who won a race. */
+  private receive(event: Extract<HistoryEvent, { type: 'signalled' }>): RunEvent[] {
+    const { signal } = event;
+    if (!signal) {
+      this.warnings.add(
+        `A signal ${JSON.stringify(oneLine(event.name, 40))} was ignored: its name or input is not understood`,
+      );
+      return [];
+    }
+    const { name, ...details } = signal;
+    const question =
+      isDecision(signal) && answeredBy(signal, statusAfter(this.published, this.unseen).pending ?? []);
+    const overflows = signal.name === 'steer' && this.steered + signal.text.length > STEERING_LIMIT;
+    if (this.cancelRequested || overflows || (isDecision(signal) && !question))
+      return this.act(name, details as JsonObject, event, true);
+
+    if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
+    if (signal.name === 'resume') this.taskFailure = undefined;
+    if (signal.name === 'steer') this.steered += signal.text.length;
+    this.unseen.push(signal);
+    const news = this.act(name, details as JsonObject, event);
+    if (question) this.answers.set(question.step, this.actions.at(-1)!);
+    const entry = question && this.log.entries.get(question.step);
+    if (entry && (signal.name === 'approve' || signal.name === 'deny')) entry.decision = signal;
+    return news;
+  }
+
+  private refuseEdit(entry: LoggedStep, cause: string): RunEvent[] {
+    const approval = this.answers.get(entry.step.n);
+    if (approval) approval.ignored = true;
+    delete entry.decision;
+    this.warnings.add(`An approval of step ${entry.step.n} was ignored. ${cause}`);
+    return [];
+  }
+
+  private act(
+    name: string,
+    details: JsonObject,
+    { by, at, requestId }: { by: string; at: number; requestId?: string },
+    ignored?: true,
+  ): RunEvent[] {
+    const action: Action = { action: name, details, by, at: new Date(at).toISOString(), after: this.steps };
+    if (ignored) action.ignored = true;
+    if (requestId) this.requests.set(requestId, action);
     this.actions.push(action);
     return [{ type: 'action', action }];
   }

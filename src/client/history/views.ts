@@ -7,10 +7,11 @@ import { oneLine } from '../../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
 import { asSent } from '../../core/wire.js';
 import type { Server } from '../server.js';
-import { decodeFromPayloadsAtIndex } from '../temporal.js';
-import type { InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
+import { decodeFromPayloadsAtIndex } from '../../temporal-internals.js';
+import type { Action, InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
 import { type Reading, readings } from './reader.js';
 import type { RunHistory } from './run-history.js';
+import { PromptGone } from './step-log.js';
 
 /** A connection to read runs through. */
 export interface Source {
@@ -20,6 +21,10 @@ export interface Source {
 
 export function urlOf({ uiUrl, namespace }: Server, id: string): string {
   return `${uiUrl}/namespaces/${encodeURIComponent(namespace)}/workflows/${encodeURIComponent(id)}`;
+}
+
+export function actionLabel({ action, by, ignored }: Pick<Action, 'action' | 'by' | 'ignored'>): string {
+  return `${action}${ignored ? ' (ignored)' : ''} by ${by}`;
 }
 
 export function runOf(
@@ -100,17 +105,27 @@ export async function inspectionOf(
       ({ model, role }) => model ?? history.log.models?.[role]?.name ?? history.log.models?.main.name ?? '',
     ),
     remembered: history.setup?.remembered,
-    warnings: history.setup?.warnings ?? [],
+    warnings: [...(history.setup?.warnings ?? []), ...history.warnings],
   };
 }
 
 export function wholeStep(history: RunHistory, steps: readonly Step[], n: number): WholeStep {
   const step = steps.find((one) => one.n === n);
+  if (!step && n >= 1 && n <= history.executions[0]!.steps)
+    throw new UsageError(
+      `Step ${n} of run ${history.id} is gone: Temporal has deleted that part of the history`,
+    );
   if (!step)
     throw new UsageError(`Run ${history.id} has no step ${n}; its steps go from 1 to ${history.steps}`);
   if (step.kind !== 'model') return step;
-  const { messages, tools, dialect } = history.log.prompt(n);
-  return { ...step, ...asSent(messages, dialect), tools: tools as Json[] | undefined };
+  try {
+    const { messages, tools, dialect } = history.log.prompt(n);
+    return { ...step, ...asSent(messages, dialect), tools: tools as Json[] | undefined };
+  } catch (error) {
+    // In a fork, or a run of release 1, a prompt may build on one that retention has deleted.
+    if (!(error instanceof PromptGone)) throw error;
+    return { ...step, warnings: [...(step.warnings ?? []), error.message] };
+  }
 }
 
 /** Failed attempts and streamed text of the model steps in flight. Heartbeats carry them, not history. */

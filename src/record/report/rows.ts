@@ -1,5 +1,6 @@
 import { formatDuration } from '../../core/duration.js';
 import { asText, isRecord, type Json } from '../../core/json.js';
+import { actionLabel } from '../../client/history/views.js';
 import type { ToolCall } from '../../core/messages.js';
 import { oneLine } from '../../core/text.js';
 import type { Action, Note, Step } from '../../client/types.js';
@@ -48,9 +49,9 @@ export function noteRow({ path, kind, data: value }: Note): Html {
   return row({ label: path, gist: asText(value) }, { blocks: blocks({ [kind]: value }) });
 }
 
-export function actionRow({ action, by, at, details }: Action): Html {
+export function actionRow({ at, details, ...action }: Action): Html {
   const said = Object.keys(details).length > 0 ? JSON.stringify(details) : '';
-  return row({ label: `${action} by ${by}`, gist: said }, { blocks: blocks({ at, ...details }) });
+  return row({ label: actionLabel(action), gist: said }, { blocks: blocks({ at, ...details }) });
 }
 
 function gistOf(step: Step): string {

@@ -32,14 +32,17 @@ async function perform(run: Run, scope: Scope, call: Call, handler: Handler): Pr
   const gated = call.tool?.approval;
   let admission = gated || !handler.validates ? await validate(run, scope, step) : {};
   let decision: Decision | undefined;
-  if (gated && !('refused' in admission)) {
-    decision = await askOperator(run, scope, step, 'approval', reused?.decision);
+  while (gated && !step.approved && !('refused' in admission)) {
+    decision = await askOperator(run, scope, step, 'approval', decision ? undefined : reused?.decision);
     if (decision.name !== 'approve') {
       const reason = (decision.name === 'deny' && decision.reason) || '';
       return conclude(run, scope, step, { status: 'denied', content: run.say('denied', { reason }) });
     }
-    step = { ...step, arguments: decision.arguments ?? step.arguments, approved: true };
-    if (decision.arguments) admission = await validate(run, scope, step);
+    const approved: ToolStep = { ...step, arguments: decision.arguments ?? step.arguments, approved: true };
+    if (decision.arguments) admission = await validate(run, scope, approved);
+    // An edit that does not fit is dropped. Checking the model's call anew puts it back in the record, to be asked again.
+    if ('refused' in admission && run.setup.version >= 2) admission = await validate(run, scope, step);
+    else step = approved;
   }
   if ('refused' in admission) return withEdit(run, admission.refused, decision);
 
