@@ -13,8 +13,11 @@ function npm(...args) {
 
 if (!changedAt('node_modules/.package-lock.json')) npm('ci', '--include=dev', '--no-audit', '--no-fund');
 
-const sources = ['src', 'workflows', 'activities'].flatMap((folder) =>
-  readdirSync(folder, { recursive: true }).map((file) => join(folder, file)),
-);
-if (Math.max(...sources.map(changedAt)) > changedAt('dist/workflow-bundle.js'))
-  npm('run', '--silent', 'build');
+// A folder counts too, since it changes when a file in it is deleted.
+const sources = ['src', 'workflows', 'activities'].flatMap((folder) => [
+  folder,
+  ...readdirSync(folder, { recursive: true }).map((file) => join(folder, file)),
+]);
+const inputs = [...sources, 'tsconfig.json', 'node_modules/.package-lock.json'];
+const isStale = Math.max(...inputs.map(changedAt)) > changedAt('dist/workflow-bundle.js');
+if (isStale && !process.argv.includes('--no-build')) npm('run', '--silent', 'build');

@@ -4,6 +4,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig(({ mode }) => ({
   test: {
     include: ['test/chaos/chaos.ts'],
+    globalSetup: 'test/support/build.ts',
     provide: { short: mode === 'short' },
     reporters: 'verbose',
     testTimeout: 3_600_000,

@@ -4,7 +4,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/upgrades/record.ts'],
-    globalSetup: 'test/support/temporal.ts',
+    globalSetup: ['test/support/build.ts', 'test/support/temporal.ts'],
     provide: { overwrite: process.argv.includes('--update') },
     testTimeout: 600_000,
   },
