@@ -1,5 +1,8 @@
 import { defineConfig } from 'vitest/config';
-import { serverTests } from './test/support/groups.js';
+import { isolatedTests, serverTests } from './test/support/groups.js';
+
+const globalSetup = ['test/support/build.ts', 'test/support/temporal.ts'];
+const sharingAProcess = { isolate: false, setupFiles: 'test/support/fresh-modules.ts' };
 
 export default defineConfig({
   test: {
@@ -7,22 +10,14 @@ export default defineConfig({
     hookTimeout: 120_000,
     maxWorkers: 2,
     projects: [
+      { name: 'isolated', include: isolatedTests, globalSetup },
+      { name: 'server', include: serverTests, globalSetup, ...sharingAProcess },
       {
-        extends: true,
-        test: {
-          name: 'server',
-          include: serverTests,
-          globalSetup: ['test/support/build.ts', 'test/support/temporal.ts'],
-        },
+        name: 'unit',
+        include: ['test/**/*.test.ts'],
+        exclude: [...isolatedTests, ...serverTests, 'test/slow/**', '**/node_modules/**'],
+        ...sharingAProcess,
       },
-      {
-        extends: true,
-        test: {
-          name: 'unit',
-          include: ['test/**/*.test.ts'],
-          exclude: [...serverTests, 'test/slow/**', '**/node_modules/**'],
-        },
-      },
-    ],
+    ].map((test) => ({ extends: true, test })),
   },
 });

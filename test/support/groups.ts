@@ -2,8 +2,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 
-/** What shows that a file needs a Temporal server or the build. */
-const NEEDS = /\/local\/temporal\/|\binject\(|\bbuiltFile\(|['"`]dist\//;
+/** A file that needs only the build goes with these too. */
+const NEEDS_A_SERVER = /\/local\/temporal\/|\binject\(|\bbuiltFile\(|['"`]dist\//;
+/** Neither can be undone for the next file in the same process. */
+const CHANGES_THE_PROCESS = /\bvi\.(mock|doMock)\(|\bRuntime\.install\(/;
 
 /** The text of a test file, and of the helpers under test/ that it imports. */
 function textsOf(file, texts = new Map()) {
@@ -19,6 +21,8 @@ const files = readdirSync('test', { recursive: true })
   .map((file) => `test/${String(file).replaceAll('\\', '/')}`)
   .filter((file) => file.endsWith('.test.ts') && !/^test\/slow\/|\/node_modules\//.test(file));
 
-export const serverTests = files.filter((file) =>
-  [...textsOf(file).values()].some((text) => NEEDS.test(text)),
-);
+const matching = (pattern) =>
+  files.filter((file) => [...textsOf(file).values()].some((text) => pattern.test(text)));
+
+export const isolatedTests = matching(CHANGES_THE_PROCESS);
+export const serverTests = matching(NEEDS_A_SERVER).filter((file) => !isolatedTests.includes(file));
