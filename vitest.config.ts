@@ -8,7 +8,12 @@ export default defineConfig({
   test: {
     testTimeout: 90_000,
     hookTimeout: 120_000,
-    maxWorkers: 2,
+    // One more than CI has cores, to use the time in which a test waits.
+    maxWorkers: 3,
+    // Starting a thread for workflows is nine tenths of starting a worker. This runs them in the test's own thread.
+    // The commands that tests start do not inherit it, and so cover the threads.
+    env: { TEMPORAL_DEBUG: '1' },
+    provide: { shortCommands: true },
     projects: [
       { name: 'isolated', include: isolatedTests, globalSetup },
       { name: 'server', include: serverTests, globalSetup, ...sharingAProcess },

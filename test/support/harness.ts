@@ -73,11 +73,21 @@ export async function serve(script, file = {}, { tools, cwd = home, client = per
   return { agent, model, worker: await startWorker(), startWorker, start, run };
 }
 
+const compileCache = join(home, 'compile-cache');
+mkdirSync(compileCache, { recursive: true });
+/** A command lives for seconds and spends them loading, so optimizing and collecting early do not pay. */
+const QUICK_START = [
+  '--no-opt',
+  '--min-semi-space-size=32',
+  `--require=${join(import.meta.dirname, 'compile-cache.cjs')}`,
+];
+const nodeFlags = inject('shortCommands') ? QUICK_START : [];
+
 /** Starts the built command. Await the result for its end; `child` and `output()` serve while it runs. */
 export function cli(args, { cwd = home, env: extra = {}, input } = {}) {
-  const child = spawn(process.execPath, [builtFile('src/cli/main.js'), ...args], {
+  const child = spawn(process.execPath, [...nodeFlags, builtFile('src/cli/main.js'), ...args], {
     cwd,
-    env: { ...env, ...extra },
+    env: { ...env, TEST_COMPILE_CACHE: compileCache, ...extra },
   });
   const seen = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'])
