@@ -7,6 +7,7 @@ import type { Skill } from '../context/skills.js';
 import { specOf, timeLimitOf } from './run-tool.js';
 import { skillFileReader, toolFinder } from './runtime-tools.js';
 import { toolboxesOf } from './toolboxes.js';
+import { waitingTools } from './waiting.js';
 
 /** Names that the runtime keeps for its own tools. */
 const RESERVED = ['find_tools', 'read_skill_file', 'mistakes_resolve', 'memory_remember', 'memory_recall'];
@@ -34,6 +35,7 @@ export class ToolRegistry {
     registry.warnings.push(...agent.warnings);
     await registry.loadTools(agent, workerTools);
     if (agent.skills.length > 0) await registry.loadSkills(agent);
+    registry.addWaitingTools(agent);
     return registry;
   }
 
@@ -124,6 +126,14 @@ export class ToolRegistry {
     });
   }
 
+  private addWaitingTools(agent: AgentConfig): void {
+    for (const { waitsFor, answerWithinMs, ...tool } of waitingTools(agent.tools)) {
+      if (this.tools.has(tool.name))
+        this.warnings.push(`Your own tool ${tool.name} takes the place of perdure's; rename it to have both`);
+      else this.register({ ...tool, run: onlyInRuns }, { waitsFor, answerWithinMs });
+    }
+  }
+
   private taken(): Set<string> {
     return new Set([...RESERVED, ...this.tools.keys()]);
   }
@@ -151,5 +161,7 @@ export class ToolRegistry {
 }
 
 function onlyInRuns(): never {
-  throw new Error('This tool needs a run: it is a skill, or an activity of another worker');
+  throw new Error(
+    'This tool needs a run: it waits, holds a conversation, or is an activity of another worker',
+  );
 }

@@ -2,6 +2,7 @@ import { actionLabel } from '../client/history/views.js';
 import type { Note, Run, RunEvent, Step } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { asText } from '../core/json.js';
+import type { Pending } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import type { Usage } from '../core/usage.js';
 import { quoted } from './output.js';
@@ -60,7 +61,10 @@ export function formatNote({ data }: Note): string {
 export function formatEvent(event: RunEvent): string | undefined {
   if (event.type === 'note') return `     ${oneLine(event.note.path, 200)}: ${formatNote(event.note)}`;
   if (event.type === 'action') return `     ${oneLine(actionLabel(event.action), GIST)}`;
-  if (event.type === 'status') return event.reason ? `     ${event.status}: ${event.reason}` : undefined;
+  if (event.type === 'status') {
+    if (event.reason) return `     ${event.status}: ${event.reason}`;
+    return event.wakeAt && `     ${formatSleep(event.wakeAt)}`;
+  }
   const { step } = event;
   if (step.status === 'running') return undefined;
   const remarks =
@@ -70,22 +74,38 @@ export function formatEvent(event: RunEvent): string | undefined {
   return `${String(step.n).padStart(4)} ${oneLine(step.path, 200)} ${gistOf(step)}${remarks.join('')}`;
 }
 
+export function choicesOf({ arguments: { choices } }: Pending): string[] {
+  return Array.isArray(choices) ? choices.map(asText) : [];
+}
+
+/** What a step wants of a person. */
+export function formatPending(pending: Pending, indent?: number): string {
+  const { step, kind, tool, arguments: args } = pending;
+  if (kind === 'question') {
+    // Indented, so that the model's lines cannot pass for a command of ours.
+    const question = asText(args.question ?? '').replaceAll('\n', '\n    | ');
+    const choices = choicesOf(pending).map((choice, index) => `    ${index + 1}. ${oneLine(choice, 400)}`);
+    return [`Step ${step} asks: ${question}`, ...choices].join('\n');
+  }
+  const need = kind === 'approval' ? 'needs approval' : 'has an unknown outcome';
+  return `Step ${step} ${need}: ${tool} ${JSON.stringify(args, undefined, indent)}`;
+}
+
+export function formatSleep(wakeAt: string): string {
+  return `sleeping until ${wakeAt.slice(0, 19).replace('T', ' ')} UTC; \`perdure steer\` wakes it`;
+}
+
 /** What to type next, for a run that needs a person. */
 export function nextSteps({ id, status, reason, pending }: Run): string[] {
   const run = quoted(id);
-  const questions = pending.flatMap(({ step, kind, tool, arguments: args }) =>
-    kind === 'approval'
-      ? [
-          `Step ${step} needs approval: ${tool} ${JSON.stringify(args)}`,
-          `  perdure approve ${run} ${step}`,
-          `  perdure deny ${run} ${step}`,
-        ]
-      : [
-          `Step ${step} has an unknown outcome: ${tool} ${JSON.stringify(args)}`,
-          `  perdure resolve ${run} ${step} --happened RESULT`,
-          `  perdure resolve ${run} ${step} --retry`,
-        ],
-  );
+  const questions = pending.flatMap((one) => {
+    const commands = {
+      approval: [`approve ${run} ${one.step}`, `deny ${run} ${one.step}`],
+      unknown_outcome: [`resolve ${run} ${one.step} --happened RESULT`, `resolve ${run} ${one.step} --retry`],
+      question: [`answer ${run} TEXT --step ${one.step}`],
+    };
+    return [formatPending(one), ...commands[one.kind].map((command) => `  perdure ${command}`)];
+  });
   const limit = status === 'paused' && /^budget reached: (\w+)/.exec(reason ?? '')?.[1];
   const lead =
     status === 'blocked' ? 'Mend that, and then:' : questions.length > 0 ? 'And then:' : 'To go on:';

@@ -25,6 +25,8 @@ Exit codes: 0 answered, 1 failed or cancelled, 2 bad usage, 3 ended at a limit, 
 const DETACH = ['--detach', 'only start it, for a worker to take'] as const;
 const MODEL = ['--model <name>', "another model at the agent's endpoint"] as const;
 
+const BY = ['--by <name>', 'who decides, for the record'] as const;
+
 program.commandsGroup('Run:');
 define(
   program,
@@ -88,14 +90,18 @@ define(
   'let a waiting call run',
   ['approve nightly', `approve nightly 7 --args '{"command":"npm test"}'`],
   control('approve'),
-).option('--args <json>', 'run it with these arguments instead');
+)
+  .option('--args <json>', 'run it with these arguments instead')
+  .option(...BY);
 define(
   program,
   'deny <id> [step]',
   'refuse a waiting call',
   ['deny nightly --reason "Not on Fridays"'],
   control('deny'),
-).option('--reason <text>', 'what to tell the model');
+)
+  .option('--reason <text>', 'what to tell the model')
+  .option(...BY);
 define(
   program,
   'resolve <id> [step]',
@@ -104,7 +110,17 @@ define(
   control('resolve'),
 )
   .option('--happened <result>', 'it took effect, with this result')
-  .option('--retry', 'it did not; run it again');
+  .option('--retry', 'it did not; run it again')
+  .option(...BY);
+define(
+  program,
+  'answer <id> <text>',
+  'answer a question that the agent asked',
+  ['answer nightly "The staging database"', 'answer nightly yes --step 7 --by Ops'],
+  control('answer'),
+)
+  .option('--step <n>', 'which question, where several wait', wholeNumber)
+  .option(...BY);
 
 program.commandsGroup('Read:');
 const read = lazy(() => import('./commands/read.js'));

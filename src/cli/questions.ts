@@ -2,8 +2,48 @@ import { createInterface } from 'node:readline/promises';
 import type { Perdure } from '../client/perdure.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { Pending } from '../core/run.js';
+import { choicesOf, formatPending } from './format.js';
 import { jsonObjectFrom } from './input.js';
 import { tell } from './output.js';
+
+type Ask = (question: string) => Promise<string>;
+/** Undefined for a reply that was none of those offered. */
+type Outcome = 'settled' | 'later' | undefined;
+type Dialogue = (perdure: Perdure, id: string, pending: Pending, ask: Ask) => Promise<Outcome>;
+
+const DIALOGUES: Record<Pending['kind'], Dialogue> = {
+  approval: (perdure, id, { step }, ask) =>
+    menu(ask, 'Approve? [y]es, [n]o, [e]dit, [l]ater: ', {
+      y: () => perdure.approve(id, { step }),
+      n: async () =>
+        perdure.deny(id, { step, reason: (await ask('Reason (optional): ')).trim() || undefined }),
+      e: async () =>
+        perdure.approve(id, { step, arguments: jsonObjectFrom(await ask('Arguments: '), 'The arguments') }),
+    }),
+  unknown_outcome: (perdure, id, { step }, ask) =>
+    menu(ask, 'It [h]appened, [r]etry, [l]ater: ', {
+      h: async () => perdure.resolve(id, { step, happened: await ask('Its result: ') }),
+      r: () => perdure.resolve(id, { step, retry: true }),
+    }),
+  async question(perdure, id, pending, ask) {
+    const text = (await ask('Your answer (nothing, to answer later): ')).trim();
+    if (!text) return 'later';
+    const choices = choicesOf(pending);
+    // A number picks a choice, unless it is one of the choices itself.
+    const picked = /^\d+$/.test(text) && !choices.includes(text) && choices[Number(text) - 1];
+    await perdure.answer(id, picked || text, { step: pending.step });
+    return 'settled';
+  },
+};
+
+async function menu(
+  ask: Ask,
+  prompt: string,
+  actions: Record<string, () => Promise<void>>,
+): Promise<Outcome> {
+  const letter = (await ask(prompt)).trim().charAt(0).toLowerCase();
+  return letter === 'l' ? 'later' : actions[letter]?.().then(() => 'settled');
+}
 
 export function hasTerminal(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY;
@@ -16,39 +56,17 @@ export async function askPerson(
   pending: Pending,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const { step, kind, tool } = pending;
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const left = new AbortController();
   terminal.on('SIGINT', () => left.abort()).on('close', () => left.abort());
-  const ask = (question: string): Promise<string> =>
+  const ask: Ask = (question) =>
     terminal.question(question, { signal: AbortSignal.any([signal, left.signal]) });
-  const choices: Record<string, () => Promise<void>> =
-    kind === 'approval'
-      ? {
-          y: () => perdure.approve(id, { step }),
-          n: async () =>
-            perdure.deny(id, { step, reason: (await ask('Reason (optional): ')).trim() || undefined }),
-          e: async () =>
-            perdure.approve(id, {
-              step,
-              arguments: jsonObjectFrom(await ask('Arguments: '), 'The arguments'),
-            }),
-        }
-      : {
-          h: async () => perdure.resolve(id, { step, happened: await ask('Its result: ') }),
-          r: () => perdure.resolve(id, { step, retry: true }),
-        };
-  tell(
-    `Step ${step} ${kind === 'approval' ? 'needs approval' : 'has an unknown outcome'}: ${tool} ${JSON.stringify(pending.arguments, undefined, 2)}`,
-  );
+  tell(formatPending(pending, 2));
   try {
     for (;;) {
-      const menu =
-        kind === 'approval' ? 'Approve? [y]es, [n]o, [e]dit, [l]ater: ' : 'It [h]appened, [r]etry, [l]ater: ';
-      const letter = (await ask(menu)).trim().charAt(0).toLowerCase();
-      if (letter === 'l') return false;
       try {
-        if (choices[letter]) return await choices[letter]().then(() => true);
+        const outcome = await DIALOGUES[pending.kind](perdure, id, pending, ask);
+        if (outcome) return outcome === 'settled';
       } catch (error) {
         if (!(error instanceof UsageError)) throw error;
         tell(messageOf(error));

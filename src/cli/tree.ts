@@ -5,7 +5,7 @@ import { asText, isRecord } from '../core/json.js';
 import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
-import { formatNote, formatSpend, formatUsage, gistOf, nextSteps, remarksOn } from './format.js';
+import { formatNote, formatSleep, formatSpend, formatUsage, gistOf, nextSteps, remarksOn } from './format.js';
 
 interface Phase {
   children: Map<string, Phase>;
@@ -54,6 +54,7 @@ export function formatRun(run: InspectedRun): string {
   return [
     `${run.id}: ${run.agent}, ${run.strategy}, ${run.status}${run.stopReason ? ` (${run.stopReason})` : ''}`,
     ...(run.reason ? [run.reason] : []),
+    ...(run.wakeAt ? [formatSleep(run.wakeAt)] : []),
     ...(run.forkedFrom ? [`Forked from ${run.forkedFrom.id} at step ${run.forkedFrom.at}`] : []),
     formatUsage(run.usage),
     run.url,

@@ -47,6 +47,7 @@ export async function forkState(
     paused: undefined,
     pending: [],
     decisions: {},
+    sleeps: undefined,
     fallbackUntil: undefined,
     // The fork's own history must hold its prompts whole, since the original may be deleted first.
     sent: [],

@@ -145,6 +145,11 @@ export class Perdure {
     return control(this.temporal, id, 'resolve', options);
   }
 
+  /** Answers a question that the agent asked with `ask_user`. */
+  answer(id: string, text: string, options: Omit<SignalBody<'answer'>, 'text'> = {}): Promise<void> {
+    return control(this.temporal, id, 'answer', { ...options, text });
+  }
+
   /** Starts a new run that reuses the steps before `at`, and returns its id. The original is untouched. */
   async fork(id: string, { taskQueue, ...options }: ForkOptions): Promise<string> {
     const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');

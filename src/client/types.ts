@@ -22,6 +22,8 @@ export interface Run {
   verdicts?: Verdict[];
   usage: Usage;
   pending: Pending[];
+  /** When a sleeping run wakes. */
+  wakeAt?: string;
   startedAt: string;
   endedAt: string | null;
   forkedFrom?: { id: string; at: number };
@@ -115,4 +117,4 @@ export type RunEvent =
   | { type: 'step'; step: Step }
   | { type: 'note'; note: Note }
   | { type: 'action'; action: Action }
-  | { type: 'status'; status: Status; reason: string | null };
+  | { type: 'status'; status: Status; reason: string | null; wakeAt?: string };

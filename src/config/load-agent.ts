@@ -143,6 +143,8 @@ function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string
     files: files && { root: absolute(dir, files.root ?? '.'), write: files.write ?? false },
     shell: spelledOut(tools.shell),
     web: spelledOut(tools.web),
+    ask: spelledOut(tools.ask),
+    wait: spelledOut(tools.wait),
     modules: (tools.modules ?? []).map((path) => absolute(dir, path)),
     mcp: Object.fromEntries(servers),
     activities: tools.activities ?? [],

@@ -46,6 +46,8 @@ const shellSchema = z.strictObject({ allow: texts, maxTimeout: durationSchema, e
 const webSchema = z
   .strictObject({ provider: z.enum(['searxng', 'brave', 'tavily', 'duckduckgo']), url, apiKeyEnv: variable })
   .partial();
+const askSchema = z.strictObject({ timeout: durationSchema }).partial();
+const waitSchema = z.strictObject({ max: durationSchema }).partial();
 const mcpServerSchema = z
   .strictObject({
     command: text,
@@ -116,6 +118,8 @@ export const agentFileSchema = z
         files: z.union([z.boolean(), filesSchema]),
         shell: z.union([z.boolean(), shellSchema]),
         web: z.union([z.boolean(), webSchema]),
+        ask: z.union([z.boolean(), askSchema]).describe('ask_user: a question that waits for a person'),
+        wait: z.union([z.boolean(), waitSchema]).describe('wait: a sleep that holds no worker'),
         modules: texts,
         mcp: z.record(z.string(), mcpServerSchema),
         activities: z.array(activityToolSchema),
@@ -169,6 +173,8 @@ export interface AgentConfig {
     files?: { root: string; write: boolean };
     shell?: ShellConfig;
     web?: WebConfig;
+    ask?: z.infer<typeof askSchema>;
+    wait?: z.infer<typeof waitSchema>;
     modules: string[];
     mcp: Record<string, McpServerConfig>;
     activities: ActivityToolConfig[];

@@ -6,6 +6,7 @@ import type { Role } from './model.js';
 import type { RunInput } from './run-input.js';
 import type { Pending } from './run.js';
 import type { Decision } from './signals.js';
+import type { Sleep } from './status.js';
 import type { Ending, ForkPoint, Reference, Setup, ToolCounts } from './steps.js';
 import { NO_USAGE, type Usage } from './usage.js';
 
@@ -24,6 +25,8 @@ export interface Conversation {
   latest?: string;
   /** Tools that the router has found. */
   found: string[];
+  /** How many steering texts its last prompt held. */
+  heard?: number;
 }
 
 /** All that a run carries from one execution to the next, with its main conversation. */
@@ -44,6 +47,7 @@ export interface RunState extends Conversation {
   steering: string[];
   pending: Pending[];
   decisions: Record<number, Decision>;
+  sleeps?: Sleep[];
   /** Recent prompts and tool sets that a new prompt can refer to. */
   sent: Reference[];
   /** By role: the window that an overflow revealed, and the ratio of real tokens to estimated ones. */

@@ -17,7 +17,14 @@ function typed<Shape extends z.ZodType>(shape: Shape, shorthand?: string): z.Zod
   }, shape);
 }
 
-export const SIGNAL_BODIES = {
+/** Who decides. Without it, the record names the Temporal client that sent the signal. */
+const by = z
+  .string()
+  .regex(/^[^\p{C}]{1,200}$/u, 'use 1 to 200 printable characters')
+  .optional();
+
+/** What anyone who may send a request can put in it. */
+export const REQUEST_BODIES = {
   pause: z.strictObject({}),
   resume: z.strictObject({ budget: budgetSchema.optional() }),
   steer: z.strictObject({ text: words }),
@@ -33,12 +40,21 @@ export const SIGNAL_BODIES = {
       ({ happened, retry }) => (happened === undefined) === Boolean(retry),
       'give either happened or retry',
     ),
+  answer: z.strictObject({ step, text: words }),
+} as const;
+
+export const SIGNAL_BODIES = {
+  ...REQUEST_BODIES,
+  approve: REQUEST_BODIES.approve.extend({ by }),
+  deny: REQUEST_BODIES.deny.extend({ by }),
+  resolve: REQUEST_BODIES.resolve.safeExtend({ by }),
+  answer: REQUEST_BODIES.answer.extend({ by }),
 } as const;
 
 export type SignalName = keyof typeof SIGNAL_BODIES;
 export type SignalBody<Name extends SignalName> = z.output<(typeof SIGNAL_BODIES)[Name]>;
 export type Signal = { [Name in SignalName]: { name: Name } & SignalBody<Name> }[SignalName];
-export type Decision = Extract<Signal, { name: 'approve' | 'deny' | 'resolve' }>;
+export type Decision = Extract<Signal, { name: keyof typeof ANSWERS }>;
 export const SIGNAL_NAMES = Object.keys(SIGNAL_BODIES) as SignalName[];
 
 const SIGNALS: Record<SignalName, z.ZodType<object>> = {
@@ -49,6 +65,7 @@ const SIGNALS: Record<SignalName, z.ZodType<object>> = {
   approve: typed(SIGNAL_BODIES.approve, 'step'),
   deny: typed(SIGNAL_BODIES.deny, 'step'),
   resolve: typed(SIGNAL_BODIES.resolve),
+  answer: typed(SIGNAL_BODIES.answer, 'text'),
 };
 
 /** Undefined for a signal that cannot be understood: a signal has no way to answer. */
@@ -58,14 +75,26 @@ export function parseSignal(name: string, argument: unknown): Signal | undefined
   return parsed.success ? ({ name, ...parsed.data } as Signal) : undefined;
 }
 
-/** Whether a signal answers a question of the run, and does not only control it. */
-export function isDecision(signal: { name: string }): signal is Decision {
-  return !['pause', 'resume', 'steer', 'cancel'].includes(signal.name);
-}
+export const QUESTION_KINDS = ['approval', 'unknown_outcome', 'question'] as const;
 
 export interface Question {
   step: number;
-  kind: 'approval' | 'unknown_outcome';
+  kind: (typeof QUESTION_KINDS)[number];
+  /** When it began to wait. */
+  since?: string;
+}
+
+/** The kind of question that each decision answers. */
+const ANSWERS = {
+  approve: 'approval',
+  deny: 'approval',
+  resolve: 'unknown_outcome',
+  answer: 'question',
+} as const;
+
+/** Whether a signal answers a question of the run, and does not only control it. */
+export function isDecision(signal: { name: string }): signal is Decision {
+  return Object.hasOwn(ANSWERS, signal.name);
 }
 
 /** The question that a decision answers. Without a step it answers only a lone question of its kind. */
@@ -73,7 +102,7 @@ export function answeredBy<Open extends Question>(
   decision: Decision,
   open: readonly Open[],
 ): Open | undefined {
-  const kind = decision.name === 'resolve' ? 'unknown_outcome' : 'approval';
+  const kind = ANSWERS[decision.name];
   const fitting = open.filter((one) => one.kind === kind && one.step === (decision.step ?? one.step));
   return fitting.length === 1 ? fitting[0] : undefined;
 }

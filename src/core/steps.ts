@@ -22,6 +22,10 @@ export interface ToolInfo extends ToolSpec {
   skill?: string;
   /** The tool is an activity on this task queue. */
   taskQueue?: string;
+  /** The tool is `ask_user` or `wait`. */
+  waitsFor?: 'answer' | 'time';
+  /** How long a question stays open; for ever unless said. */
+  answerWithinMs?: number;
   /** Offered only inside a skill, or once the tool router has found it. */
   hidden?: 'skill' | 'router';
 }

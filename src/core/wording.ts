@@ -26,6 +26,10 @@ export const WORDING = {
   edited: 'The operator changed the arguments to {arguments}.',
   unknownOutcome:
     'The outcome of this call is unknown: {cause}. It may or may not have taken effect. Look at the current state before you repeat it.',
+  noAnswer:
+    'Nobody answered within {time}. Go on with your best judgement, and say in your final answer what you assumed.',
+  waited: 'Waited {time}. It is now {now}.',
+  woken: 'Guidance from the operator ended the wait after {time}. It is now {now}.',
   pastTimeLimit: 'it passed its time limit',
   workerStopped: 'its worker stopped while it ran',
   callFailed: 'The call failed: {cause}',

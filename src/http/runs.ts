@@ -7,7 +7,7 @@ import { runIdSchema } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import { UsageError } from '../core/errors.js';
 import { runInputSchema } from '../core/run-input.js';
-import { SIGNAL_BODIES } from '../core/signals.js';
+import { REQUEST_BODIES } from '../core/signals.js';
 import { HttpError } from './errors.js';
 import { eventsRoute } from './events.js';
 import { type Route, route } from './route.js';
@@ -41,6 +41,7 @@ const CONTROLS = {
   approve: 'Let a waiting call run',
   deny: 'Refuse a waiting call',
   resolve: 'Settle a call whose outcome is unknown',
+  answer: 'Answer a question that the agent asked',
 } as const;
 
 export function runRoutes(service: Service, runs: ServedRuns): Route[] {
@@ -119,7 +120,7 @@ export function runRoutes(service: Service, runs: ServedRuns): Route[] {
         path: `/runs/:id/${name}`,
         operationId: name,
         summary: CONTROLS[name],
-        body: name === 'cancel' ? z.strictObject({}) : SIGNAL_BODIES[name],
+        body: name === 'cancel' ? z.strictObject({}) : REQUEST_BODIES[name],
         replies: { 200: { description: 'The run, with the request in its history', json: runSchema } },
         async handle(c, { body }) {
           await runs.find(idOf(c));

@@ -5,6 +5,7 @@ import { findingSchema } from '../core/checks.js';
 import { jsonObjectSchema, jsonSchema } from '../core/json.js';
 import { ROLES } from '../core/model.js';
 import { STATUSES, STOP_REASONS } from '../core/run.js';
+import { QUESTION_KINDS } from '../core/signals.js';
 import { EFFECTS } from '../core/tools.js';
 
 // The document needs a name for a schema that refers to itself.
@@ -52,11 +53,13 @@ export const runSchema = describing<Run>()(
     pending: z.array(
       z.object({
         step: count,
-        kind: z.enum(['approval', 'unknown_outcome']),
+        kind: z.enum(QUESTION_KINDS),
+        since: time.optional(),
         tool: text,
         arguments: jsonObjectSchema,
       }),
     ),
+    wakeAt: time.optional().describe('When a sleeping run wakes'),
     startedAt: time,
     endedAt: time.nullable(),
     forkedFrom: z.object({ id: text, at: count }).optional(),
@@ -144,7 +147,7 @@ export const eventSchema = describing<StreamedEvent>()(
     z.object({ type: z.literal('step'), step }),
     z.object({ type: z.literal('note'), note }),
     z.object({ type: z.literal('action'), action }),
-    z.object({ type: z.literal('status'), status, reason: text.nullable() }),
+    z.object({ type: z.literal('status'), status, reason: text.nullable(), wakeAt: time.optional() }),
     z.object({ type: z.literal('end'), run: runSchema }),
   ]),
 ).meta({ id: 'Event' });

@@ -67,6 +67,7 @@ export function metaOf(run: InspectedRun, stamp: Stamp, settings: unknown): obje
     stopReason,
     reason,
     pending,
+    wakeAt: run.wakeAt,
     startedAt,
     endedAt,
     seconds: secondsOf(run),

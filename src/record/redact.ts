@@ -107,13 +107,13 @@ export function redaction(setup: Setup | undefined): Filter {
     return fields('at after', '', { path, kind: label, data })(value);
   };
   const run = fields(
-    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt forkedFrom',
+    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom',
     'task reason answer output url',
     {
       steps: each(step),
       notes: each(note),
       verdicts: each(verdict),
-      pending: each(fields('step kind', 'arguments', { tool: name })),
+      pending: each(fields('step kind since', 'arguments', { tool: name })),
       actions: each(
         fields('action by at after', '', {
           details: fields('step retry budget', 'text reason happened arguments'),

@@ -35,6 +35,7 @@ export function ask(
     const plan = (role: Role): Call | { impossible: string } => {
       const room = roomIn(run.model(role), run.state.learned[role]);
       const prompt = { messages: steered(run, asking.messages), tools };
+      conversation.heard = run.state.steering.length;
       const suffix = round > 1 ? ` ${round}` : '';
       if (!asking.compacted && fractionUsed(prompt, room) > 1) {
         const compaction = compact(run, `${scope.path} / compact${suffix}`, { ...asking, ...prompt }, room);

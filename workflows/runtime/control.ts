@@ -17,6 +17,7 @@ const DESCRIPTIONS: Record<SignalName, string> = {
   approve: 'Let a call run. Optional input: its step number, or {"step": 4, "arguments": {…}}',
   deny: 'Refuse a call. Optional input: its step number, or {"step": 4, "reason": "…"}',
   resolve: 'Settle an unknown outcome. Input: {"happened": "its result"} or {"retry": true}',
+  answer: 'Answer a question. Input: "your text", or {"step": 4, "text": "…"}',
 };
 
 /** Control goes by signals alone, since they need no worker to be accepted. */
@@ -38,10 +39,10 @@ export function listen(run: Run): void {
 /** Returns false for a signal that does not fit the state of the run. */
 function receive(run: Run, signal: Signal): boolean {
   const { state } = run;
+  if (signal.name === 'steer' && steeredIn(state) + signal.text.length > STEERING_LIMIT) return false;
   const question = applySignal(run, signal);
   if (signal.name === 'resume') state.raised = { ...state.raised, ...signal.budget };
   else if (signal.name === 'steer') {
-    if (steeredIn(state) + signal.text.length > STEERING_LIMIT) return false;
     if (state.fork) state.fork.steering.push({ text: signal.text, from: state.fork.at });
     else state.steering.push(signal.text);
   } else if (signal.name !== 'pause') {

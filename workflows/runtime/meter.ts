@@ -3,6 +3,7 @@ import type { RunState } from '../../src/core/checkpoint.js';
 import { milliseconds } from '../../src/core/duration.js';
 import type { ModelInfo } from '../../src/core/model.js';
 import { addUsage, type Usage } from '../../src/core/usage.js';
+import { Clock } from './clock.js';
 import type { Gate } from './gate.js';
 
 /** Under a budget of tokens or dollars every reply needs a cap, or one reply could overspend it. */
@@ -21,12 +22,14 @@ export class Meter {
   /** The run has met its budget, and is to stop rather than pause. */
   spent = false;
   private readonly reserved = new Set<Reservation>();
-  private runningSince: number | undefined;
+  readonly clock: Clock;
 
   constructor(
     private readonly state: RunState,
     private readonly gate: Gate,
-  ) {}
+  ) {
+    this.clock = new Clock(state, gate);
+  }
 
   get budget(): Budget {
     return { ...this.state.setup?.budget, ...this.state.raised };
@@ -37,22 +40,16 @@ export class Meter {
     return (modelCalls ?? tokens ?? usd) !== undefined;
   }
 
-  /** Time counts only while the run is running. */
-  clock(running: boolean): void {
-    this.state.elapsedMs = this.elapsedMs;
-    this.runningSince = running ? Date.now() : undefined;
-  }
-
-  private get elapsedMs(): number {
-    return this.state.elapsedMs + Date.now() - (this.runningSince ?? Date.now());
+  get timeLimitMs(): number | undefined {
+    const { time } = this.budget;
+    return time === undefined ? undefined : milliseconds(time);
   }
 
   /** Waits until a step may begin. */
   async admit(): Promise<void> {
     for (;;) {
       await this.gate.until(() => this.gate.open);
-      const { time } = this.budget;
-      if (time === undefined || this.elapsedMs < milliseconds(time)) return;
+      if (this.clock.read() < (this.timeLimitMs ?? Infinity)) return;
       this.limitReached('time');
     }
   }

@@ -1,7 +1,7 @@
 import { condition, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
 import { taskOf } from '../../src/core/run-input.js';
 import type { Status } from '../../src/core/run.js';
-import { type StatusInfo, statusOf } from '../../src/core/status.js';
+import { type StatusInfo, statusOf, wakeAtOf } from '../../src/core/status.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { Run } from './run.js';
 
@@ -37,7 +37,7 @@ export class StatusBoard {
   update(): void {
     const statusInfo = statusOf(this.run);
     const { state, meter } = this.run;
-    meter.clock(statusInfo.status === 'running');
+    meter.clock.statusIs(statusInfo.status === 'running');
     if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo });
     this.published = JSON.stringify(statusInfo);
     this.shown = this.fingerprint();
@@ -71,7 +71,8 @@ export class StatusBoard {
   }
 
   /** Markdown. Indenting makes a code block, in which users' and models' text stays text. */
-  private details({ status, reason }: StatusInfo): string {
+  private details(statusInfo: StatusInfo): string {
+    const { status, reason } = statusInfo;
     const { input, headline, pending, usage } = this.run.state;
     const section = (title: string, text: string | undefined): string[] =>
       text ? [`**${title}**`, wrapped(text).replace(/^/gm, '    ')] : [];
@@ -82,6 +83,7 @@ export class StatusBoard {
       ...section('Task', oneLine(taskOf(input), 500)),
       ...section(status, reason),
       ...section('Needs a person', calls.join('\n')),
+      ...section('Sleeps until', wakeAtOf(statusInfo)),
       ...section('Progress', headline),
       `${usage.modelCalls} model calls, ${usage.inputTokens + usage.outputTokens} tokens`,
     ].join('\n\n');

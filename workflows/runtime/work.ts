@@ -38,6 +38,7 @@ export async function work<Options>(
       run.gate.activity('prepare', start, 'prepare'),
     );
   }
+  void run.meter.clock.keep(() => run.meter.timeLimitMs);
   const options = parseInput(
     strategy.options ?? z.strictObject({}),
     run.setup.options,

@@ -139,7 +139,6 @@ function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts 
 /** Tells memory and the record of the end. Their failure does not undo a run. */
 async function finish({ state, meter }: Run, ending: Pick<Ending, 'result' | 'failure'>): Promise<void> {
   if (!state.setup?.finish) return;
-  meter.clock(false);
   const { calls, tools } = state.experience;
   const input: Ending = {
     key: state.key,
@@ -148,7 +147,7 @@ async function finish({ state, meter }: Run, ending: Pick<Ending, 'result' | 'fa
     ...ending,
     calls,
     tools,
-    ms: state.elapsedMs,
+    ms: meter.clock.read(),
   };
   await CancellationScope.nonCancellable(() =>
     scheduleActivity('finish', [input], { ...RETRIED, summary: 'finish' }),

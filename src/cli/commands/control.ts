@@ -5,6 +5,7 @@ import { jsonObjectFrom } from '../input.js';
 import { type JsonFlag, printJson, tell } from '../output.js';
 
 type Step = string | undefined;
+type DecisionFlags = JsonFlag & { by?: string };
 
 export function pause(id: string, flags: JsonFlag): Promise<void> {
   return send(id, flags, 'Paused', (perdure) => perdure.pause(id));
@@ -18,26 +19,32 @@ export function steer(id: string, text: string, flags: JsonFlag): Promise<void> 
   return send(id, flags, 'Steered', (perdure) => perdure.steer(id, text));
 }
 
-export function approve(id: string, step: Step, flags: JsonFlag & { args?: string }): Promise<void> {
+export function approve(id: string, step: Step, flags: DecisionFlags & { args?: string }): Promise<void> {
   const options = {
     step: numberOf(step),
     arguments: flags.args === undefined ? undefined : jsonObjectFrom(flags.args, '--args'),
+    by: flags.by,
   };
   return send(id, flags, 'Approved the call in', (perdure) => perdure.approve(id, options));
 }
 
-export function deny(id: string, step: Step, flags: JsonFlag & { reason?: string }): Promise<void> {
-  const options = { step: numberOf(step), reason: flags.reason || undefined };
+export function deny(id: string, step: Step, flags: DecisionFlags & { reason?: string }): Promise<void> {
+  const options = { step: numberOf(step), reason: flags.reason || undefined, by: flags.by };
   return send(id, flags, 'Denied the call in', (perdure) => perdure.deny(id, options));
 }
 
 export function resolve(
   id: string,
   step: Step,
-  flags: JsonFlag & { happened?: string; retry?: true },
+  flags: DecisionFlags & { happened?: string; retry?: true },
 ): Promise<void> {
-  const options = { step: numberOf(step), happened: flags.happened, retry: flags.retry };
+  const options = { step: numberOf(step), happened: flags.happened, retry: flags.retry, by: flags.by };
   return send(id, flags, 'Resolved the call in', (perdure) => perdure.resolve(id, options));
+}
+
+export function answer(id: string, text: string, flags: DecisionFlags & { step?: number }): Promise<void> {
+  const options = { step: flags.step, by: flags.by };
+  return send(id, flags, 'Answered the question in', (perdure) => perdure.answer(id, text, options));
 }
 
 async function send(

@@ -4,7 +4,7 @@ import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
 import { isFinished, type Origin, type Pending } from '../../core/run.js';
 import { answeredBy, isDecision, type Signal, STEERING_LIMIT } from '../../core/signals.js';
-import { statusAfter, type StatusInfo } from '../../core/status.js';
+import { statusAfter, type StatusInfo, wakeAtOf } from '../../core/status.js';
 import type { Admission, Models, Setup, StepRef, ToolStep } from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
 import { oneLine } from '../../core/text.js';
@@ -88,9 +88,14 @@ export class RunHistory {
   }
 
   get pending(): Pending[] {
-    return (this.statusInfo.pending ?? []).flatMap(({ step, kind }) => {
-      const call = this.log.entries.get(step)?.step ?? this.carried.find((one) => one.step === step);
-      return call && 'tool' in call ? [{ step, kind, tool: call.tool, arguments: call.arguments }] : [];
+    return (this.statusInfo.pending ?? []).flatMap(({ step, kind, since: published }) => {
+      const logged = this.log.entries.get(step)?.step;
+      const call = logged ?? this.carried.find((one) => one.step === step);
+      // Release 1 did not publish the time.
+      const since = published ?? logged?.startedAt;
+      return call && 'tool' in call
+        ? [{ step, kind, tool: call.tool, arguments: call.arguments, since }]
+        : [];
     });
   }
 
@@ -99,8 +104,10 @@ export class RunHistory {
     // A task's commands follow its completion, so the status in between is not worth telling.
     if (event.type === 'taskCompleted') return news;
     const { status, reason = null } = this.statusInfo;
-    if (this.told !== `${status} ${reason}`) news.push({ type: 'status', status, reason });
-    this.told = `${status} ${reason}`;
+    const wakeAt = wakeAtOf(this.statusInfo);
+    const told = `${status} ${reason} ${wakeAt}`;
+    if (this.told !== told) news.push({ type: 'status', status, reason, ...(wakeAt && { wakeAt }) });
+    this.told = told;
     return news;
   }
 
@@ -259,18 +266,18 @@ export class RunHistory {
       );
       return [];
     }
-    const { name, ...details } = signal;
+    const { name, by = event.by, ...details } = { by: undefined, ...signal };
     const question =
       isDecision(signal) && answeredBy(signal, statusAfter(this.published, this.unseen).pending ?? []);
     const overflows = signal.name === 'steer' && this.steered + signal.text.length > STEERING_LIMIT;
     if (this.cancelRequested || overflows || (isDecision(signal) && !question))
-      return this.act(name, details as JsonObject, event, true);
+      return this.act(name, details as JsonObject, { ...event, by }, true);
 
     if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
     if (signal.name === 'resume') this.taskFailure = undefined;
     if (signal.name === 'steer') this.steered += signal.text.length;
     this.unseen.push(signal);
-    const news = this.act(name, details as JsonObject, event);
+    const news = this.act(name, details as JsonObject, { ...event, by });
     if (question) this.answers.set(question.step, this.actions.at(-1)!);
     const entry = question && this.log.entries.get(question.step);
     if (entry && (signal.name === 'approve' || signal.name === 'deny')) entry.decision = signal;

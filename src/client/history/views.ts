@@ -2,6 +2,7 @@ import type { Client, WorkflowExecutionDescription, WorkflowExecutionInfo } from
 import { UsageError } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
 import { taskOf } from '../../core/run-input.js';
+import { wakeAtOf } from '../../core/status.js';
 import { isProgress, type ModelProgress } from '../../core/steps.js';
 import { oneLine } from '../../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
@@ -48,6 +49,7 @@ export function runOf(
     verdicts: result?.verdicts,
     usage: result?.usage ?? history.log.usage,
     pending: history.pending,
+    wakeAt: wakeAtOf(history.statusInfo),
     startedAt: origin?.at ?? info.startTime.toISOString(),
     endedAt: closed ? new Date(closed.at).toISOString() : null,
     forkedFrom: origin?.forkedFrom,
@@ -82,7 +84,7 @@ export async function inspectionOf(
 ): Promise<InspectedRun> {
   const run = runOf(history, described, server);
   const inFlight = await progressInFlight(temporal, history, described);
-  const waiting = new Set(run.pending.map(({ step }) => step));
+  const waiting = new Set([...run.pending, ...(history.statusInfo.sleeps ?? [])].map(({ step }) => step));
   const steps = [...history.log.entries.values()]
     .map(({ step }): Step => {
       if (waiting.has(step.n)) return { ...step, status: 'waiting' };

@@ -42,7 +42,7 @@ export function heading(run: InspectedRun, remarks: string[]): Html {
       </dl>
     </header>
     ${title !== run.task.trim() && text('Task', run.task)} ${text('Reason', run.reason)}
-    ${text('Answer', run.answer)}`;
+    ${text('Sleeps until', run.wakeAt ?? null)} ${text('Answer', run.answer)}`;
 }
 
 /** Bars show dollars where every price is known, and else tokens. */

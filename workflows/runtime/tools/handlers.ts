@@ -9,6 +9,7 @@ import { type Profile, skillProfile } from '../profile.js';
 import type { Run } from '../run.js';
 import { labelOf } from './bookkeeping.js';
 import { attemptOnce } from './questions.js';
+import { question, timer } from './waiting.js';
 
 /** An unsafe tool is never retried, so a false time-out would be reported as unknown. It gets longer. */
 const ONCE: ActivityOptions = { ...RETRIED, heartbeatTimeout: '6s', retry: { maximumAttempts: 1 } };
@@ -111,7 +112,7 @@ const delegate: Handler = {
   },
 };
 
-const HANDLERS: Handler[] = [delegate, remote, activity];
+const HANDLERS: Handler[] = [delegate, question, timer, remote, activity];
 
 export function handlerFor(tool: ToolInfo | undefined): Handler {
   return HANDLERS.find((handler) => tool && handler.takes(tool)) ?? activity;

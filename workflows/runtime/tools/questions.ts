@@ -11,24 +11,31 @@ interface Attempted {
   inHistory?: true;
 }
 
-/** Waits for a person. The question and its answer are in the checkpoint, so the wait can span rollovers. */
+/**
+ * Waits for a person, and takes silence past the time-out as a denial. The question and its answer
+ * are in the checkpoint, so the wait can span rollovers.
+ */
 export function askOperator(
   run: Run,
   scope: Scope,
   step: ToolStep,
   kind: Question['kind'],
   recorded?: Decision,
+  timeoutMs?: number,
 ): Promise<Decision> {
   return scope.remember(kind, async () => {
     if (recorded) return recorded;
     const { pending, decisions } = run.state;
-    if (!decisions[step.step] && !pending.some((one) => one.step === step.step)) {
-      pending.push({ step: step.step, kind, tool: step.tool, arguments: step.arguments });
-    }
-    await run.gate.until(() => step.step in decisions);
-    const decision = decisions[step.step]!;
+    const carried = pending.find((one) => one.step === step.step);
+    const since = carried?.since ?? new Date().toISOString();
+    const open = carried ?? { step: step.step, kind, since, tool: step.tool, arguments: step.arguments };
+    if (!decisions[step.step] && !carried) pending.push(open);
+    const left = timeoutMs && Math.max(1, Date.parse(since) + timeoutMs - Date.now());
+    await run.gate.until(() => step.step in decisions, left);
+    const decision = decisions[step.step];
     delete decisions[step.step];
-    return decision;
+    if (!decision) pending.splice(pending.indexOf(open), 1);
+    return decision ?? { name: 'deny', step: step.step };
   });
 }
 

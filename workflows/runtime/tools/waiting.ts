@@ -1,0 +1,39 @@
+import { type Duration, formatDuration, milliseconds } from '../../../src/core/duration.js';
+import type { Handler } from './handlers.js';
+import { askOperator } from './questions.js';
+
+/** `ask_user`: the result is what a person answers. */
+export const question: Handler = {
+  takes: ({ waitsFor }) => waitsFor === 'answer',
+  async handle(run, scope, { step, tool }) {
+    const timeoutMs = tool!.answerWithinMs;
+    const decision = await askOperator(run, scope, step, 'question', undefined, timeoutMs);
+    const content =
+      decision.name === 'answer' ? decision.text : run.say('noAnswer', { time: formatDuration(timeoutMs!) });
+    return { status: 'ok', content };
+  },
+};
+
+/** `wait`: a timer. Its end is in the checkpoint, so the next execution sleeps only for the rest. */
+export const timer: Handler = {
+  takes: ({ waitsFor }) => waitsFor === 'time',
+  async handle(run, scope, { step, profile }) {
+    const { state } = run;
+    const { from, until, heard } = await scope.remember('sleep', async () => ({
+      from: Date.now(),
+      until: Date.now() + milliseconds(step.arguments.duration as Duration),
+      // Steering that came while the model was choosing to wait ends the wait too.
+      heard: profile.conversation.heard ?? state.steering.length,
+    }));
+    return scope.remember('wake', async () => {
+      const steered = (): boolean => state.steering.length > heard;
+      const others = (): typeof state.sleeps => state.sleeps?.filter((sleep) => sleep.step !== step.step);
+      state.sleeps = [...(others() ?? []), { step: step.step, until: new Date(until).toISOString() }];
+      if (!steered() && Date.now() < until) await run.gate.until(steered, until - Date.now());
+      state.sleeps = others();
+      // The time also makes each result differ, so that polling with a wait in between is no repeat.
+      const blanks = { time: formatDuration(Date.now() - from), now: new Date().toISOString() };
+      return { status: 'ok', content: run.say(steered() ? 'woken' : 'waited', blanks) };
+    });
+  },
+};
