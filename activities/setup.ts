@@ -40,13 +40,11 @@ export async function setUp(
   const aids = aidsOf(agent, models.main);
   const task = taskOf(input);
   const [briefing, context] = await Promise.all([learning?.briefing(task), projectContext(agent)]);
-  const system = [
-    basePrompt(agent, context.text),
+  const locale = [
     input.lang && fill(WORDING.lang, { lang: input.lang }),
     input.units && fill(WORDING.units, { units: input.units }),
-    briefing?.text,
-    briefing?.exemplar,
   ];
+  const system = [basePrompt(agent, context.text), ...locale, briefing?.text, briefing?.exemplar];
   const options = {
     ...(workflowTypeOf(strategy) === workflowTypeOf(agent.strategy) && agent.options),
     ...input.options,
@@ -59,6 +57,7 @@ export async function setUp(
     version: STRATEGY_VERSION,
     options: parsed ?? options,
     system: system.filter(Boolean).join('\n\n'),
+    sharedPrompt: agent.agents && [context.text, ...locale].filter(Boolean).join('\n\n'),
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
     wording: wordingFor(models.main.name),
     models,

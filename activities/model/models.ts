@@ -140,7 +140,9 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     await new Response('').text();
   }
 
-  const roles = ROLES.filter((role) => role === 'main' || agent.roles[role]);
+  const roles = [...new Set([...ROLES, ...(Object.keys(agent.roles) as Role[])])].filter(
+    (role) => role === 'main' || agent.roles[role],
+  );
   return { roles, info, complete, warmUp, probe };
 }
 

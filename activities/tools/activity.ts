@@ -17,8 +17,10 @@ export function toolActivities(
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
 
-  function noSuchTool({ tool }: ToolStep): ToolOutcome {
-    const names = registry.all.flatMap(({ name, hidden }) => (hidden || name === 'find_tools' ? [] : name));
+  function noSuchTool({ tool, agent = '' }: ToolStep): ToolOutcome {
+    const names =
+      registry.tools.get(agent)?.info.agent?.tools ??
+      registry.all.flatMap(({ name, hidden }) => (hidden || name === 'find_tools' ? [] : name));
     const blanks = { tool: oneLine(tool, 64), names: oneLine(names.join(', '), 2000) };
     return { status: 'error', content: fill(REFUSALS.noSuchTool, blanks) };
   }

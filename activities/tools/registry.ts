@@ -6,6 +6,7 @@ import type { Toolbox, ToolDefinition } from '../../src/core/tools.js';
 import type { Skill } from '../context/skills.js';
 import { specOf, timeLimitOf } from './run-tool.js';
 import { skillFileReader, toolFinder } from './runtime-tools.js';
+import { describeSubAgent, SUB_AGENT_INPUT } from './sub-agents.js';
 import { toolboxesOf } from './toolboxes.js';
 import { waitingTools } from './waiting.js';
 
@@ -36,6 +37,7 @@ export class ToolRegistry {
     await registry.loadTools(agent, workerTools);
     if (agent.skills.length > 0) await registry.loadSkills(agent);
     registry.addWaitingTools(agent);
+    registry.addSubAgents(agent);
     return registry;
   }
 
@@ -131,6 +133,19 @@ export class ToolRegistry {
       if (this.tools.has(tool.name))
         this.warnings.push(`Your own tool ${tool.name} takes the place of perdure's; rename it to have both`);
       else this.register({ ...tool, run: onlyInRuns }, { waitsFor, answerWithinMs });
+    }
+  }
+
+  private addSubAgents({ agents = {} }: AgentConfig): void {
+    // Taken before any is added, so that no sub-agent can call another.
+    const available = this.own;
+    for (const [name, config] of Object.entries(agents)) {
+      const { agent, unmatched, ...tool } = describeSubAgent(config, available);
+      this.add({ ...tool, name, input: SUB_AGENT_INPUT, run: onlyInRuns }, { agent });
+      for (const pattern of unmatched)
+        this.warnings.push(
+          `agents.${name}.tools: "${pattern}" matches no tool that a sub-agent can have; check its spelling`,
+        );
     }
   }
 

@@ -24,7 +24,7 @@ export function gistOf(step: Step): string {
     step.status !== 'ok' && step.status,
     step.seconds !== null && formatDuration(step.seconds * 1000),
     step.usage.modelCalls > 0 && formatSpend(step.usage),
-    step.kind === 'model' && step.role !== 'main' && step.role,
+    step.kind === 'model' && step.role !== 'main' && step.role !== `agent:${step.agent}` && step.role,
     step.attempts > 1 && `${step.attempts} attempts`,
     step.inherited && 'inherited',
   ];

@@ -46,6 +46,8 @@ export interface InspectedRun extends Run {
 interface StepBase {
   n: number;
   path: string;
+  /** The sub-agent that made this step. */
+  agent?: string;
   status: 'running' | 'waiting' | 'ok' | 'error' | 'denied' | 'unknown' | 'cancelled';
   attempts: number;
   failedAttempts: Attempt[];

@@ -44,6 +44,7 @@ export async function loadAgent(
     options: agent.options ?? {},
     instructions: agent.instructions ?? '',
     ...modelsOf(agent, dir, env),
+    agents: agent.agents,
     aids: agent.aids ?? {},
     tools,
     approval: agent.approval ?? [],
@@ -117,7 +118,7 @@ async function requireFiles(agent: AgentFile, dir: string, document: Document): 
 
 /** The name of a local model may be a path. */
 function modelsOf(
-  { model = {}, roles = {} }: AgentFile,
+  { model = {}, roles = {}, agents = {} }: AgentFile,
   dir: string,
   env: Env,
 ): Pick<AgentConfig, 'model' | 'roles'> {
@@ -128,7 +129,10 @@ function modelsOf(
       : own;
   };
   const entries = Object.entries(roles).map(([role, own]) => [role, own && placed(own)] as const);
-  return { model: placed(model), roles: Object.fromEntries(entries) };
+  const ofAgents = Object.entries(agents).flatMap(([name, { model: own }]) =>
+    own ? [[`agent:${name}`, placed(own)] as const] : [],
+  );
+  return { model: placed(model), roles: Object.fromEntries([...entries, ...ofAgents]) };
 }
 
 function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string): AgentConfig['tools'] {

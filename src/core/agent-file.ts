@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { budgetSchema } from './budget.js';
 import { durationSchema } from './duration.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
+import type { SubAgentRole } from './model.js';
 import { EFFECTS, TOOL_NAME } from './tools.js';
 
 const text = z.string().min(1);
@@ -61,13 +62,21 @@ const mcpServerSchema = z
   })
   .partial()
   .refine((server) => !server.command !== !server.url, 'give either command or url');
+const toolName = z.string().regex(TOOL_NAME, 'use 1 to 64 letters, digits, _ or -');
 const activityToolSchema = z.strictObject({
-  name: z.string().regex(TOOL_NAME, 'use 1 to 64 letters, digits, _ or -'),
+  name: toolName,
   taskQueue: text,
   description: text,
   input: jsonObjectSchema.optional(),
   effect: effect.optional(),
   timeout: durationSchema.optional(),
+});
+const subAgentSchema = z.strictObject({
+  description: text.describe('Tells the model when to call it'),
+  instructions: z.string().optional(),
+  tools: texts.optional().describe("Names or globs among the agent's own tools; all of them by default"),
+  model: modelSchema.optional().describe('Overrides keys of model, as a role does'),
+  maxIterations: z.int().min(1).max(1_000_000).optional(),
 });
 const checkSchema = z
   .strictObject({
@@ -126,6 +135,7 @@ export const agentFileSchema = z
       })
       .partial(),
     approval: texts.describe('Names or globs of tools that wait for approval'),
+    agents: z.record(toolName, subAgentSchema).describe('Sub-agents; each is a tool of that name'),
     onUnknownOutcome: z
       .enum(['report', 'wait'])
       .describe('After a crash in an unsafe tool: tell the model, or wait for a person'),
@@ -147,6 +157,7 @@ export type CheckConfig = z.infer<typeof checkSchema>;
 export type ShellConfig = z.infer<typeof shellSchema>;
 export type WebConfig = z.infer<typeof webSchema>;
 export type McpServerConfig = z.infer<typeof mcpServerSchema>;
+export type SubAgentConfig = Omit<z.infer<typeof subAgentSchema>, 'model'>;
 type ActivityToolConfig = z.infer<typeof activityToolSchema>;
 export type Env = Readonly<Record<string, string | undefined>>;
 
@@ -165,7 +176,9 @@ export interface AgentConfig {
   options: NonNullable<AgentFile['options']>;
   instructions: string;
   model: ModelConfig;
-  roles: NonNullable<AgentFile['roles']>;
+  /** With the model of each sub-agent that has its own. */
+  roles: NonNullable<AgentFile['roles']> & Record<SubAgentRole, ModelConfig>;
+  agents?: Record<string, SubAgentConfig>;
   aids: Partial<Aids>;
   tools: {
     math: boolean;

@@ -23,6 +23,8 @@ export interface Conversation {
   /** The answer to give if the budget stops the run: the strategy's choice, else the last thing said. */
   kept?: string;
   latest?: string;
+  /** Recent prompts and tool sets that a new prompt can refer to. */
+  sent: Reference[];
   /** Tools that the router has found. */
   found: string[];
   /** How many steering texts its last prompt held. */
@@ -48,8 +50,8 @@ export interface RunState extends Conversation {
   pending: Pending[];
   decisions: Record<number, Decision>;
   sleeps?: Sleep[];
-  /** Recent prompts and tool sets that a new prompt can refer to. */
-  sent: Reference[];
+  /** Those of the skills and sub-agents at work, by the step that called each. */
+  conversations?: Record<number, Conversation>;
   /** By role: the window that an overflow revealed, and the ratio of real tokens to estimated ones. */
   learned: Partial<Record<Role, { window?: number; density?: number }>>;
   fallbackUntil?: number;

@@ -3,7 +3,8 @@ import type { AssistantMessage, Message } from './messages.js';
 import type { ToolSpec } from './tools.js';
 
 export const ROLES = ['main', 'planner', 'critic', 'escalation', 'fallback'] as const;
-export type Role = (typeof ROLES)[number];
+export type SubAgentRole = `agent:${string}`;
+export type Role = (typeof ROLES)[number] | SubAgentRole;
 
 export interface ModelRequest {
   messages: readonly Message[];

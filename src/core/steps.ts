@@ -7,7 +7,7 @@ import type { Budget } from './budget.js';
 import type { Failure, Severity } from './checks.js';
 import { isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
 import type { Message } from './messages.js';
-import type { Completion, ModelInfo, ModelRequest, Role } from './model.js';
+import type { Completion, ModelInfo, ModelRequest, Role, SubAgentRole } from './model.js';
 import type { RunInput } from './run-input.js';
 import type { RunResult } from './run.js';
 import type { Decision } from './signals.js';
@@ -20,6 +20,8 @@ export interface ToolInfo extends ToolSpec {
   inline?: true;
   /** The tool is this skill. */
   skill?: string;
+  /** The tool is a sub-agent, with these of the run's tools. */
+  agent?: { instructions: string; tools: string[]; maxIterations: number };
   /** The tool is an activity on this task queue. */
   taskQueue?: string;
   /** The tool is `ask_user` or `wait`. */
@@ -30,7 +32,8 @@ export interface ToolInfo extends ToolSpec {
   hidden?: 'skill' | 'router';
 }
 
-export type Models = { main: ModelInfo } & Partial<Record<Role, ModelInfo>>;
+export type Models = Record<'main' | SubAgentRole, ModelInfo> &
+  Partial<Record<Exclude<Role, SubAgentRole>, ModelInfo>>;
 
 /** What a run's first activity fixes for its whole life. */
 export interface Setup {
@@ -39,6 +42,8 @@ export interface Setup {
   version: number;
   options: JsonObject;
   system: string;
+  /** The part of `system` that sub-agents get too. */
+  sharedPrompt?: string;
   /** What memory knew at the start. It is part of `system` too. */
   remembered?: { mistakes?: string; exemplar?: string };
   wording: Record<string, string>;
@@ -62,6 +67,8 @@ export interface Setup {
 export interface StepRef {
   step: number;
   path: string;
+  /** The sub-agent that makes this step. */
+  agent?: string;
 }
 
 /** Points into the prompt of an earlier step. */

@@ -36,6 +36,9 @@ export const WORDING = {
   noWorker: 'No worker on the task queue {taskQueue} took this call',
   error: 'Error:',
   unfinishedSkill: 'The skill did not finish ({stopReason}). {answer}',
+  subAgent:
+    'Another agent has given you one task. It sees only your final answer, and none of your calls or their results. So put in that answer all that it needs, and say what you could not find or do.',
+  unfinishedSubAgent: 'The sub-agent did not finish ({stopReason}). {answer}',
   repeated: 'You already made this call and got this same result. Use it, or do something else.',
   skillFiles: 'Read files that this skill mentions with read_skill_file.',
   planFirst: 'List the few steps you would take, one short line each. Do not carry them out.\nTools: {tools}',

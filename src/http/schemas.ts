@@ -71,6 +71,7 @@ export const runSchema = describing<Run>()(
 const anyStep = z.object({
   n: count,
   path: text,
+  agent: text.optional().describe('The sub-agent that made this step'),
   status: z.enum(['running', 'waiting', 'ok', 'error', 'denied', 'unknown', 'cancelled']),
   attempts: count,
   failedAttempts: z.array(z.object({ error: text, lost: flag })),
@@ -90,7 +91,7 @@ const step = describing<Step>()(
   z.discriminatedUnion('kind', [
     anyStep.extend({
       kind: z.literal('model'),
-      role: z.enum(ROLES),
+      role: z.union([z.enum(ROLES), z.templateLiteral(['agent:', text])]),
       model: text.optional(),
       text: text.optional(),
       calls: z.array(call).optional(),

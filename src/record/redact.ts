@@ -78,7 +78,7 @@ const NOTES: Record<string, Rule> = {
 /** Replaces every text of a user, a model or a tool. The names that the agent file gives, and counts, stay. */
 export function redaction(setup: Setup | undefined): Filter {
   const names = new Set([
-    ...(setup?.tools.map(({ name }) => name) ?? []),
+    ...(setup?.tools.flatMap(({ name, agent }) => (agent ? [name, `agent ${name}`] : name)) ?? []),
     ...(setup?.checks.map(({ id }) => id) ?? []),
   ]);
   const name = keepIf((text) => names.has(text));
@@ -88,7 +88,7 @@ export function redaction(setup: Setup | undefined): Filter {
   const path: Rule = (value) => (value as string).split(' / ').map(label).join(' / ');
   const calls = each(fields('type', 'id echo', { function: fields('', 'arguments', { name }) }));
   const step = fields(
-    'n kind status attempts startedAt seconds usage inherited role model estimated effect idempotencyKey check',
+    'n kind agent status attempts startedAt seconds usage inherited role model estimated effect idempotencyKey check',
     'text reasoning arguments result draft',
     {
       path,

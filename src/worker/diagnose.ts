@@ -81,7 +81,7 @@ async function examineRole(
     }
   }
   const { errors, warnings } = await models.probe(role, {
-    tools: needsTools && (role === 'main' || role === 'fallback'),
+    tools: needsTools && (role === 'main' || role === 'fallback' || role.startsWith('agent:')),
   });
   const info = await models.info(role).catch(() => undefined);
   if (role === 'main' && info && agent.roles.escalation && !aidsOf(agent, info).escalation) {

@@ -26,10 +26,11 @@ type Call = PlannedCall<Round<Asking, Reply>>;
 export function ask(
   run: Run,
   scope: Scope,
-  { conversation }: Profile,
+  profile: Profile,
   messages: readonly Message[],
   options: AskOptions,
 ): Promise<Reply> {
+  const { conversation } = profile;
   const tools = options.tools?.length ? options.tools : undefined;
   return scope.loop<Asking, Reply>('', { messages, repairs: 0 }, (_scope, asking, round) => {
     const plan = (role: Role): Call | { impossible: string } => {
@@ -38,7 +39,13 @@ export function ask(
       conversation.heard = run.state.steering.length;
       const suffix = round > 1 ? ` ${round}` : '';
       if (!asking.compacted && fractionUsed(prompt, room) > 1) {
-        const compaction = compact(run, `${scope.path} / compact${suffix}`, { ...asking, ...prompt }, room);
+        const compaction = compact(
+          run,
+          profile,
+          `${scope.path} / compact${suffix}`,
+          { ...asking, ...prompt },
+          room,
+        );
         if (compaction) return compaction;
       }
       const fitted = clipToFit(prompt, room);
@@ -59,7 +66,7 @@ export function ask(
             : judge(run, conversation, { messages: fitted, repairs: asking.repairs }, result, options),
       };
     };
-    return callModel(run, { path: scope.path, role: options.role ?? 'main' }, plan);
+    return callModel(run, { path: scope.path, role: options.role ?? profile.role, profile }, plan);
   });
 }
 
@@ -101,11 +108,17 @@ function judge(
 }
 
 /** The call that puts a summary in place of the older turns; undefined where there are too few to help. */
-function compact(run: Run, path: string, { messages, repairs }: Asking, room: Size): Call | undefined {
+function compact(
+  run: Run,
+  { input }: Profile,
+  path: string,
+  { messages, repairs }: Asking,
+  room: Size,
+): Call | undefined {
   const { kept, old, recent } = splitForSummary(messages, room);
   if (fractionUsed({ messages: old }, room) < 0.1) return undefined;
   const maxTokens = Math.min(LONGEST_SUMMARY, Math.ceil(room.tokens * 0.15));
-  const task = run.say('overallTask', { task: clip(taskOf(run.state.input), Math.ceil(room.tokens / 2)) });
+  const task = run.say('overallTask', { task: clip(taskOf(input), Math.ceil(room.tokens / 2)) });
   const request = clipToFit(
     { messages: [{ role: 'system', content: `${task}\n\n${run.say('compact')}` }, user(transcript(old))] },
     room,

@@ -2,6 +2,7 @@ import type { ActivityFailure } from '@temporalio/workflow';
 import type { ModelRequest, Role } from '../../src/core/model.js';
 import { MAX_ATTEMPTS, type ModelResult, progressOf } from '../../src/core/steps.js';
 import { modelUsage } from '../../src/core/usage.js';
+import type { Profile } from './profile.js';
 import { sizeOf } from './prompts.js';
 import { faultOf, type Run } from './run.js';
 
@@ -21,7 +22,7 @@ export interface PlannedCall<T> {
  */
 export async function callModel<T>(
   run: Run,
-  place: { path: string; role: Role },
+  place: { path: string; role: Role; profile: Profile },
   plan: (role: Role) => PlannedCall<T> | { impossible: string },
 ): Promise<T> {
   const { gate, meter, state } = run;
@@ -57,13 +58,14 @@ export async function callModel<T>(
     const step = run.numberStep(path);
     let result: ModelResult;
     try {
-      result = await run.prompts.send(step, { messages, tools }, (delta) =>
+      result = await run.prompts.send(step, place.profile.conversation, { messages, tools }, (delta) =>
         gate.activity(
           'callModel',
           {
             step,
             path,
             role,
+            agent: place.profile.agent,
             ...delta,
             ...settings,
             ...run.choice,

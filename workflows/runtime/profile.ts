@@ -1,28 +1,62 @@
 import type { Conversation } from '../../src/core/checkpoint.js';
 import type { Message } from '../../src/core/messages.js';
+import type { Role } from '../../src/core/model.js';
+import type { RunInput } from '../../src/core/run-input.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import type { Agent } from '../agent.js';
 import type { Run } from './run.js';
 
-/** Whom a conversation speaks as: the run's agent, or a skill. */
+/** Whom a conversation speaks as: the run's agent, a skill or a sub-agent. */
 export interface Profile {
   system: string;
+  /** What it was asked. */
+  input: RunInput;
+  /** Whose model takes the calls that name no other role. */
+  role: Role;
   /** All that it may call, whether offered to the model or not. */
   tools: ToolInfo[];
   conversation: Conversation;
   skill?: string;
-  /** The loop in which a skill runs. */
-  skillLoop(this: void, agent: Agent, messages: Message[]): Promise<Outcome>;
+  agent?: string;
+  /** The loop in which skills and sub-agents run. */
+  skillLoop(
+    this: void,
+    agent: Agent,
+    messages: Message[],
+    limits?: { maxIterations: number },
+  ): Promise<Outcome>;
 }
 
 export function mainProfile({ setup, state }: Run, skillLoop: Profile['skillLoop']): Profile {
   const tools = setup.tools.filter(({ hidden }) => hidden !== 'skill');
-  return { system: setup.system, tools, conversation: state, skillLoop };
+  return { system: setup.system, input: state.input, role: 'main', tools, conversation: state, skillLoop };
 }
 
-/** A skill reads its own files, and calls no other skill. */
+/** A skill reads its own files, and calls no other skill and no sub-agent. */
 export function skillProfile(run: Run, caller: Profile, skill: string, instructions: string): Profile {
   const system = [instructions, run.say('skillFiles'), caller.system].join('\n\n');
-  return { ...caller, system, skill, tools: run.setup.tools.filter((tool) => !tool.skill) };
+  const tools = run.setup.tools.filter(
+    (tool) =>
+      tool.hidden === 'skill' ||
+      (!tool.skill && !tool.agent && caller.tools.some(({ name }) => name === tool.name)),
+  );
+  return { ...caller, system, skill, tools };
+}
+
+/** A sub-agent is offered all its tools from the start, whatever the router chose for the run's own task. */
+export function subAgentProfile(
+  run: Run,
+  { skillLoop }: Profile,
+  { name, agent }: ToolInfo,
+  task: string,
+  conversation: Conversation,
+): Profile {
+  const system = [agent!.instructions, run.say('subAgent'), run.setup.sharedPrompt]
+    .filter(Boolean)
+    .join('\n\n');
+  const tools = run.setup.tools
+    .filter((tool) => agent!.tools.includes(tool.name))
+    .map((tool) => ({ ...tool, hidden: undefined }));
+  return { system, input: { task }, role: `agent:${name}`, agent: name, tools, conversation, skillLoop };
 }

@@ -1,5 +1,5 @@
 import { defineQuery, setHandler } from '@temporalio/workflow';
-import type { RunState } from '../../src/core/checkpoint.js';
+import type { Conversation, RunState } from '../../src/core/checkpoint.js';
 import type { Message } from '../../src/core/messages.js';
 import { type ModelStep, PROMPT_PAGE, PROMPT_QUERY, type Reference } from '../../src/core/steps.js';
 import { digest, utf8Length } from '../../src/core/text.js';
@@ -48,9 +48,10 @@ type Delta = Pick<ModelStep, 'earlier' | 'messages' | 'digest' | 'tools'>;
 export class Prompts {
   private readonly inFlight = new Map<number, Prompt>();
 
-  constructor(private readonly state: RunState) {
+  constructor(state: RunState) {
     // Retention deletes a long run's executions one by one, so no prompt may refer to an earlier execution's.
-    if (state.setup && state.setup.version >= 2) state.sent = [];
+    if (state.setup && state.setup.version >= 2)
+      for (const conversation of [state, ...Object.values(state.conversations ?? {})]) conversation.sent = [];
     setHandler(
       defineQuery<string | null, [step: number, offset: number]>(PROMPT_QUERY),
       (step, offset) => {
@@ -61,8 +62,13 @@ export class Prompts {
     );
   }
 
-  async send<T>(step: number, prompt: Prompt, call: (delta: Delta) => Promise<T>): Promise<T> {
-    const sent = new Map(this.state.sent.map((reference) => [reference.digest, reference]));
+  async send<T>(
+    step: number,
+    conversation: Conversation,
+    prompt: Prompt,
+    call: (delta: Delta) => Promise<T>,
+  ): Promise<T> {
+    const sent = new Map(conversation.sent.map((reference) => [reference.digest, reference]));
     let chain = '';
     const prefixes = prompt.messages.map((message) => (chain = digest(chain + measure(message).digest)));
     const count = prefixes.findLastIndex((prefix) => sent.has(prefix)) + 1;
@@ -79,7 +85,7 @@ export class Prompts {
       // Later prompts refer only to finished steps, because a retry can still change an unfinished one's prompt.
       const reusable = new Set([toolsDigest, prefixes[0], chain].filter((one) => one !== undefined));
       const renewed = [...reusable].map((one): Reference => sent.get(one) ?? { step, digest: one });
-      this.state.sent = [...this.state.sent.filter((old) => !reusable.has(old.digest)), ...renewed].slice(
+      conversation.sent = [...conversation.sent.filter((old) => !reusable.has(old.digest)), ...renewed].slice(
         -REMEMBERED_PROMPTS,
       );
       return result;

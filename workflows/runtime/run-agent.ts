@@ -29,7 +29,7 @@ export class RunAgent implements Agent {
   ) {}
 
   get task(): string {
-    return taskOf(this.run.state.input);
+    return taskOf(this.profile.input);
   }
 
   get tools(): ToolSpec[] {
@@ -43,7 +43,7 @@ export class RunAgent implements Agent {
   }
 
   get small(): boolean {
-    return this.run.model('main').small;
+    return this.run.model(this.profile.role).small;
   }
 
   get version(): number {
@@ -55,7 +55,7 @@ export class RunAgent implements Agent {
   }
 
   prompt({ guide, request }: { guide?: string; request?: string } = {}): Message[] {
-    const given = this.run.state.input.messages?.slice(0, -1) ?? [];
+    const given = this.profile.input.messages?.slice(0, -1) ?? [];
     const earlier = given.filter(({ role }) => role !== 'system');
     const system = (...parts: (string | false | undefined)[]): Message => ({
       role: 'system',
@@ -113,7 +113,11 @@ export class RunAgent implements Agent {
       const tool = this.profile.tools.find((one) => one.name === name);
       const body = (scope: Scope): Promise<ToolResult> =>
         this.callOne(scope, { name, arguments: isRecord(args) ? args : {}, tool });
-      return { label: oneLine(name, 64), reads: tool?.effect === 'read', body };
+      return {
+        label: tool?.agent ? `agent ${name}` : oneLine(name, 64),
+        reads: tool?.effect === 'read',
+        body,
+      };
     });
     const results: ToolResult[] = [];
     while (tasks.length > 0) {

@@ -56,6 +56,7 @@ export class StepLog {
     const base = (ref: StepRef): Omit<ModelCallStep, 'kind' | 'role'> => ({
       n: ref.step,
       path: ref.path,
+      ...(ref.agent && { agent: ref.agent }),
       attempts: 0,
       failedAttempts: [],
       startedAt: new Date(at).toISOString(),

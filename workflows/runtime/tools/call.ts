@@ -60,6 +60,7 @@ function numbered(run: Run, path: string, call: Call): ToolStep {
     effect: call.tool?.effect,
     idempotencyKey: `${run.state.key}-${step}`,
     within: call.profile.skill,
+    agent: call.profile.agent,
     after: recentFailure(run.state, call.name),
   };
 }

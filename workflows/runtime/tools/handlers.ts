@@ -2,12 +2,13 @@ import { ActivityFailure, type ActivityOptions, TemporalFailure, TimeoutFailure 
 import { messageOf } from '../../../src/core/errors.js';
 import { asText, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { ToolInfo, ToolOutcome, ToolStep } from '../../../src/core/steps.js';
-import { type Agent, ifUsable } from '../../agent.js';
+import type { Agent } from '../../agent.js';
 import { RETRIED } from '../gate.js';
 import type { Scope } from '../journal.js';
-import { type Profile, skillProfile } from '../profile.js';
+import type { Profile } from '../profile.js';
 import type { Run } from '../run.js';
 import { labelOf } from './bookkeeping.js';
+import { skill, subAgent } from './delegation.js';
 import { attemptOnce } from './questions.js';
 import { question, timer } from './waiting.js';
 
@@ -95,24 +96,7 @@ const remote: Handler = {
     }),
 };
 
-/** A skill: a conversation of its own, whose answer is the result. */
-const delegate: Handler = {
-  takes: ({ skill }) => skill !== undefined,
-  hasSteps: true,
-  handle(run, scope, { step, tool, profile, agentFor, instructions = '' }) {
-    const { task, context } = step.arguments;
-    const request = [task, context].flatMap((part) => (part ? [asText(part)] : [])).join('\n\n');
-    return scope.remember('skill', async (inner): Promise<ToolOutcome> => {
-      const agent = agentFor(inner, skillProfile(run, profile, tool!.skill!, instructions));
-      const outcome = await ifUsable(profile.skillLoop(agent, agent.prompt({ request })));
-      const { answer = '', stopReason = 'unusable_replies' } = outcome ?? {};
-      if (stopReason === 'answered') return { status: 'ok', content: answer };
-      return { status: 'error', content: run.say('unfinishedSkill', { stopReason, answer }) };
-    });
-  },
-};
-
-const HANDLERS: Handler[] = [delegate, question, timer, remote, activity];
+const HANDLERS: Handler[] = [skill, subAgent, question, timer, remote, activity];
 
 export function handlerFor(tool: ToolInfo | undefined): Handler {
   return HANDLERS.find((handler) => tool && handler.takes(tool)) ?? activity;
