@@ -1,7 +1,7 @@
 import { type Budget, budgetSchema } from '../core/budget.js';
 import { decodeFile } from '../host/encoding.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { isRecord, type JsonObject, parseJson } from '../core/json.js';
+import { isRecord, type Json, type JsonObject, parseJson } from '../core/json.js';
 import { INPUT_LIMIT, tooLarge } from '../core/run-input.js';
 import { oneLine } from '../core/text.js';
 
@@ -40,6 +40,17 @@ export function budgetFrom(settings: string[] | undefined): Budget | undefined {
     Object.fromEntries(entries),
     '--budget takes modelCalls, tokens, usd, time and onLimit',
   );
+}
+
+/** `--option maxIterations=100 --option search=dfs`. A value that is not JSON is text. */
+export function optionsFrom(settings: string[] | undefined): JsonObject | undefined {
+  const entries = settings?.map((setting): [string, Json] => {
+    const [, key, value = ''] = /^([^=\s]+)=(.*)$/s.exec(setting) ?? [];
+    if (!key)
+      throw new UsageError(`--option ${oneLine(setting, 60)}: write KEY=VALUE, as in maxIterations=100`);
+    return [key, parseJson(value) ?? value];
+  });
+  return entries && Object.fromEntries(entries);
 }
 
 export function jsonObjectFrom(text: string, what: string): JsonObject {

@@ -42,7 +42,7 @@ define(
   )
   .option('--id <id>', 'name the run; an id that exists attaches to that run')
   .option(...MODEL)
-  .option('--continue <id>', "go on from that run's conversation")
+  .option('--continue <id>', "go on from that run's conversation and tool calls")
   .option('--budget <key=value>', "lower the agent's budget: modelCalls, tokens, usd or time", repeated)
   .option('--lang <tag>', 'the language of the answer, such as de or pt-BR')
   .option('--units <system>', 'metric or imperial')
@@ -61,10 +61,12 @@ define(
   program,
   'fork <id>',
   'start a new run from the steps before one of this run',
-  ['fork nightly --at 12 --steer "Use the staging database"'],
+  ['fork nightly --option maxIterations=1000', 'fork nightly --at 12 --steer "Use the staging database"'],
   async () => (await import('./commands/resume.js')).fork,
 )
-  .requiredOption('--at <step>', 'the first step to do anew', wholeNumber)
+  .option('--at <step>', 'the first step to do anew (default: where the run met its limit)', wholeNumber)
+  .option('--option <key=value>', 'an option of the strategy, for the new steps', repeated)
+  .option('--budget <key=value>', 'set a limit anew: modelCalls, tokens, usd or time', repeated)
   .option('--id <id>', 'name the new run')
   .option(...MODEL)
   .option('--steer <text>', 'guidance for the new steps')

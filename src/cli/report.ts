@@ -1,7 +1,7 @@
 import type { Run } from '../client/types.js';
 import { isFinished, isSuccess } from '../core/run.js';
 import { formatUsage, nextSteps } from './format.js';
-import { EXIT, type JsonFlag, print, printJson, tell } from './output.js';
+import { EXIT, type JsonFlag, print, printJson, quoted, tell } from './output.js';
 
 /** Prints how a run stands, and returns the exit code for it. */
 export function report(run: Run, { json }: JsonFlag): number {
@@ -10,6 +10,10 @@ export function report(run: Run, { json }: JsonFlag): number {
     stopReason && !isSuccess(stopReason) ? `stopped at a limit (${stopReason})` : (stopReason ?? status);
   tell(`${outcome}${reason ? `: ${reason}` : ''} [${formatUsage(run.usage)}]`);
   if (!isFinished(status)) tell(nextSteps(run).join('\n'));
+  else if (stopReason === 'budget' || stopReason === 'max_iterations') {
+    const more = stopReason === 'budget' ? '--budget' : '--option';
+    tell(`To go on from there:\n  perdure fork ${quoted(run.id)} ${more} LIMIT=MORE`);
+  }
   if (json) printJson(run);
   else if (answer) print(answer);
 

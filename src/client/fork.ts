@@ -1,6 +1,8 @@
 import type { Client } from '@temporalio/client';
+import type { Budget } from '../core/budget.js';
 import { checkpointIn, initialState, type RunState, unpack } from '../core/checkpoint.js';
 import { UsageError } from '../core/errors.js';
+import type { JsonObject } from '../core/json.js';
 import type { Activities, RecordedStep } from '../core/steps.js';
 import { utf8Length } from '../core/text.js';
 import { eventOf, isGone, readHistory } from './history/reader.js';
@@ -9,11 +11,19 @@ import { cutShort } from './history/step-log.js';
 
 const PAGE_BYTES = 1_000_000;
 
+interface Changes {
+  at: number;
+  model?: string;
+  steer?: string;
+  options?: JsonObject;
+  budget?: Budget;
+}
+
 /** The state in which a fork begins: the last checkpoint before its step, less what belonged to the original's moment. */
 export async function forkState(
   client: Client,
   history: RunHistory,
-  { at, model, steer }: { at: number; model?: string; steer?: string },
+  { at, model, steer, options, budget }: Changes,
 ): Promise<RunState> {
   const { id, executions } = history;
   if (at > history.steps + 1) {
@@ -21,11 +31,22 @@ export async function forkState(
       `Run ${id} has ${history.steps} steps; fork it at a step from 1 to ${history.steps + 1}`,
     );
   }
-  if (history.fork && at < history.fork.at) {
+  // New options must be in place before the step ahead of the fork ends, since a limit is judged right after it.
+  const index = executions.findLastIndex(
+    ({ steps, unfinished }) =>
+      steps < at && (!options || steps === 0 || steps < at - 1 || unfinished.includes(steps)),
+  );
+  const raised = { ...history.raised, ...budget };
+  if (history.fork && (at < history.fork.at || (at === history.fork.at && index < 0))) {
     const original = await readHistory(client, history.fork.id, { before: at });
-    return forkState(client, original.history, { at, model: model ?? history.input.model, steer });
+    return forkState(client, original.history, {
+      at,
+      model: model ?? history.input.model,
+      steer,
+      options: history.fork.options?.length ? { ...history.input.options, ...options } : options,
+      budget: raised,
+    });
   }
-  const index = executions.findLastIndex(({ steps }) => steps < at);
   const execution = executions[index];
   const started = execution && (await eventOf(client, id, execution.runId, 'first'));
   if (!execution || started?.type !== 'started') {
@@ -41,9 +62,13 @@ export async function forkState(
     .map(({ details, after }) => ({ text: details.text as string, from: after + 1 }));
   return {
     ...state,
-    input: { ...state.input, model: model ?? state.input.model },
+    input: {
+      ...state.input,
+      model: model ?? state.input.model,
+      options: options ? { ...state.input.options, ...options } : state.input.options,
+    },
     setup: state.setup ?? history.setup,
-    raised: history.raised,
+    raised,
     paused: undefined,
     pending: [],
     decisions: {},
@@ -55,6 +80,7 @@ export async function forkState(
       id,
       runId: execution.runId,
       at,
+      options: [...(state.fork?.options ?? []), ...(options ? [{ options, from: at }] : [])],
       steering: [
         ...(state.fork?.steering ?? []),
         ...steering,

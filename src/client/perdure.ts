@@ -2,18 +2,22 @@ import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError 
 import { z } from 'zod';
 import { loadEnv } from '../config/env.js';
 import type { Env } from '../core/agent-file.js';
+import { budgetSchema } from '../core/budget.js';
 import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { canonicalJson } from '../core/json.js';
-import { type RunInput, taskOf } from '../core/run-input.js';
+import { canonicalJson, jsonObjectSchema } from '../core/json.js';
+import { checkStrategy, type RunInput, taskOf } from '../core/run-input.js';
 import { agentQueue, WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
 import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
+import { requirePrices } from '../core/usage.js';
 import type { Progress } from '../local/progress.js';
+import { continuing } from './continuation.js';
 import { Conflict, control } from './control.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
+import { forkPoint } from './fork-point.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { followUntil, inspectionOf, runOf, wholeStep } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
@@ -30,10 +34,16 @@ export interface ConnectOptions {
 }
 
 export const forkOptionsSchema = z.strictObject({
-  at: z.int().min(1),
+  at: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The first step to do anew; by default, where the run met its limit'),
   id: runIdSchema.optional(),
   model: z.string().min(1).max(500).optional(),
   steer: SIGNAL_BODIES.steer.shape.text.optional(),
+  options: jsonObjectSchema.optional().describe('Options of the strategy, for the new steps'),
+  budget: budgetSchema.optional().describe("Limits that take the place of the run's own"),
 });
 export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
 
@@ -57,9 +67,14 @@ export class Perdure {
 
   /** Returns the run's id. */
   async start(options: StartOptions): Promise<string> {
-    const start = checkStart(options);
+    const start = checkStart(await this.continued(options));
     await this.launch(start);
     return start.id;
+  }
+
+  /** @internal Puts the conversation of the run that a start continues into its input. */
+  async continued({ continue: id, ...options }: StartOptions): Promise<Omit<StartOptions, 'continue'>> {
+    return id === undefined ? options : continuing((await readHistory(this.temporal, id)).history, options);
   }
 
   /** @internal Returns false where the run existed already. */
@@ -151,10 +166,13 @@ export class Perdure {
   }
 
   /** Starts a new run that reuses the steps before `at`, and returns its id. The original is untouched. */
-  async fork(id: string, { taskQueue, ...options }: ForkOptions): Promise<string> {
+  async fork(id: string, { taskQueue, ...options }: ForkOptions = {}): Promise<string> {
     const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');
     const { history, described } = await readHistory(this.temporal, id, { before: point.at });
-    const state = await forkState(this.temporal, history, point);
+    const at = point.at ?? forkPoint(history);
+    if (point.options) checkStrategy(history.strategy, { ...history.setup?.options, ...point.options }, true);
+    requirePrices(point.budget?.usd, Object.values(history.log.models ?? {}));
+    const state = await forkState(this.temporal, history, { ...point, at });
     if (!taskOf(state.input))
       throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
     const { agent } = runOf(history, described, this.server);
@@ -164,7 +182,7 @@ export class Perdure {
       ...history.origin,
       agent,
       at: new Date().toISOString(),
-      forkedFrom: { id, at: point.at },
+      forkedFrom: { id, at },
     };
     const start = {
       id: forkId,

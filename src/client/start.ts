@@ -23,6 +23,8 @@ export interface StartOptions extends RunInput {
   strategy?: string;
   /** Starting an id that exists attaches to that run. */
   id?: string;
+  /** A completed run, whose conversation and tool calls come before the task. */
+  continue?: string;
   /** Default: `perdure-NAME`. */
   taskQueue?: string;
 }
@@ -47,7 +49,7 @@ export function checkStart({
   id = newRunId(),
   taskQueue,
   ...rest
-}: StartOptions): Start {
+}: Omit<StartOptions, 'continue'>): Start {
   const config = typeof agent === 'string' ? undefined : agent;
   const name = config?.name ?? (agent as string);
   const strategy = chosen ?? config?.strategy ?? 'tool-loop';

@@ -15,6 +15,8 @@ export interface JournalEntry {
   label: string;
   end?: { value?: unknown; error?: { name: string; message: string } };
   children?: JournalEntry[];
+  /** It was begun under other options, so the strategy may now do something else in its place. */
+  provisional?: true;
   loop?: { round: number; state?: unknown };
 }
 
@@ -63,8 +65,11 @@ export interface RunState extends Conversation {
     calls: Ending['calls'];
     tools: ToolCounts;
   };
-  /** Only in a fork's first execution. Each steering text reaches the steps numbered `from` and later. */
-  fork?: ForkPoint & { steering: { text: string; from: number }[] };
+  /** Only in a fork's first execution. Each steering text or change of options reaches the steps numbered `from` and later. */
+  fork?: ForkPoint & {
+    steering: { text: string; from: number }[];
+    options?: { options: JsonObject; from: number }[];
+  };
 }
 
 export function initialState(input: RunInput, key: string): RunState {

@@ -10,6 +10,23 @@ export const INPUT_LIMIT = 512 * 1024;
 
 const notBlank = z.string().regex(/\S/, 'is empty; say what the agent should do');
 
+const callSchema = z.object({
+  id: z.string(),
+  type: z.literal('function'),
+  function: z.object({ name: z.string(), arguments: z.string() }),
+});
+export const historySchema = z.array(
+  z.discriminatedUnion('role', [
+    z.object({ role: z.literal('user'), content: z.string() }),
+    z.object({
+      role: z.literal('assistant'),
+      content: z.string(),
+      tool_calls: z.array(callSchema).optional(),
+    }),
+    z.object({ role: z.literal('tool'), content: z.string(), tool_call_id: z.string() }),
+  ]),
+);
+
 export const runInputSchema = z.strictObject({
   task: notBlank.optional(),
   messages: z
@@ -18,6 +35,8 @@ export const runInputSchema = z.strictObject({
       error: 'must end with a user message that is not empty',
     })
     .optional(),
+  /** @internal In a continued run, the conversation before the last message, with its tool calls. */
+  history: historySchema.optional(),
   options: jsonObjectSchema.optional(),
   lang: z
     .string()

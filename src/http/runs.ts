@@ -18,7 +18,11 @@ import type { Service } from './service.js';
 const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional();
 
 // The model and the tenant decide what is spent and with whose key, so neither is a caller's to name.
-const startSchema = runInputSchema.omit({ model: true, tenant: true }).extend({
+const startSchema = runInputSchema.omit({ model: true, tenant: true, history: true }).extend({
+  continue: z
+    .string()
+    .optional()
+    .describe('A completed run, whose conversation and tool calls come before the task'),
   agent: z.string().optional().describe('May be left out where only one is served'),
   strategy: z.string().min(1).max(200).optional().describe("The agent's own unless said"),
   id: newId.describe('An id that exists attaches to that run'),

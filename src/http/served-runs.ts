@@ -45,7 +45,8 @@ export class ServedRuns {
   ): Promise<{ run: Run; created: boolean }> {
     const { perdure } = this.service;
     const { agent, provider } = served;
-    const start = checkStart({ ...options, agent });
+    if (options.continue !== undefined) await this.find(options.continue);
+    const start = checkStart(await perdure.continued({ ...options, agent }));
     start.origin.provider = provider;
     if (agent.workflows && !isBuiltIn(start.strategy)) await requireStrategy(agent.workflows, start.strategy);
     await checkPrices(served, start.input);

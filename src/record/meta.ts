@@ -43,7 +43,7 @@ export function settingsOf({ setup, input, raised, log }: RunHistory): object {
     lang,
     units,
     tenant,
-    options: setup?.options ?? input.options,
+    options: { ...setup?.options, ...input.options },
     budget: { ...(setup?.budget ?? input.budget), ...raised },
     models: log.models,
     tools: setup?.tools.map(({ name, effect, approval }) => ({ name, effect, approval })),

@@ -257,7 +257,7 @@ describe('guards', () => {
 
   test('a fork or a control takes no key but its own', async () => {
     const id = await settled('call refund');
-    for (const key of ['model', 'taskQueue', 'budget'])
+    for (const key of ['model', 'taskQueue', 'tenant'])
       expect((await api.post(`/runs/${id}/fork`, { at: 1, [key]: 'x' })).body.error).toContain(key);
     for (const action of ['pause', 'resume', 'cancel', 'approve', 'deny'])
       expect((await api.post(`/runs/${id}/${action}`, { tools: [] })).status).toBe(400);

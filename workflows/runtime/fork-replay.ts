@@ -1,11 +1,14 @@
+import { condition } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
 import type { Models, RecordedStep } from '../../src/core/steps.js';
+import { Divergence } from '../agent.js';
 import type { Gate } from './gate.js';
 
 /** Hands a fork the original run's results, for the steps between its checkpoint and the step that it forks at. */
 export class ForkReplay {
   private readonly steps = new Map<string, RecordedStep>();
   private liveModels: Models | undefined;
+  private stopAt: number | undefined;
 
   constructor(
     private readonly state: RunState,
@@ -28,6 +31,19 @@ export class ForkReplay {
     this.state.steps = at - 1;
   }
 
+  /**
+   * Runs the strategy over the recorded steps before this one, and leaves it there with its scopes open, as a
+   * rollover would. It can then start again from the top, with other options for the steps still to come.
+   */
+  async runUpTo(step: number, strategy: () => Promise<unknown>): Promise<void> {
+    this.stopAt = step;
+    // A real error is in the journal, or comes again.
+    await strategy().catch(() => {});
+    // Other branches stop at their own next step.
+    await condition(() => this.gate.inFlight === 0);
+    this.stopAt = undefined;
+  }
+
   get any(): boolean {
     return this.state.fork !== undefined || this.steps.size > 0;
   }
@@ -35,6 +51,7 @@ export class ForkReplay {
   /** Gives a step its number from the original run. A skill needs this, since it is run again and not reused. */
   renumber(path: string): RecordedStep | undefined {
     const recorded = this.steps.get(path);
+    this.stopUnless(recorded);
     if (recorded) this.state.unfinished[path] = recorded.step;
     return recorded;
   }
@@ -46,6 +63,7 @@ export class ForkReplay {
   /** The result recorded at a path. The first path without one ends the reuse. */
   take<Result extends RecordedStep['result']>(path: string): Result | undefined {
     const recorded = this.steps.get(path);
+    this.stopUnless(recorded?.result && recorded);
     if (recorded?.result) {
       this.steps.delete(path);
       delete this.state.unfinished[path];
@@ -59,6 +77,12 @@ export class ForkReplay {
     }
     this.gate.reusable = this.steps.size;
     return recorded?.result as Result | undefined;
+  }
+
+  /** A `Divergence` is the one error that the journal does not keep. */
+  private stopUnless(recorded: RecordedStep | undefined): void {
+    if (this.stopAt !== undefined && (recorded?.step ?? Infinity) >= this.stopAt)
+      throw new Divergence('The options change here');
   }
 
   private steerUpTo(step: number): void {

@@ -86,7 +86,10 @@ export class Scope {
   }
 
   private next(label: string): JournalEntry {
-    const entry = ((this.entry.children ??= [])[this.position++] ??= { label });
+    const children = (this.entry.children ??= []);
+    const known = children[this.position];
+    if (known?.provisional && known.label !== label) children.length = this.position;
+    const entry = (children[this.position++] ??= { label });
     if (entry.label !== label) {
       throw new Divergence(
         `After a rollover, "${this.path || 'the strategy'}" did "${label}" where it had done "${entry.label}". A strategy must be deterministic, and keep its steps while runs are open: take the change back, and export it under a new name.`,
@@ -116,6 +119,14 @@ async function settle<T>(entry: JournalEntry, path: string, body: Body<T>): Prom
     delete entry.loop;
   }
   return resultOf(entry);
+}
+
+/** Lets the scopes that are still open go another way than they had begun to. */
+export function makeProvisional({ children = [] }: JournalEntry): void {
+  for (const child of children) {
+    child.provisional = true;
+    makeProvisional(child);
+  }
 }
 
 /** Only an error's name and message survive a rollover, so that is all that a strategy ever sees of it. */

@@ -56,7 +56,7 @@ export class RunAgent implements Agent {
 
   prompt({ guide, request }: { guide?: string; request?: string } = {}): Message[] {
     const given = this.profile.input.messages?.slice(0, -1) ?? [];
-    const earlier = given.filter(({ role }) => role !== 'system');
+    const earlier = this.profile.input.history ?? given.filter(({ role }) => role !== 'system');
     const system = (...parts: (string | false | undefined)[]): Message => ({
       role: 'system',
       content: [this.profile.system, ...given.map((one) => one.role === 'system' && one.content), ...parts]

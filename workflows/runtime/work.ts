@@ -7,7 +7,7 @@ import { type Agent, ifUsable } from '../agent.js';
 import { withSchema } from '../text/prompt-parts.js';
 import { planFirst } from './aids.js';
 import { runCheck } from './checks.js';
-import { Scope } from './journal.js';
+import { makeProvisional, Scope } from './journal.js';
 import { mainProfile, type Profile } from './profile.js';
 import { RunAgent } from './run-agent.js';
 import type { Run } from './run.js';
@@ -39,13 +39,26 @@ export async function work<Options>(
     );
   }
   void run.meter.clock.keep(() => run.meter.timeLimitMs);
+  if (state.fork) await run.replay.load(await run.describeModels('prepare'));
+  // Reused steps must meet the limits that they met before, or the fork would leave them early.
+  for (const { from, options } of state.fork?.options ?? []) {
+    await run.replay.runUpTo(from - 1, () => solve(run, strategy));
+    state.setup = { ...run.setup, options: { ...run.setup.options, ...options } };
+    makeProvisional(state.journal);
+  }
+  return solve(run, strategy);
+}
+
+async function solve<Options>(
+  run: Run,
+  strategy: Strategy<Options> & Pick<Profile, 'skillLoop'>,
+): Promise<Outcome> {
+  const { state } = run;
   const options = parseInput(
     strategy.options ?? z.strictObject({}),
     run.setup.options,
     `Bad options for ${run.strategy}`,
   );
-  if (state.fork) await run.replay.load(await run.describeModels('prepare'));
-
   const scope = new Scope(state.journal);
   const profile = mainProfile(run, strategy.skillLoop);
   const advice =

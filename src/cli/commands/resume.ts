@@ -5,7 +5,7 @@ import { newRunId } from '../../client/start.js';
 import { agentQueue, isFinished } from '../../core/run.js';
 import { openFor } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
-import { budgetFrom } from '../input.js';
+import { budgetFrom, optionsFrom } from '../input.js';
 import { agentOf, ready } from '../origin.js';
 import { type JsonFlag, tell } from '../output.js';
 import { report } from '../report.js';
@@ -52,9 +52,10 @@ export async function attach(
 
 export async function fork(
   source: string,
-  flags: Omit<ResumeFlags, 'budget'> & { at: number; id?: string; model?: string; steer?: string },
+  flags: ResumeFlags & { at?: number; option?: string[]; id?: string; model?: string; steer?: string },
 ): Promise<number | void> {
   const { at, id = newRunId(), model, steer } = flags;
+  const [options, budget] = [optionsFrom(flags.option), budgetFrom(flags.budget)];
   const perdure = await openFor(flags.agent);
   const { history, described } = await readHistory(perdure.temporal, source, { from: 'latest' });
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
@@ -63,7 +64,7 @@ export async function fork(
   const taskQueue = agent
     ? foregroundQueue(agent, id)
     : agentQueue(runOf(history, described, perdure.server).agent);
-  await perdure.fork(source, { at, id, model, steer, taskQueue });
+  await perdure.fork(source, { at, id, model, steer, options, budget, taskQueue });
   if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
   if (!opened) tell(ELSEWHERE);
   return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: true });

@@ -1,3 +1,4 @@
+import { continuing } from '../../client/continuation.js';
 import type { Perdure } from '../../client/perdure.js';
 import { checkStart, newRunId } from '../../client/start.js';
 import { loadAgent } from '../../config/load-agent.js';
@@ -30,22 +31,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   if (flags.continue !== undefined) {
     perdure = await open(agent.env);
     const { readHistory } = await import('../../client/history/reader.js');
-    const { history } = await readHistory(perdure.temporal, flags.continue, { from: 'latest' });
-    if (history.closed?.status !== 'completed') {
-      throw new UsageError(
-        `Run ${history.id} is ${history.statusInfo.status} and has no answer to continue from; resume or fork it`,
-      );
-    }
-    const { task: asked = '', messages = [{ role: 'user', content: asked }], ...earlier } = history.input;
-    const answered = { role: 'assistant', content: history.closed.result.answer } as const;
-    input = {
-      messages: [...messages, answered, { role: 'user', content: task }],
-      budget: input.budget,
-      model: model ?? earlier.model,
-      lang: lang ?? earlier.lang,
-      units: units ?? earlier.units,
-      tenant: earlier.tenant,
-    };
+    const { history } = await readHistory(perdure.temporal, flags.continue);
     if (!flags.agent) {
       const original = await agentOf(history, undefined);
       const name = history.setup?.agent ?? agent.name;
@@ -55,7 +41,8 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
       agent = original ?? agent;
       strategy ??= history.strategy;
     }
-    if ((strategy ?? agent.strategy) === history.strategy) input.options = earlier.options;
+    strategy ??= agent.strategy;
+    input = continuing(history, { ...input, agent, strategy });
   }
 
   const start = checkStart({ ...input, agent, strategy, id });

@@ -1,0 +1,104 @@
+import { UsageError } from '../core/errors.js';
+import { assistant, type Message, user } from '../core/messages.js';
+import { historySchema, INPUT_LIMIT, parseRunInput, type RunInput, taskOf } from '../core/run-input.js';
+import { clip, digest, utf8Length } from '../core/text.js';
+import { WORDING } from '../core/wording.js';
+import type { RunHistory } from './history/run-history.js';
+import { PromptGone } from './history/step-log.js';
+import type { StartOptions } from './start.js';
+
+const SHORTEST_RESULT = 400;
+
+/** A start whose task follows the conversation of an earlier run, with that run's settings where it gives none. */
+export function continuing(
+  earlier: RunHistory,
+  options: Omit<StartOptions, 'continue'>,
+): Omit<StartOptions, 'continue'> {
+  if (earlier.closed?.status !== 'completed') {
+    throw new UsageError(
+      `Run ${earlier.id} is ${earlier.statusInfo.status} and has no answer to continue from; resume or fork it`,
+    );
+  }
+  const { agent, id, taskQueue, strategy: chosen, ...rest } = options;
+  const { task, messages: said = [user(task!)], ...given } = parseRunInput(rest);
+  const { model, lang, units, tenant, messages = [user(taskOf(earlier.input))] } = earlier.input;
+  const config = typeof agent === 'string' ? undefined : agent;
+  const sameAgent = (config?.name ?? agent) === (earlier.setup?.agent ?? earlier.origin?.agent);
+  const strategy = chosen ?? (sameAgent ? earlier.strategy : config?.strategy);
+  const answer = assistant(earlier.closed.result.answer);
+  const input: RunInput = {
+    budget: given.budget,
+    messages: [...messages, answer, ...said],
+    model: given.model ?? model,
+    lang: given.lang ?? lang,
+    units: given.units ?? units,
+    tenant: given.tenant ?? tenant,
+    options: strategy === earlier.strategy ? { ...earlier.input.options, ...given.options } : given.options,
+  };
+  const usedTools =
+    earlier.input.history ?? [...earlier.log.entries.values()].some(({ step }) => step.kind === 'tool');
+  if (usedTools) {
+    const turns = [...(lastConversation(earlier) ?? callsOf(earlier)), answer, ...said.slice(0, -1)];
+    // Parsing leaves out what held only in that run, such as pins and a provider's signed reasoning.
+    const history = historySchema.parse(turns.filter(({ role }) => role !== 'system'));
+    input.history = fitted(history, INPUT_LIMIT - bytesOf({ ...input, history: [] }));
+  }
+  return { ...input, agent, id, taskQueue, strategy };
+}
+
+/** The last prompt of the loop that worked on the task itself: compacted, if it was, and in its strategy's own form. */
+function lastConversation({ log, setup }: RunHistory): Message[] | undefined {
+  const turns = [...log.entries.values()]
+    .map(({ step }) => step)
+    .filter(
+      ({ kind, path }) => kind === 'model' && /^(episode \d+ \/ )?turn \d+ \/ (think|conclude)$/.test(path),
+    );
+  if (turns.length === 0) return undefined;
+  try {
+    const { messages } = log.prompt(turns.reduce((last, { n }) => Math.max(last, n), 0));
+    return messages.filter(({ content }) => content !== setup?.wording.lastCall);
+  } catch (error) {
+    if (error instanceof PromptGone) return undefined;
+    throw error;
+  }
+}
+
+/** For a strategy with no one conversation: its calls in order, without those that a skill or a sub-agent made. */
+function callsOf({ input, log }: RunHistory): Message[] {
+  const calls = [...log.entries.values()]
+    .flatMap(({ step }) => (step.kind === 'tool' ? step : []))
+    .sort((a, b) => a.n - b.n);
+  const paths = new Set(calls.map(({ path }) => path));
+  const isNested = (path: string): boolean =>
+    [...path.matchAll(/ \/ /g)].some(({ index }) => paths.has(path.slice(0, index)));
+  const turns = calls
+    .filter(({ path, effect }) => effect && !isNested(path))
+    .flatMap(({ tool: name, arguments: args, result = '', idempotencyKey }): Message[] => {
+      const id = `call_${digest(idempotencyKey)}`;
+      const call = { id, type: 'function', function: { name, arguments: JSON.stringify(args) } } as const;
+      return [
+        { ...assistant(''), tool_calls: [call] },
+        { role: 'tool', tool_call_id: id, content: result },
+      ];
+    });
+  return [...(input.history ?? input.messages?.slice(0, -1) ?? []), user(taskOf(input)), ...turns];
+}
+
+/** Shortens the oldest texts first, and then drops the oldest turns, until the history fits a run's input. */
+function fitted(history: NonNullable<RunInput['history']>, room: number): RunInput['history'] {
+  let excess = bytesOf(history) - room;
+  const shortened = history.map((message, index) => {
+    if (excess <= 0 || index === 0) return message;
+    const short = { ...message, content: clip(message.content, SHORTEST_RESULT, WORDING.clipped) };
+    excess -= bytesOf(message) - bytesOf(short);
+    return short;
+  });
+  // The first task stays, and a call goes together with its results.
+  while (shortened.length > 1 && (excess > 0 || shortened[1]!.role === 'tool'))
+    excess -= bytesOf(shortened.splice(1, 1)[0]);
+  return excess > 0 ? undefined : shortened;
+}
+
+function bytesOf(value: unknown): number {
+  return utf8Length(JSON.stringify(value));
+}
