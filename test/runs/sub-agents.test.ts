@@ -124,7 +124,7 @@ test("a sub-agent's many prompts do not make the caller send its own again", asy
   const { start, model } = await serve(
     (request) => {
       const n = turnOf(request);
-      if (!isScout(request)) return n === 1 ? send('scout', ...'abcdefgh') : 'Done';
+      if (!isScout(request)) return n === 1 ? send('scout', ...'abcdefgh'.split('')) : 'Done';
       return n <= 6 ? call('read_page', { n }) : 'Read';
     },
     { tools: {}, agents: { scout } },
