@@ -11,7 +11,12 @@ const OWN = `import { defineStrategy } from 'perdure/workflows';
 export const shout = defineStrategy({ run: async ({ task }) => ({ answer: task.toUpperCase(), stopReason: 'answered' }) });`;
 const { face, release, model } = await serveHere(
   [
-    { name: agent, approval: ['refund'], budget: { modelCalls: 5 } },
+    {
+      name: agent,
+      tools: { math: true, clock: true, ask: true },
+      approval: ['refund'],
+      budget: { modelCalls: 5 },
+    },
     { name: other, workflows: './own.js' },
   ],
   { cwd: folder({ 'own.js': OWN }) },
@@ -50,6 +55,26 @@ describe('runs', () => {
     expect((await api.post('/runs', { agent, id, task: 'say other' })).status).toBe(409);
     expect((await api.post('/runs', { agent: other, id, task })).status).toBe(409);
     expect((await api.post(`${location}/pause`)).status).toBe(409);
+  });
+
+  test('a question is answered, the run is continued, and a fork goes on from a limit', async () => {
+    const id = await settled('call ask_user {"question":"Which?"}');
+    expect((await api.post(`/runs/${id}/answer`, { text: 'That', by: 'Another' })).status).toBe(400);
+    expect((await api.post(`/runs/${id}/answer`, { text: 'That' })).body.pending).toEqual([]);
+    expect((await api.post(`/runs/${id}/answer`, { text: 'This' })).status).toBe(409);
+    expect((await perdure.result(id)).answer).toBe('Got That');
+
+    await settled('say more', { continue: id });
+    expect(model.requests.at(-1).messages).toContainEqual(
+      expect.objectContaining({ role: 'tool', content: 'That' }),
+    );
+    expect((await api.post('/runs', { agent, task: 'say more', continue: 'none' })).status).toBe(404);
+
+    const cut = await settled('call evaluate_expression {"expression":"6*7"}', {
+      budget: { modelCalls: 1, onLimit: 'stop' },
+    });
+    const fork = await api.post(`/runs/${cut}/fork`, { budget: { modelCalls: 2 } });
+    expect((await perdure.result(fork.body.id)).answer).toContain('42');
   });
 
   test('a run is paused, steered, resumed, approved and forked', async () => {

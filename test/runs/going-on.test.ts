@@ -50,7 +50,7 @@ describe.each([
     const { read, tool } = pages();
     const { run } = await serve(
       (request) => {
-        const schema = JSON.stringify(request.response_format ?? '');
+        const schema = JSON.stringify(request.response_format) ?? '';
         if (schema.includes('steps')) return { json: { steps: ['Read'] } };
         return schema ? { json: { status: 'done' } } : reader(2)(request);
       },
