@@ -18,6 +18,7 @@ import { requireStrategy } from '../worker/bundle.js';
 import { checkPrices } from '../worker/open-agent.js';
 import { open } from './connection.js';
 import { foregroundQueue, interruption, whileServing } from './foreground.js';
+import { commandsFor } from './format.js';
 import { providerLabel, ready } from './origin.js';
 import { type JsonFlag, quoted, tell } from './output.js';
 
@@ -127,9 +128,8 @@ export function tellLeftovers(id: string, batch: Batch, items: readonly Item[]):
 function troubleOf({ id, status, reason, pending: [question] }: Run): string {
   const run = quoted(id);
   if (status === 'waiting' && question) {
-    const answer = question.kind === 'approval' ? 'approve' : 'resolve';
     const call = oneLine(`${question.tool} ${JSON.stringify(question.arguments)}`, 200);
-    return `${id} waits on ${call}\n  perdure ${answer} ${run} ${question.step}`;
+    return `${id} waits on ${call}\n  ${commandsFor(id, question)[0]}`;
   }
   return `${id} is ${status}${reason ? `: ${reason}` : ''}${status === 'paused' ? `\n  perdure resume ${run} --detach` : ''}`;
 }

@@ -95,17 +95,23 @@ export function formatSleep(wakeAt: string): string {
   return `sleeping until ${wakeAt.slice(0, 19).replace('T', ' ')} UTC; \`perdure steer\` wakes it`;
 }
 
+/** The commands that settle what a step waits for. */
+export function commandsFor(id: string, { kind, step }: Pending): string[] {
+  const run = quoted(id);
+  return {
+    approval: [`approve ${run} ${step}`, `deny ${run} ${step}`],
+    unknown_outcome: [`resolve ${run} ${step} --happened RESULT`, `resolve ${run} ${step} --retry`],
+    question: [`answer ${run} TEXT --step ${step}`],
+  }[kind].map((command) => `perdure ${command}`);
+}
+
 /** What to type next, for a run that needs a person. */
 export function nextSteps({ id, status, reason, pending }: Run): string[] {
   const run = quoted(id);
-  const questions = pending.flatMap((one) => {
-    const commands = {
-      approval: [`approve ${run} ${one.step}`, `deny ${run} ${one.step}`],
-      unknown_outcome: [`resolve ${run} ${one.step} --happened RESULT`, `resolve ${run} ${one.step} --retry`],
-      question: [`answer ${run} TEXT --step ${one.step}`],
-    };
-    return [formatPending(one), ...commands[one.kind].map((command) => `  perdure ${command}`)];
-  });
+  const questions = pending.flatMap((one) => [
+    formatPending(one),
+    ...commandsFor(id, one).map((command) => `  ${command}`),
+  ]);
   const limit = status === 'paused' && /^budget reached: (\w+)/.exec(reason ?? '')?.[1];
   const lead =
     status === 'blocked' ? 'Mend that, and then:' : questions.length > 0 ? 'And then:' : 'To go on:';

@@ -136,8 +136,11 @@ function whyNoAnswer(
   retrying: boolean | undefined,
 ): string {
   if (status === 'waiting' && question) {
-    const [what, routes] =
-      question.kind === 'approval' ? ['approval', 'approve or /deny'] : ['the outcome', 'resolve'];
+    const [what, routes] = {
+      approval: ['approval', 'approve or /deny'],
+      unknown_outcome: ['the outcome', 'resolve'],
+      question: ['the answer', 'answer'],
+    }[question.kind];
     return `Run ${id} waits for ${what} of ${question.tool}; POST /runs/${id}/${routes}`;
   }
   const state = `Run ${id} ${status === 'failed' ? 'failed' : `is ${status}`}${reason ? ` (${reason})` : ''}`;
