@@ -8,9 +8,8 @@ import { currentRunId, withHeartbeat } from './heartbeat.js';
 import { schemaFault } from '../src/host/json-schema.js';
 import type { ToolRegistry } from './tools/registry.js';
 import type { Learning } from './memory/learning.js';
-import { type ApiKeyFor, modelActivities } from './model/activity.js';
+import { modelActivities, type ModelServices } from './model/activity.js';
 import type { Models } from './model/models.js';
-import type { PromptCache } from './model/prompt-cache.js';
 import { setUp } from './setup.js';
 import { toolActivities } from './tools/activity.js';
 import { localEnvironment } from './tools/environment.js';
@@ -25,9 +24,7 @@ export interface OpenAgent {
 
 /** What activities need from their worker, since they import neither the client nor the embedded servers. */
 export interface Services
-  extends Pick<Setup, 'searchAttributes' | 'rollOverAt'>, Pick<Activities, 'loadRecorded'> {
-  prompts: PromptCache;
-  apiKeyFor?: ApiKeyFor;
+  extends ModelServices, Pick<Setup, 'searchAttributes' | 'rollOverAt'>, Pick<Activities, 'loadRecorded'> {
   recorder?: {
     started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
     ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
@@ -36,16 +33,15 @@ export interface Services
 
 export function createActivities(opened: OpenAgent, services: Services): Activities {
   const { agent, registry, models, learning } = opened;
-  const { callModel, describeModels } = modelActivities(models, services.prompts, services.apiKeyFor);
+  const { callModel, describe } = modelActivities(models, services);
   return {
     callModel,
-    describeModels,
+    describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
     ...toolActivities(registry, learning, localEnvironment(agent.workspace)),
 
-    async prepare(start) {
-      const described = await describeModels(start.input);
+    prepare(start) {
       return withHeartbeat(async (signal) => {
-        const setup = await setUp(opened, start, described);
+        const setup = await setUp(opened, start, await describe(start.input, signal));
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
         return { ...setup, snapshot, searchAttributes, rollOverAt };

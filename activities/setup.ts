@@ -71,6 +71,7 @@ export async function setUp(
     budget,
     aids,
     onUnknownOutcome: agent.onUnknownOutcome,
+    takeoverMs: agent.takeoverMs,
     finish: Boolean(learning ?? agent.record),
     warnings: warnings.length > 0 ? warnings : undefined,
   };

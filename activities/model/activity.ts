@@ -1,14 +1,15 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { messageOf } from '../../src/core/errors.js';
-import { ModelError, type Role } from '../../src/core/model.js';
+import { ModelError, type ModelInfo, type Role } from '../../src/core/model.js';
 import {
   type Activities,
+  attemptsFrom,
   type FaultType,
-  isProgress,
   MAX_ATTEMPTS,
   type ModelChoice,
   type ModelProgress,
   type Models as ModelInfos,
+  type ModelResult,
   SILENT_ATTEMPT,
 } from '../../src/core/steps.js';
 import { oneLine, sliceText } from '../../src/core/text.js';
@@ -25,11 +26,19 @@ export type ApiKeyFor = (run: {
   role: Role;
 }) => string | undefined | Promise<string | undefined>;
 
+export interface ModelServices {
+  prompts: PromptCache;
+  apiKeyFor?: ApiKeyFor;
+  /** Hears of a call's text as it comes. Heartbeats carry it only every few seconds. */
+  onProgress?(this: void, step: number, progress: ModelProgress): void;
+}
+
 export function modelActivities(
   models: Models,
-  prompts: PromptCache,
-  apiKeyFor?: ApiKeyFor,
-): Pick<Activities, 'callModel' | 'describeModels'> {
+  { prompts, apiKeyFor, onProgress }: ModelServices,
+): Pick<Activities, 'callModel'> & {
+  describe(this: void, choice: ModelChoice, signal: AbortSignal): Promise<ModelInfos>;
+} {
   async function access(
     role: Role,
     { model, tenant }: ModelChoice,
@@ -42,73 +51,77 @@ export function modelActivities(
   }
 
   return {
-    describeModels: (choice) =>
-      withHeartbeat(async (signal) => {
-        try {
-          const infos = models.roles.map(async (role) => [
-            role,
-            await models.info(role, await access(role, choice)),
-          ]);
-          return Object.fromEntries(await Promise.all(infos)) as ModelInfos;
-        } catch (error) {
-          signal.throwIfAborted();
-          throw failureOf(error, { failedAttempts: [] });
-        }
-      }),
+    async describe(choice, signal) {
+      try {
+        const infos = models.roles.map(async (role) => [
+          role,
+          await models.info(role, await access(role, choice)),
+        ]);
+        return Object.fromEntries(await Promise.all(infos)) as ModelInfos;
+      } catch (error) {
+        signal.throwIfAborted();
+        throw failureOf(error, { failedAttempts: [] });
+      }
+    },
 
     callModel(step) {
-      let progress = progressSoFar();
-      if (step.metered && progress.failedAttempts.some(({ lost }) => lost)) {
-        throw fault('lost', SILENT_ATTEMPT.error, progress, true);
-      }
-      const onText = (text: string): void => {
-        progress = {
-          ...progress,
-          text: sliceText(text, Math.max(0, text.length - STREAMED_TAIL)),
-          length: text.length,
-        };
+      const { heartbeatDetails, attempt } = Context.current().info;
+      const failedAttempts = attemptsFrom(heartbeatDetails, attempt - 1);
+      const earlier = failedAttempts.length > 0 ? failedAttempts : undefined;
+      let progress: ModelProgress = { failedAttempts };
+      const report = (news: ModelProgress): void => {
+        progress = news;
+        onProgress?.(step.step, news);
       };
-      const earlier = progress.failedAttempts.length > 0 ? progress.failedAttempts : undefined;
-      return withHeartbeat(
-        async (signal) => {
-          try {
-            const { role, schema, stop, temperature, maxTokens } = step;
-            const request = { ...(await prompts.promptOf(step)), schema, stop, temperature, maxTokens };
-            let sentAt = Date.now();
-            const completion = await models.complete(role, request, {
-              signal,
-              onText,
-              onSent: () => void (sentAt = Date.now()),
-              ...(await access(role, step)),
-            });
-            return { ...completion, ms: Date.now() - sentAt, failedAttempts: earlier };
-          } catch (error) {
-            signal.throwIfAborted();
-            const known = error instanceof ModelError ? error : undefined;
-            const message = oneLine(messageOf(error), 1000);
-            if (known?.kind === 'overflow') {
-              return { overflow: { message, limit: known.details.limit }, failedAttempts: earlier };
-            }
-            const attempt = { error: message, lost: known?.details.lost || undefined };
-            progress = { failedAttempts: [...progress.failedAttempts, attempt] };
-            // Temporal's history forgets failed attempts; the next attempt reads them from here.
-            Context.current().heartbeat(progress);
-            throw failureOf(error, progress, step.metered && attempt.lost);
-          }
-        },
-        () => progress,
-      );
+      const onText = (text: string): void => {
+        const tail = sliceText(text, Math.max(0, text.length - STREAMED_TAIL));
+        report({ ...progress, text: tail, length: text.length });
+      };
+
+      async function call(signal: AbortSignal): Promise<ModelResult> {
+        if (step.metered && failedAttempts.some(({ lost }) => lost))
+          throw fault('lost', SILENT_ATTEMPT.error, progress, true);
+        try {
+          const { role, schema, stop, temperature, maxTokens } = step;
+          const request = { ...(await prompts.promptOf(step)), schema, stop, temperature, maxTokens };
+          const options = await access(role, step);
+          if (step.price && isDearer(await models.info(role, options), step.price))
+            throw fault(
+              'declined',
+              'The model has become dearer than the budget allowed for',
+              progress,
+              true,
+            );
+          let sentAt = Date.now();
+          const completion = await models.complete(role, request, {
+            signal,
+            onText,
+            onOutput: (outputTokens) => void (progress = { ...progress, outputTokens }),
+            onSent: () => void (sentAt = Date.now()),
+            ...options,
+          });
+          return { ...completion, ms: Date.now() - sentAt, failedAttempts: earlier };
+        } catch (error) {
+          signal.throwIfAborted();
+          if (error instanceof ApplicationFailure) throw error;
+          const known = error instanceof ModelError ? error : undefined;
+          const message = oneLine(messageOf(error), 1000);
+          if (known?.kind === 'overflow')
+            return { overflow: { message, limit: known.details.limit }, failedAttempts: earlier };
+          const { lost, outputTokens } = known?.details ?? {};
+          report({
+            failedAttempts: [...failedAttempts, { error: message, lost: lost || undefined, outputTokens }],
+          });
+          throw failureOf(error, progress, step.metered && lost);
+        }
+      }
+      return withHeartbeat(call, () => progress);
     },
   };
 }
 
-/** An attempt that left no word died with its worker, or was cut by its shutdown. */
-function progressSoFar(): ModelProgress {
-  const { heartbeatDetails, attempt } = Context.current().info;
-  const known = isProgress(heartbeatDetails) ? heartbeatDetails.failedAttempts : [];
-  return {
-    failedAttempts: Array.from({ length: attempt - 1 }, (_, index) => known[index] ?? SILENT_ATTEMPT),
-  };
+function isDearer({ price }: ModelInfo, reserved: NonNullable<ModelInfo['price']>): boolean {
+  return !price || price.input > reserved.input || price.output > reserved.output;
 }
 
 function failureOf(error: unknown, progress: ModelProgress, mustAskBudget?: boolean): ApplicationFailure {

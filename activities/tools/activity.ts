@@ -27,12 +27,12 @@ export function toolActivities(
 
   async function run(step: ToolStep, signal: AbortSignal): Promise<ToolOutcome> {
     const tool = step.effect && registry.tools.get(step.tool);
-    if (!tool) return noSuchTool(step);
     // The run goes by the agent file as it was at its start, but the worker's own file may be stricter by now.
     const { attempt } = Context.current().info;
+    const unsafe = step.effect === 'unsafe' || (tool && tool.info.effect === 'unsafe');
+    if (unsafe && attempt > 1) return { status: 'unknown', content: REFUSALS.cutShort };
+    if (!tool) return noSuchTool(step);
     if (tool.info.approval && !step.approved) return { status: 'denied', content: REFUSALS.needsApproval };
-    if (tool.info.effect === 'unsafe' && attempt > 1)
-      return { status: 'unknown', content: REFUSALS.cutShort };
 
     const definition =
       step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
+import type { Services } from '../../activities/index.js';
 import { runOf, needsNoWorker, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
+import type { ModelProgress } from '../core/steps.js';
 import { createLogger } from '../worker/logger.js';
 import { type QueueBinding, runWorkers } from '../worker/workers.js';
 import { follow } from './follow.js';
@@ -37,15 +39,16 @@ export function interruption(): AbortSignal {
   return leaving.signal;
 }
 
-/** Serves the posts in this process for as long as `body` takes. */
+/** Serves the queues in this process for as long as `body` takes. */
 export async function whileServing<T>(
   perdure: Perdure,
   bindings: QueueBinding[],
   body: () => Promise<T>,
+  onProgress?: Services['onProgress'],
 ): Promise<T> {
   if (!bindings[0]) return body();
   const log = createLogger(bindings[0].opened.agent.env, 'silent');
-  const worker = await runWorkers(perdure, bindings, log, { graceMs: GRACE_MS });
+  const worker = await runWorkers(perdure, bindings, log, { graceMs: GRACE_MS, onProgress });
   worker.warnings.forEach((warning) => tell(`Warning: ${warning}`));
   try {
     return await Promise.race([body(), worker.done.then(() => new Promise<never>(() => {}))]);
@@ -59,9 +62,13 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   const { id, binding } = job;
   tell(`Run ${id}: ${urlOf(perdure.server, id)}`);
   const leaving = interruption();
+  const live = binding && new Map<number, ModelProgress>();
   try {
-    return await whileServing(perdure, binding ? [binding] : [], async () =>
-      report(await settle(perdure, job, leaving), job),
+    return await whileServing(
+      perdure,
+      binding ? [binding] : [],
+      async () => report(await settle(perdure, job, leaving, live), job),
+      (step, progress) => live?.set(step, progress),
     );
   } catch (error) {
     tell(
@@ -73,7 +80,12 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   }
 }
 
-async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal): Promise<Run> {
+async function settle(
+  perdure: Perdure,
+  { id, fresh }: Job,
+  signal: AbortSignal,
+  live?: Map<number, ModelProgress>,
+): Promise<Run> {
   const leftOpen = new AbortController();
   let asking: { step: number; withdrawn: AbortController } | undefined;
   let run: Run | undefined;
@@ -81,6 +93,7 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
     const options = {
       from: fresh ? 'first' : 'latest',
       past: fresh,
+      live,
       signal: AbortSignal.any([signal, leftOpen.signal]),
     } as const;
     for await (const reading of follow(perdure, id, options)) {

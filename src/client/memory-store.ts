@@ -12,7 +12,6 @@ import {
   type MemoryState,
 } from '../core/memory/schema.js';
 import { entryText } from '../core/memory/scrub.js';
-import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { foldHistory, NO_HISTORY } from './memory-history.js';
 import { listingOf, portable, type MemoryListing } from './memory-views.js';
@@ -22,6 +21,8 @@ import { listingOf, portable, type MemoryListing } from './memory-views.js';
  * signal. Far below Temporal's own limit, that task could never finish, and the scope would be stuck.
  */
 const MAX_BACKLOG = 2000;
+/** Short, because while a dead worker holds a workflow task, new signals are not in the history that runs read. */
+const WORKFLOW_TASK_TIMEOUT_MS = 4000;
 const WRITES_PER_CHECK = 50;
 const DEADLINE_MS = 15_000;
 /** History lags behind a signal, so our own recent writes are added to each read, within these bounds. */

@@ -7,7 +7,7 @@ import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { canonicalJson, jsonObjectSchema } from '../core/json.js';
 import { checkStrategy, type RunInput, taskOf } from '../core/run-input.js';
-import { agentQueue, WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
+import { agentQueue, workflowTaskTimeout } from '../core/run.js';
 import { SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
 import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
@@ -190,6 +190,7 @@ export class Perdure {
       taskQueue: taskQueue ?? agentQueue(agent),
       input: state.input,
       origin,
+      takeoverMs: state.setup?.takeoverMs,
     };
     if (!(await this.create(start, { checkpoint: pack(state) }))) {
       throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
@@ -215,7 +216,7 @@ export class Perdure {
   }
 
   private async create(
-    { id, strategy, taskQueue, input, origin }: Start,
+    { id, strategy, taskQueue, input, origin, takeoverMs }: Start,
     argument: unknown,
   ): Promise<boolean> {
     try {
@@ -226,7 +227,7 @@ export class Perdure {
         memo: { origin },
         staticSummary: summaryOf(taskOf(input)),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
-        workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
+        workflowTaskTimeout: workflowTaskTimeout(takeoverMs),
       });
       return true;
     } catch (error) {

@@ -11,7 +11,7 @@ import { nameSchema } from '../core/agent-file.js';
 import { durationSchema, milliseconds } from '../core/duration.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { runInputSchema, taskOf } from '../core/run-input.js';
-import { WORKFLOW_TASK_TIMEOUT_MS } from '../core/run.js';
+import { workflowTaskTimeout } from '../core/run.js';
 import { strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine, summaryOf } from '../core/text.js';
 import { isGone } from './history/reader.js';
@@ -81,7 +81,7 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
         // Each run has a start time of its own.
         memo: { origin: { ...origin, at: undefined } },
         staticSummary: summaryOf(taskOf(input)),
-        workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
+        workflowTaskTimeout: workflowTaskTimeout(start.takeoverMs),
       },
     })
     .catch((error: unknown) => {

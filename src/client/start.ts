@@ -36,6 +36,8 @@ export interface Start {
   taskQueue: string;
   input: RunInput;
   origin: Origin;
+  /** Unknown where the agent is only a name. The run's next execution has it from its worker. */
+  takeoverMs?: number;
 }
 
 export function newRunId(): string {
@@ -70,5 +72,6 @@ export function checkStart({
     taskQueue: taskQueue ?? agentQueue(name),
     input,
     origin,
+    takeoverMs: config?.takeoverMs,
   };
 }

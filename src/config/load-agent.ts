@@ -4,6 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { fileFault } from '../host/text-file.js';
 import { providerOf } from '../core/provider.js';
 import { agentFileSchema, type AgentConfig, type AgentFile, type Env } from '../core/agent-file.js';
+import { milliseconds } from '../core/duration.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from '../core/strategies.js';
@@ -49,6 +50,7 @@ export async function loadAgent(
     tools,
     approval: agent.approval ?? [],
     onUnknownOutcome: agent.onUnknownOutcome ?? 'report',
+    ...(agent.takeoverAfter && { takeoverMs: milliseconds(agent.takeoverAfter) }),
     skills: (agent.skills ?? []).map((path) => (path === 'auto' ? path : place(path))),
     agentsMd: agentsMd && {
       ...agentsMd,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { budgetSchema } from './budget.js';
-import { durationSchema } from './duration.js';
+import { durationSchema, milliseconds } from './duration.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
 import type { SubAgentRole } from './model.js';
 import { EFFECTS, TOOL_NAME } from './tools.js';
@@ -139,6 +139,12 @@ export const agentFileSchema = z
     onUnknownOutcome: z
       .enum(['report', 'wait'])
       .describe('After a crash in an unsafe tool: tell the model, or wait for a person'),
+    takeoverAfter: durationSchema
+      .refine(
+        (duration) => milliseconds(duration) >= 1000,
+        'give at least 1s, or healthy workers lose their steps',
+      )
+      .describe('How long a silent worker keeps its steps: 30s unless said'),
     skills: texts.describe('SKILL.md files, folders that hold them, or auto'),
     agentsMd: z.strictObject({ sources: texts, sections: texts }).partial(),
     memory: z.union([z.boolean(), z.strictObject({ scope: nameSchema.optional() })]),
@@ -194,6 +200,7 @@ export interface AgentConfig {
   };
   approval: string[];
   onUnknownOutcome: 'report' | 'wait';
+  takeoverMs?: number;
   /** Paths, or `auto`. */
   skills: string[];
   /** `sources` holds paths, `auto` or `packages`. */

@@ -64,8 +64,14 @@ export interface Origin {
   forkedFrom?: { id: string; at: number };
 }
 
-/** Short, because while a dead worker holds a workflow task, the run stands still and signals are not in its history. */
-export const WORKFLOW_TASK_TIMEOUT_MS = 4000;
+/** How long a silent worker keeps its steps, unless the agent file says. */
+export const TAKEOVER_MS = 30_000;
+const LONGEST_WORKFLOW_TASK_MS = 120_000;
+
+/** A workflow task has no heartbeat, so its time-out must cover a whole replay. Temporal caps it. */
+export function workflowTaskTimeout(takeoverMs: number = TAKEOVER_MS): number {
+  return Math.min(takeoverMs, LONGEST_WORKFLOW_TASK_MS);
+}
 
 /** The queue of `worker`, `serve` and `--detach`. */
 export function agentQueue(agent: string): string {

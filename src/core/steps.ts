@@ -54,6 +54,7 @@ export interface Setup {
   budget: Budget;
   aids: Aids;
   onUnknownOutcome: 'report' | 'wait';
+  takeoverMs?: number;
   /** Memory or a record wants to hear of the run's end. */
   finish: boolean;
   /** The record that holds the copy of the corpus. A fork's is its original's. */
@@ -86,8 +87,10 @@ export interface ModelStep extends StepRef, Omit<ModelRequest, 'messages' | 'too
   digest: string;
   tools?: ToolSpec[] | Reference;
   estimatedTokens: number;
-  /** The run has a budget, so after a lost attempt the workflow retries, and not Temporal. */
+  /** After a lost attempt the workflow retries, and not Temporal: it has a budget to ask, or a wait to keep. */
   metered?: true;
+  /** Under a `usd` budget, the price at which the call was reserved. A worker with a dearer model declines it. */
+  price?: ModelInfo['price'];
 }
 
 export type ModelChoice = Pick<RunInput, 'model' | 'tenant'>;
@@ -96,6 +99,8 @@ export interface Attempt {
   error: string;
   /** The server may have done, and charged for, the work. */
   lost?: true;
+  /** What it had streamed by then. */
+  outputTokens?: number;
 }
 
 export type ModelResult = (Completion | { overflow: { message: string; limit?: number } }) & {
@@ -108,24 +113,33 @@ export interface ModelProgress {
   /** The end of the reply so far, and the whole reply's length. */
   text?: string;
   length?: number;
+  /** The tokens of the reply so far, thinking and tool calls included. */
+  outputTokens?: number;
   retryAfterMs?: number;
 }
 
 export const MAX_ATTEMPTS = 5;
 export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this attempt', lost: true };
 
-/** `blocked` waits for a person, `outage` for time to pass, and `lost` for a budget check; `invalid` fails the run. */
-export type FaultType = 'blocked' | 'outage' | 'lost' | 'invalid';
+/**
+ * `blocked` waits for a person, `outage` for time to pass, and `lost` for a budget check. `declined` says that
+ * this worker's agent file is not what the run expects, and that nothing was done. `invalid` fails the run.
+ */
+export type FaultType = 'blocked' | 'outage' | 'lost' | 'declined' | 'invalid';
 
 /** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */
 export function progressOf(cause: unknown): ModelProgress {
   const { details, lastHeartbeatDetails: last } = isRecord(cause) ? cause : ({} as Record<string, unknown>);
   if (Array.isArray(details)) return isProgress(details[0]) ? details[0] : { failedAttempts: [] };
   // A time-out ends the activity only when every attempt is used up.
-  const known = isProgress(last) ? last.failedAttempts : [];
-  return {
-    failedAttempts: Array.from({ length: MAX_ATTEMPTS }, (_, index) => known[index] ?? SILENT_ATTEMPT),
-  };
+  return { failedAttempts: attemptsFrom(last, MAX_ATTEMPTS) };
+}
+
+/** The first `count` attempts at a call, by its last heartbeat. One that left no word ended with its worker. */
+export function attemptsFrom(heartbeat: unknown, count: number): Attempt[] {
+  const { failedAttempts = [], outputTokens } = isProgress(heartbeat) ? heartbeat : {};
+  const known = [...failedAttempts, ...(outputTokens ? [{ ...SILENT_ATTEMPT, outputTokens }] : [])];
+  return Array.from({ length: count }, (_, index) => known[index] ?? SILENT_ATTEMPT);
 }
 
 export function isProgress(value: unknown): value is ModelProgress {

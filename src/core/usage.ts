@@ -26,7 +26,7 @@ export function addUsage(a: Usage, b: Usage): Usage {
 }
 
 /**
- * What one model activity spent: its reply, and the prompt of every attempt that was lost on the way.
+ * What one model activity spent: its reply, and the prompt and the output so far of every attempt that was lost.
  * An attempt that the server refused is free.
  */
 export function modelUsage(
@@ -35,13 +35,15 @@ export function modelUsage(
   promptTokens: number,
   price: ModelInfo['price'] | undefined,
 ): Usage {
-  const lost = failed.filter((attempt) => attempt.lost).length;
-  const inputTokens = lost * promptTokens;
+  const lost = failed.filter((attempt) => attempt.lost);
+  const inputTokens = lost.length * promptTokens;
+  const outputTokens = lost.reduce((sum, attempt) => sum + (attempt.outputTokens ?? 0), 0);
   const wasted = {
     ...NO_USAGE,
-    modelCalls: lost,
+    modelCalls: lost.length,
     inputTokens,
-    usd: price ? (inputTokens * price.input) / 1e6 : null,
+    outputTokens,
+    usd: price ? (inputTokens * price.input + outputTokens * price.output) / 1e6 : null,
   };
   return addUsage(wasted, reply ? { ...NO_USAGE, ...reply, modelCalls: 1 } : NO_USAGE);
 }

@@ -30,7 +30,7 @@ export const WORDING = {
     'Nobody answered within {time}. Go on with your best judgement, and say in your final answer what you assumed.',
   waited: 'Waited {time}. It is now {now}.',
   woken: 'Guidance from the operator ended the wait after {time}. It is now {now}.',
-  pastTimeLimit: 'it passed its time limit',
+  pastTimeLimit: 'it passed its time limit, and may still be running',
   workerStopped: 'its worker stopped while it ran',
   callFailed: 'The call failed: {cause}',
   noWorker: 'No worker on the task queue {taskQueue} took this call',
@@ -130,7 +130,7 @@ export const WORDING = {
 export const REFUSALS = {
   noSuchTool: 'There is no tool {tool}. Use one of: {names}',
   needsApproval: 'This tool now needs approval, which only a new run can ask for.',
-  cutShort: 'an earlier attempt was cut short',
+  cutShort: 'its worker stopped or fell silent, and the call may still be running',
 } as const;
 
 export type Phrase = keyof typeof WORDING;

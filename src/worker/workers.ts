@@ -2,14 +2,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
 import { createActivities, type OpenAgent, type Services } from '../../activities/index.js';
-import type { ApiKeyFor } from '../../activities/model/activity.js';
+import { stopOrphanedWork } from '../../activities/heartbeat.js';
+import type { ModelServices } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
+import { takeOverQueue } from '../client/takeover.js';
+import { messageOf } from '../core/errors.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
+import { workerIdentity } from '../host/worker-identity.js';
 import { PATIENT_SANDBOX } from '../temporal-internals.js';
 import { workflowBundle } from './bundle.js';
 import { installRuntime } from './logger.js';
@@ -26,8 +30,7 @@ export interface QueueBinding {
   taskQueue: string;
 }
 
-interface Tuning {
-  apiKeyFor?: ApiKeyFor;
+interface Tuning extends Omit<ModelServices, 'prompts'> {
   /** How long running steps get to finish at `stop`. */
   graceMs: number;
   /** The length of history at which a run continues as new. */
@@ -79,8 +82,10 @@ export async function runWorkers(
     namespace,
     dataConverter: forWorkers(dataConverter),
     ...PATIENT_SANDBOX,
+    identity: await workerIdentity(),
     // A dead worker's runs go to another within a second.
     stickyQueueScheduleToStartTimeout: '1s',
+    // Activities pace their own heartbeats.
     maxHeartbeatThrottleInterval: '250ms',
     shutdownGraceTime: tuning.graceMs,
     maxCachedWorkflows: 500,
@@ -95,6 +100,7 @@ export async function runWorkers(
     rollOverAt: tuning.rollOverAt ?? ROLL_OVER_AT,
     prompts: new PromptCache(tuning.promptCacheEntries),
     apiKeyFor: tuning.apiKeyFor,
+    onProgress: tuning.onProgress,
     loadRecorded: recordedPage.bind(undefined, client),
   };
   const { observers = [] } = tuning;
@@ -134,7 +140,13 @@ export async function runWorkers(
     await running;
   };
   if (stores.length > 0 && !memoryDue) runs.push(serveMemoryLater().finally(shutDown));
+  for (const { taskQueue } of bindings) {
+    takeOverQueue(client, taskQueue, stopping.signal).catch((error: unknown) =>
+      log.warn(`Could not look for the steps of dead workers on ${taskQueue}: ${messageOf(error)}`),
+    );
+  }
   const done = Promise.allSettled(runs).then(async () => {
+    bindings.forEach(({ taskQueue }) => stopOrphanedWork(taskQueue));
     await Promise.all([connection.close(), ...bindings.map(({ opened }) => opened.registry.close())]);
     await Promise.all(runs);
   });

@@ -7,6 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
+import { TAKEOVER_MS } from '../../src/core/run.js';
 import { type Activities, type InlineCall, MAX_ATTEMPTS, type ToolStep } from '../../src/core/steps.js';
 import { digest, summaryOf, utf8Length } from '../../src/core/text.js';
 
@@ -19,10 +20,8 @@ const ACTIVITY_BYTES = 2500;
 const ROLL_OVER_BYTES = 8_000_000;
 const DEFAULT_ROLL_OVER_AT = 2000;
 
-/** A worker that misses heartbeats for this long has died, and its step goes to another. */
 export const RETRIED: ActivityOptions = {
   startToCloseTimeout: '24h',
-  heartbeatTimeout: '3s',
   retry: { maximumAttempts: MAX_ATTEMPTS, initialInterval: '500ms' },
 };
 const BOOKKEEPING: ActivityOptions = {
@@ -68,6 +67,12 @@ export class Gate {
     return this.state.paused === undefined && !this.shut && !this.rolloverDue;
   }
 
+  /** A worker that is silent for this long loses its steps. Until the run is prepared, only its start can say. */
+  get heartbeatTimeout(): number {
+    const { setup } = this.state;
+    return setup ? (setup.takeoverMs ?? TAKEOVER_MS) : workflowInfo().taskTimeoutMs;
+  }
+
   /** Waits at no cost. With a time-out, says whether the condition came true. */
   async until(ready: () => boolean, timeoutMs?: number): Promise<boolean> {
     if (timeoutMs !== undefined) return this.unlessCancelled(condition(ready, timeoutMs));
@@ -81,7 +86,7 @@ export class Gate {
     label: string,
     options: ActivityOptions = RETRIED,
   ): Promise<Output<Name>> {
-    return this.schedule(name, input, label, options);
+    return this.schedule(name, input, label, { heartbeatTimeout: this.heartbeatTimeout, ...options });
   }
 
   /** Runs an activity that only records or checks something, so a pause does not hold it back. */
@@ -91,7 +96,7 @@ export class Gate {
     label: string,
   ): Promise<Output<Name>> {
     await this.until(() => !this.shut && (!this.rolloverDue || this.reusable > 0));
-    return this.schedule<Output<Name>>(name, input, label, BOOKKEEPING);
+    return this.activity(name, input, label, BOOKKEEPING);
   }
 
   /**

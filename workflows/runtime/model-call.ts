@@ -8,6 +8,7 @@ import { faultOf, type Run } from './run.js';
 
 /** How long the fallback keeps the work before the main model is tried again. */
 const FALLBACK_MS = 300_000;
+const LONGEST_COSTLY_WAIT_MS = 3_600_000;
 
 export interface PlannedCall<T> {
   path: string;
@@ -36,6 +37,8 @@ export async function callModel<T>(
   }
 
   for (let outages = 0, losses = 0; ;) {
+    // Each lost attempt is paid for. Once there have been many, the call gets only one between two waits.
+    const costly = run.setup.version > 1 && losses >= MAX_ATTEMPTS;
     await meter.admit();
     const role = Date.now() < (state.fallbackUntil ?? 0) ? 'fallback' : place.role;
     const planned = plan(role);
@@ -71,7 +74,8 @@ export async function callModel<T>(
             ...run.choice,
             maxTokens: reservation.maxTokens,
             estimatedTokens: size.tokens,
-            metered: meter.metered || undefined,
+            metered: meter.metered || costly || undefined,
+            price: meter.budget.usd === undefined ? undefined : run.model(role).price,
           },
           role === 'fallback' ? `${path} (fallback)` : path,
         ),
@@ -81,14 +85,18 @@ export async function callModel<T>(
       let fault = faultOf(error);
       const { failedAttempts } = progressOf((error as ActivityFailure).cause);
       meter.charge(modelUsage(undefined, failedAttempts, size.tokens, run.model(role).price));
-      if (fault.type === 'lost') {
-        if (++losses % MAX_ATTEMPTS > 0) continue;
-        fault = { ...fault, type: 'outage' };
+      if (fault.type === 'declined') {
+        await refreshModels(run, place.path);
+        continue;
       }
+      if (fault.type === 'lost') {
+        if (++losses % MAX_ATTEMPTS > 0 && !costly) continue;
+        fault = { ...fault, type: 'outage' };
+      } else if (run.setup.version > 1) losses += failedAttempts.filter(({ lost }) => lost).length;
       const fallBack = fault.type === 'outage' && role !== 'fallback' && run.setup.models.fallback;
       state.fallbackUntil = fallBack ? Date.now() + FALLBACK_MS : undefined;
       if (fallBack) continue;
-      await run.block(place.path, fault, outages++);
+      await run.block(place.path, fault, outages++, costly ? LONGEST_COSTLY_WAIT_MS : undefined);
       if (fault.type === 'blocked') await refreshModels(run, place.path);
       continue;
     }

@@ -62,9 +62,14 @@ export class Run {
   }
 
   /** Blocks until `resume`, or in an outage until it is time to try again. */
-  async block(path: string, fault: Fault, tries: number): Promise<void> {
+  async block(
+    path: string,
+    fault: Fault,
+    tries: number,
+    longestMs: number = LONGEST_BACKOFF_MS,
+  ): Promise<void> {
     this.blocks.set(path, fault);
-    const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** tries, LONGEST_BACKOFF_MS);
+    const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** tries, longestMs);
     const timeout = fault.type === 'outage' ? Math.max(backoff, fault.retryAfterMs ?? 0) : undefined;
     this.blockedSteps++;
     await this.gate.until(() => !this.blocks.has(path), timeout);
@@ -100,6 +105,6 @@ export function faultOf(error: unknown): Fault {
   const message = oneLine(cause?.message ?? error.message, 1000);
   if (!(cause instanceof ApplicationFailure)) return { type: 'outage', message };
   if (cause.type === 'invalid') throw cause;
-  const type = cause.type === 'outage' || cause.type === 'lost' ? cause.type : 'blocked';
+  const type = (['outage', 'lost', 'declined'] as const).find((one) => one === cause.type) ?? 'blocked';
   return { type, message, retryAfterMs: progressOf(cause).retryAfterMs };
 }

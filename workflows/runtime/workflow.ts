@@ -21,7 +21,7 @@ import {
 import { messageOf } from '../../src/core/errors.js';
 import type { RunEnd, RunEndSink } from '../../src/core/run-end.js';
 import { parseRunInput, type RunInput, taskOf } from '../../src/core/run-input.js';
-import { type Outcome, type RunResult, WORKFLOW_TASK_TIMEOUT_MS } from '../../src/core/run.js';
+import { type Outcome, type RunResult, workflowTaskTimeout } from '../../src/core/run.js';
 import type { Ending } from '../../src/core/steps.js';
 import { strategyOf } from '../../src/core/strategies.js';
 import { clip, utf8Length } from '../../src/core/text.js';
@@ -55,7 +55,7 @@ export function createWorkflow<Options>(
     let failure: unknown;
     try {
       const outcome = await Promise.race([work(run, strategy), interruption(run, board)]);
-      if (!('answer' in outcome)) return await rollOver(outcome);
+      if (!('answer' in outcome)) return await rollOver(run, outcome);
       ending = { result: resultOf(run, outcome) };
     } catch (error) {
       if (error instanceof Error && error.name === 'ContinueAsNew') throw error;
@@ -123,9 +123,11 @@ async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Che
   }
 }
 
-function rollOver(checkpoint: Checkpoint): Promise<never> {
+function rollOver({ state }: Run, checkpoint: Checkpoint): Promise<never> {
   const { memo } = workflowInfo();
-  return makeContinueAsNewFunc({ memo, workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS })({ checkpoint });
+  return makeContinueAsNewFunc({ memo, workflowTaskTimeout: workflowTaskTimeout(state.setup?.takeoverMs) })({
+    checkpoint,
+  });
 }
 
 function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts }: Outcome): RunResult {
@@ -137,7 +139,10 @@ function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts 
 }
 
 /** Tells memory and the record of the end. Their failure does not undo a run. */
-async function finish({ state, meter }: Run, ending: Pick<Ending, 'result' | 'failure'>): Promise<void> {
+async function finish(
+  { state, meter, gate }: Run,
+  ending: Pick<Ending, 'result' | 'failure'>,
+): Promise<void> {
   if (!state.setup?.finish) return;
   const { calls, tools } = state.experience;
   const input: Ending = {
@@ -150,6 +155,10 @@ async function finish({ state, meter }: Run, ending: Pick<Ending, 'result' | 'fa
     ms: meter.clock.read(),
   };
   await CancellationScope.nonCancellable(() =>
-    scheduleActivity('finish', [input], { ...RETRIED, summary: 'finish' }),
+    scheduleActivity('finish', [input], {
+      ...RETRIED,
+      heartbeatTimeout: gate.heartbeatTimeout,
+      summary: 'finish',
+    }),
   ).catch((error: Error) => log.warn(`The run's record was not written: ${messageOf(error.cause ?? error)}`));
 }

@@ -135,7 +135,9 @@ export class RunHistory {
       case 'attempted': {
         const { entry, activity } = this.open.get(event.scheduled) ?? {};
         if (entry && !/^(callModel|admitCall|concludeCall)$/.test(activity!)) {
-          entry.step = { ...entry.step, attempts: entry.step.attempts + event.attempt };
+          // A retry never starts an unsafe tool again. It only asks for the outcome.
+          const once = entry.step.kind === 'tool' && entry.step.effect === 'unsafe';
+          entry.step = { ...entry.step, attempts: entry.step.attempts + (once ? 1 : event.attempt) };
         }
         return [];
       }

@@ -12,8 +12,7 @@ import { skill, subAgent } from './delegation.js';
 import { attemptOnce } from './questions.js';
 import { question, timer } from './waiting.js';
 
-/** An unsafe tool is never retried, so a false time-out would be reported as unknown. It gets longer. */
-const ONCE: ActivityOptions = { ...RETRIED, heartbeatTimeout: '6s', retry: { maximumAttempts: 1 } };
+const ONCE: ActivityOptions['retry'] = { maximumAttempts: 1 };
 /** The activity keeps the tool's time limit itself; this margin catches a worker that cannot. */
 const MARGIN_MS = 15_000;
 
@@ -58,7 +57,8 @@ const activity: Handler = {
         // It was too slow, or failed. A read is safe to repeat as a regular activity.
         await run.meter.admit();
       }
-      const options = { ...policyFor(step), startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
+      // An unsafe tool is retried too, but that retry only asks the worker for the first attempt's outcome.
+      const options = { ...RETRIED, startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
       try {
         return { result: await run.gate.activity('callTool', step, labelOf(step), options), inHistory: true };
       } catch (error) {
@@ -82,7 +82,7 @@ const remote: Handler = {
           activityId: step.idempotencyKey,
           startToCloseTimeout: timeoutMs,
           scheduleToStartTimeout: timeoutMs,
-          retry: policyFor(step).retry,
+          retry: step.effect === 'unsafe' ? ONCE : RETRIED.retry,
         });
         return { result: { status: 'ok', content: asText(value ?? null) } };
       } catch (error) {
@@ -100,10 +100,6 @@ const HANDLERS: Handler[] = [skill, subAgent, question, timer, remote, activity]
 
 export function handlerFor(tool: ToolInfo | undefined): Handler {
   return HANDLERS.find((handler) => tool && handler.takes(tool)) ?? activity;
-}
-
-function policyFor({ effect }: ToolStep): ActivityOptions {
-  return effect === 'unsafe' ? ONCE : RETRIED;
 }
 
 function causeOf(error: unknown): Error | undefined {
