@@ -20,7 +20,7 @@ interface Work {
 /** By activity. A time-out does not prove that work has stopped, so a retry on this worker joins what it finds here. */
 const running = new Map<string, Work>();
 /** A result may not reach the server, and nothing tells us so. */
-const finished = new LRUCache<string, Work>({ max: 1000, ttl: 3_600_000 });
+const finished = new LRUCache<string, Work>({ max: 1000, maxSize: 16_000_000 });
 
 /**
  * Does an activity's work once on this worker, however many attempts Temporal makes, and heartbeats `details`
@@ -64,7 +64,7 @@ function begin(key: string, body: (signal: AbortSignal) => Promise<unknown>, det
   const work = { outcome: body(stop.signal), details, stop, taskQueue, attempt };
   running.set(key, work);
   void work.outcome
-    .then(() => finished.set(key, work))
+    .then((result) => finished.set(key, work, { size: JSON.stringify([result]).length }))
     .catch(() => {})
     .finally(() => running.delete(key));
   return work;

@@ -24,7 +24,10 @@ export interface OpenAgent {
 
 /** What activities need from their worker, since they import neither the client nor the embedded servers. */
 export interface Services
-  extends ModelServices, Pick<Setup, 'searchAttributes' | 'rollOverAt'>, Pick<Activities, 'loadRecorded'> {
+  extends
+    ModelServices,
+    Pick<Setup, 'searchAttributes' | 'rollOverAt'>,
+    Pick<Activities, 'loadRecorded' | 'loadPage'> {
   recorder?: {
     started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
     ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
@@ -50,9 +53,11 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
 
     runCheck: (step) => withHeartbeat((signal) => runCheck(agent, step, signal)),
 
-    // Its input, kept in the history, is the note.
+    // The point of these two is their input, which the history keeps.
     async note() {},
+    async savePage() {},
 
+    loadPage: (place) => withHeartbeat(() => services.loadPage(place)).catch(failIfMisused),
     loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)).catch(failIfMisused),
 
     finish: (ending) =>

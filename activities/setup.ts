@@ -35,6 +35,7 @@ export async function setUp(
   { strategy, input }: { strategy: string; input: RunInput },
   models: Models,
 ): Promise<Omit<Setup, 'searchAttributes' | 'rollOverAt'>> {
+  registry.requireApprovals();
   const budget = lowerBudget(agent.budget, input.budget);
   requirePrices(budget.usd, Object.values(models));
   const aids = aidsOf(agent, models.main);

@@ -1,5 +1,5 @@
-import { Context } from '@temporalio/activity';
-import type { Activities, ToolOutcome, ToolStep } from '../../src/core/steps.js';
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { Activities, FaultType, ToolOutcome, ToolStep } from '../../src/core/steps.js';
 import { oneLine } from '../../src/core/text.js';
 import type { ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
@@ -25,12 +25,23 @@ export function toolActivities(
     return { status: 'error', content: fill(REFUSALS.noSuchTool, blanks) };
   }
 
+  /** Undefined where the run has no such tool. Where only this worker lacks it, another may have it. */
+  function toolFor({ tool: name, effect }: ToolStep): ReturnType<typeof registry.tools.get> {
+    const tool = effect && registry.tools.get(name);
+    if (tool || !effect) return tool;
+    throw ApplicationFailure.retryable(
+      `The run calls the tool ${name}, which no worker has now. Give it back to the agent, restart the workers and resume the run.`,
+      'declined' satisfies FaultType,
+    );
+  }
+
   async function run(step: ToolStep, signal: AbortSignal): Promise<ToolOutcome> {
-    const tool = step.effect && registry.tools.get(step.tool);
     // The run goes by the agent file as it was at its start, but the worker's own file may be stricter by now.
     const { attempt } = Context.current().info;
-    const unsafe = step.effect === 'unsafe' || (tool && tool.info.effect === 'unsafe');
+    const unsafe =
+      step.effect && [step.effect, registry.tools.get(step.tool)?.info.effect].includes('unsafe');
     if (unsafe && attempt > 1) return { status: 'unknown', content: REFUSALS.cutShort };
+    const tool = toolFor(step);
     if (!tool) return noSuchTool(step);
     if (tool.info.approval && !step.approved) return { status: 'denied', content: REFUSALS.needsApproval };
 
@@ -83,7 +94,7 @@ export function toolActivities(
     concludeCall: (step) => withHeartbeat(() => learn(step, step.result)),
     admitCall: (step) =>
       withHeartbeat(async () => {
-        const tool = registry.tools.get(step.tool);
+        const tool = toolFor(step);
         // Another worker's activity gets the arguments as they are.
         const args =
           tool && !tool.info.taskQueue ? withoutBlanks(tool.definition, step.arguments) : step.arguments;
@@ -91,7 +102,7 @@ export function toolActivities(
         // An operator's edit is no mistake of the model's.
         if (content && step.approved) return { refused: { status: 'error', content } };
         if (content) return { refused: await learn(step, { status: 'error', content }) };
-        return { instructions: skills.get(tool?.info.skill)?.body };
+        return { instructions: skills.get(tool?.info.skill)?.body, approval: tool?.info.approval };
       }),
   };
 }

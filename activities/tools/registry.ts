@@ -1,6 +1,7 @@
+import { distance } from 'fastest-levenshtein';
 import picomatch from 'picomatch';
 import type { AgentConfig } from '../../src/core/agent-file.js';
-import { messageOf } from '../../src/core/errors.js';
+import { messageOf, UsageError } from '../../src/core/errors.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import type { Toolbox, ToolDefinition } from '../../src/core/tools.js';
 import type { Skill } from '../context/skills.js';
@@ -13,6 +14,7 @@ import { waitingTools } from './waiting.js';
 /** Names that the runtime keeps for its own tools. */
 const RESERVED = ['find_tools', 'read_skill_file', 'mistakes_resolve', 'memory_remember', 'memory_recall'];
 const ROUTED_TOOLS = 10;
+const TYPO_EDITS = 2;
 const SKILL_INPUT = {
   type: 'object',
   properties: { task: { type: 'string' }, context: { type: 'string' } },
@@ -29,6 +31,8 @@ export class ToolRegistry {
   /** Skills that cannot be used. The agent runs without them. */
   readonly skillErrors: string[] = [];
   readonly warnings: string[] = [];
+  /** The entries of `approval` that match no tool. */
+  private readonly unmatched: string[] = [];
   private readonly boxes: Toolbox[] = [];
 
   static async load(agent: AgentConfig, workerTools: readonly ToolDefinition[] = []): Promise<ToolRegistry> {
@@ -56,10 +60,29 @@ export class ToolRegistry {
     if (this.skills.size > 0) this.register(skillFileReader(), { hidden: 'skill' });
     for (const pattern of approval) {
       const matches = picomatch(pattern, { dot: true });
-      const gated = this.all.filter(({ name }) => matches(name));
-      for (const info of gated) info.approval = true;
-      if (gated.length === 0)
-        this.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
+      const gated = [...this.tools.values()].filter(({ definition: { name, originalName = name } }) =>
+        [name, originalName].some((one) => matches(one)),
+      );
+      for (const { info } of gated) info.approval = true;
+      if (gated.length > 0) continue;
+      this.unmatched.push(pattern);
+      this.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
+    }
+  }
+
+  /** Refuses a new run where an entry of `approval` is surely a typo, which leaves the tool that it meant ungated. */
+  requireApprovals(): void {
+    for (const pattern of this.unmatched) {
+      const meant = this.own.find(({ name, approval }) =>
+        [name, this.tools.get(name)!.definition.originalName ?? name].some(
+          (one) => !approval && distance(pattern.toLowerCase(), one.toLowerCase()) <= TYPO_EDITS,
+        ),
+      );
+      if (meant) {
+        throw new UsageError(
+          `approval: "${pattern}" matches no tool, so ${meant.name} would run without approval; write "${meant.name}", or remove the entry`,
+        );
+      }
     }
   }
 

@@ -15,7 +15,7 @@ import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { BARE } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
-import { checkPrices } from '../worker/open-agent.js';
+import { checkNewRun } from '../worker/open-agent.js';
 import { open } from './connection.js';
 import { foregroundQueue, interruption, whileServing } from './foreground.js';
 import { commandsFor } from './format.js';
@@ -77,7 +77,7 @@ export async function workBatch(
   let perdure: Perdure;
   const opened = await ready(agent, () => perdure);
   try {
-    await checkPrices(opened, {});
+    await checkNewRun(opened, {});
     for (const strategy of new Set(items.map(({ start }) => start.strategy)))
       if (agent.workflows && strategy !== BARE) await requireStrategy(agent.workflows, strategy);
     perdure = await open(agent.env);

@@ -113,7 +113,9 @@ export async function recordedPage(
     const { step, result, decision } = cutShort(entry);
     bytes += utf8Length(JSON.stringify([result, decision]));
     if (bytes > PAGE_BYTES && steps.length > 0) return { steps, next: n };
-    steps.push({ step: n, path: step.path, result, decision });
+    // A step that was open at the checkpoint is the very same call, though an operator may have edited it since.
+    const asked = n > start.steps ? entry.asked : undefined;
+    steps.push({ step: n, path: step.path, result, decision, asked });
   }
   return { steps };
 }

@@ -40,6 +40,8 @@ export interface RunState extends Conversation {
   key: string;
   setup?: Setup;
   journal: JournalEntry;
+  /** Where the journal was too large for the checkpoint: the execution whose history holds it. */
+  savedJournal?: { id: string; runId: string; pages: number };
   /** Steps numbered so far, and the numbers of those still open, by path. */
   steps: number;
   unfinished: Record<string, number>;
@@ -97,7 +99,8 @@ export function steeredIn({ steering, fork }: RunState): number {
   return [...steering, ...(fork?.steering ?? []).map(({ text }) => text)].join('').length;
 }
 
-const FORMAT = 1;
+/** Format 2 only adds fields. Its number keeps a worker of release 1 from running a later strategy version. */
+const FORMAT = 2;
 const LONG_TEXT = 64;
 
 /**
@@ -127,12 +130,12 @@ export function pack(state: RunState): Checkpoint {
     if (!indexes.has(value)) indexes.set(value, shared.push(spell(value)) - 1);
     return { $: indexes.get(value) };
   };
-  return { format: FORMAT, state: write(state), shared };
+  return { format: state.setup?.version === 1 ? 1 : FORMAT, state: write(state), shared };
 }
 
 export function unpack(stored: unknown): RunState {
   const checkpoint = checkpointSchema.parse(stored);
-  if (checkpoint.format !== FORMAT) {
+  if (checkpoint.format > FORMAT) {
     throw new UsageError(`This run's checkpoint has format ${checkpoint.format}; upgrade perdure to read it`);
   }
   const shared: unknown[] = [];

@@ -5,12 +5,13 @@
 import type { Aids } from './agent-file.js';
 import type { Budget } from './budget.js';
 import type { Failure, Severity } from './checks.js';
-import { isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
+import { canonicalJson, isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
 import type { Message } from './messages.js';
 import type { Completion, ModelInfo, ModelRequest, Role, SubAgentRole } from './model.js';
 import type { RunInput } from './run-input.js';
 import type { RunResult } from './run.js';
 import type { Decision } from './signals.js';
+import { digest } from './text.js';
 import type { Effect, ToolResult, ToolSpec } from './tools.js';
 
 export interface ToolInfo extends ToolSpec {
@@ -173,7 +174,13 @@ export interface InlineCall {
 }
 
 /** A call that may go ahead, or the result that ends it. */
-export type Admission = { refused: ToolOutcome } | { instructions?: string };
+export type Admission =
+  | { refused: ToolOutcome }
+  | {
+      instructions?: string;
+      /** The worker's agent file gates this tool, whatever the run began with. */
+      approval?: true;
+    };
 
 export interface CheckStep extends StepRef {
   /** Absent for the check of the answer against the output schema. */
@@ -193,8 +200,14 @@ export interface ForkPoint {
 export interface RecordedStep extends StepRef {
   /** Absent for a step that never finished. */
   result?: ModelResult | ToolOutcome | Failure[];
+  /** Of a tool step: the digest of what the model asked for. */
+  asked?: string;
   /** The operator's answer, where the call needed approval. */
   decision?: Decision;
+}
+
+export function digestOfCall(tool: string, args: JsonObject): string {
+  return digest(canonicalJson([tool, args]));
 }
 
 export type ToolCounts = Record<string, { ok: number; failed: number; ms: number }>;
@@ -224,6 +237,8 @@ export interface Activities {
   runCheck(step: CheckStep): Promise<Failure[]>;
   note(note: { path: string; kind: string; data: Json }): Promise<void>;
   loadRecorded(page: ForkPoint & { from: number }): Promise<{ steps: RecordedStep[]; next?: number }>;
+  savePage(text: string): Promise<void>;
+  loadPage(place: { id: string; runId: string; page: number }): Promise<string>;
   finish(ending: Ending): Promise<void>;
 }
 

@@ -28,6 +28,8 @@ export interface ToolContext {
 /** A tool as its author writes it. */
 export interface ToolDefinition<Args = unknown> {
   name: string;
+  /** @internal What an MCP server calls it, which may not be a free or valid name here. */
+  originalName?: string;
   description: string;
   /** A JSON Schema or a zod object. Without one the tool takes no arguments. */
   input?: JsonSchema | z.ZodType<Args>;

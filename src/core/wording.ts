@@ -31,7 +31,7 @@ export const WORDING = {
   waited: 'Waited {time}. It is now {now}.',
   woken: 'Guidance from the operator ended the wait after {time}. It is now {now}.',
   pastTimeLimit: 'it passed its time limit, and may still be running',
-  workerStopped: 'its worker stopped while it ran',
+  workerStopped: 'its worker stopped or fell silent, and the call may still be running',
   callFailed: 'The call failed: {cause}',
   noWorker: 'No worker on the task queue {taskQueue} took this call',
   error: 'Error:',

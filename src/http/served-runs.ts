@@ -9,7 +9,7 @@ import type { Run } from '../client/types.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
-import { checkPrices } from '../worker/open-agent.js';
+import { checkNewRun } from '../worker/open-agent.js';
 import { HttpError } from './errors.js';
 import type { ServedAgent, Service } from './service.js';
 
@@ -49,7 +49,7 @@ export class ServedRuns {
     const start = checkStart(await perdure.continued({ ...options, agent }));
     start.origin.provider = provider;
     if (agent.workflows && !isBuiltIn(start.strategy)) await requireStrategy(agent.workflows, start.strategy);
-    await checkPrices(served, start.input);
+    await checkNewRun(served, start.input);
     this.requireRunning();
 
     const { id, strategy, input, origin } = start;

@@ -8,7 +8,7 @@ import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import type { Role } from '../core/model.js';
 import type { Effect } from '../core/tools.js';
-import { checkCorpus, checkPrices, openAgent } from './open-agent.js';
+import { checkCorpus, checkNewRun, openAgent } from './open-agent.js';
 
 export interface Diagnosis {
   agent: string;
@@ -107,7 +107,7 @@ function otherChecks(opened: OpenAgent): Promise<unknown>[] {
     stat(workspace).catch(() =>
       Promise.reject(new Error(`The workspace ${workspace} does not exist; make it`)),
     ),
-    checkPrices(opened, {}),
+    checkNewRun(opened, {}),
     checkCorpus(opened.agent),
     web(),
     temporal(),

@@ -19,7 +19,7 @@ interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
   memory(scope: string): Memory;
 }
 
-/** Opens an agent's tools and models. Its faults are in `kit.errors`. */
+/** Opens an agent's tools and models. Its faults are in `registry.errors`. */
 export async function openAgent(agent: AgentConfig, options: OpenOptions): Promise<OpenAgent> {
   const { env } = agent;
   const models = createModels(agent, {
@@ -48,8 +48,9 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
   return { agent, registry, models, learning };
 }
 
-/** Refuses a `usd` budget that could not be kept. An endpoint's own faults are left for the run to report. */
-export async function checkPrices({ agent, models }: OpenAgent, input: RunInput): Promise<void> {
+/** Refuses what a run's first step would refuse. An endpoint's own faults are left for the run to report. */
+export async function checkNewRun({ agent, models, registry }: OpenAgent, input: RunInput): Promise<void> {
+  registry.requireApprovals();
   const usd = input.budget?.usd ?? agent.budget.usd;
   if (usd === undefined) return;
   const infos = models.roles.map(async (role) => {

@@ -7,6 +7,7 @@ import type { ModelServices } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
+import { journalPages } from '../client/history/journal-pages.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
@@ -101,6 +102,7 @@ export async function runWorkers(
     prompts: new PromptCache(tuning.promptCacheEntries),
     apiKeyFor: tuning.apiKeyFor,
     onProgress: tuning.onProgress,
+    loadPage: journalPages(client),
     loadRecorded: recordedPage.bind(undefined, client),
   };
   const { observers = [] } = tuning;

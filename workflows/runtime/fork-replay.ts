@@ -1,6 +1,7 @@
 import { condition } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
-import type { Models, RecordedStep } from '../../src/core/steps.js';
+import type { JsonObject } from '../../src/core/json.js';
+import { digestOfCall, type Models, type RecordedStep } from '../../src/core/steps.js';
 import { Divergence } from '../agent.js';
 import type { Gate } from './gate.js';
 
@@ -56,6 +57,12 @@ export class ForkReplay {
     return recorded;
   }
 
+  /** Forgets what was recorded at a path if it was another call, whose result and approval are not this one's. */
+  expect(path: string, tool: string, args: JsonObject): void {
+    const asked = this.steps.get(path)?.asked;
+    if (asked && asked !== digestOfCall(tool, args)) this.steps.delete(path);
+  }
+
   decisionAt(path: string): RecordedStep['decision'] {
     return this.steps.get(path)?.decision;
   }
@@ -70,9 +77,7 @@ export class ForkReplay {
       this.steerUpTo(recorded.step + 1);
     } else if (this.state.fork) {
       this.steerUpTo(Infinity);
-      // Until now the fork kept the original's models, so that it compacted at the same steps.
-      if (this.liveModels?.main.name !== this.state.setup!.models.main.name) this.state.learned = {};
-      this.state.setup = { ...this.state.setup!, models: this.liveModels! };
+      this.useLiveModels();
       delete this.state.fork;
     }
     this.gate.reusable = this.steps.size;
@@ -83,6 +88,12 @@ export class ForkReplay {
   private stopUnless(recorded: RecordedStep | undefined): void {
     if (this.stopAt !== undefined && (recorded?.step ?? Infinity) >= this.stopAt)
       throw new Divergence('The options change here');
+  }
+
+  /** Until this is called the fork keeps the original's models, so that it compacts at the same steps. */
+  useLiveModels(): void {
+    if (this.liveModels?.main.name !== this.state.setup!.models.main.name) this.state.learned = {};
+    this.state.setup = { ...this.state.setup!, models: this.liveModels! };
   }
 
   private steerUpTo(step: number): void {

@@ -19,12 +19,14 @@ const BYTES_IN_FLIGHT = 2_500_000;
 const ACTIVITY_BYTES = 2500;
 const ROLL_OVER_BYTES = 8_000_000;
 const DEFAULT_ROLL_OVER_AT = 2000;
+/** How long a history may grow while a slow step puts its rollover off. */
+const OVERDUE = { events: 10_000, bytes: 24_000_000 };
 
 export const RETRIED: ActivityOptions = {
   startToCloseTimeout: '24h',
   retry: { maximumAttempts: MAX_ATTEMPTS, initialInterval: '500ms' },
 };
-const BOOKKEEPING: ActivityOptions = {
+export const BOOKKEEPING: ActivityOptions = {
   ...RETRIED,
   retry: { initialInterval: '500ms', maximumInterval: '1m' },
 };
@@ -44,7 +46,14 @@ export class Gate {
   shut = false;
   /** No rollover before the history is this long. */
   rollOverNotBefore = 0;
+  /** The journal is being saved, so no wait may end: what followed would be lost. */
+  frozen = false;
+  /** The bytes of journal that this execution began by loading. */
+  private loaded = 0;
   private scheduled = 0;
+  /** The activities in flight, by number, and those of them that a rollover has stopped waiting for. */
+  private readonly running = new Set<number>();
+  private slow = new Set<number>();
   /** A fork's reused steps are in no checkpoint, so while any are left, bookkeeping does not wait for a rollover. */
   reusable = 0;
   private finished = 0;
@@ -55,12 +64,31 @@ export class Gate {
   constructor(private readonly state: RunState) {}
 
   get rolloverDue(): boolean {
-    const { historyLength, historySize, continueAsNewSuggested } = workflowInfo();
+    const { historyLength, historySize } = workflowInfo();
     // A fork's reused steps are in no checkpoint, so we can't continue as new until all are consumed.
-    if (this.state.fork || historyLength < this.rollOverNotBefore) return false;
+    if (this.state.fork || this.state.savedJournal || historyLength < this.rollOverNotBefore) return false;
     // An execution must finish one activity before a low limit applies, or it would roll over for ever.
-    const limit = (this.finished > 0 && this.state.setup?.rollOverAt) || DEFAULT_ROLL_OVER_AT;
-    return historyLength >= limit || historySize >= ROLL_OVER_BYTES || continueAsNewSuggested;
+    const events = (this.finished > 0 && this.state.setup?.rollOverAt) || DEFAULT_ROLL_OVER_AT;
+    const bytes = Math.max(ROLL_OVER_BYTES, 2 * this.loaded);
+    if (this.slow.size > 0) return historyLength >= OVERDUE.events || historySize >= OVERDUE.bytes;
+    return historyLength >= events || historySize >= bytes || this.rolloverSuggested;
+  }
+
+  /** Temporal suggests it from 4 MB, which a loaded journal alone may pass. */
+  get rolloverSuggested(): boolean {
+    const { historySize, continueAsNewSuggested } = workflowInfo();
+    return continueAsNewSuggested && historySize >= 2 * this.loaded;
+  }
+
+  /** The journal has been loaded. That was no progress, and its bytes are no reason to roll over. */
+  begin(): void {
+    this.loaded = workflowInfo().historySize;
+    this.finished = 0;
+  }
+
+  /** Opens the gate again until the steps now in flight have ended, so that they hold up no other branch. */
+  putOffRollover(): void {
+    this.slow = new Set(this.running);
   }
 
   get open(): boolean {
@@ -94,9 +122,10 @@ export class Gate {
     name: Name,
     input: Input<Name>,
     label: string,
+    options: ActivityOptions = BOOKKEEPING,
   ): Promise<Output<Name>> {
     await this.until(() => !this.shut && (!this.rolloverDue || this.reusable > 0));
-    return this.activity(name, input, label, BOOKKEEPING);
+    return this.activity(name, input, label, options);
   }
 
   /**
@@ -135,15 +164,19 @@ export class Gate {
     this.inFlight++;
     while (!fits()) await this.until(() => fits() && this.state.paused === undefined);
     this.load += weight;
+    const number = ++this.scheduled;
+    this.running.add(number);
     try {
       return await this.unlessCancelled(
         start({
           // Replay compares activity ids but not inputs, so the label goes in the id to catch a changed step.
-          activityId: `${++this.scheduled}.${digest(label)}`,
+          activityId: `${number}.${digest(label)}`,
           summary: summaryOf(label.replaceAll(' / ', ' · ')),
         }),
       );
     } finally {
+      this.running.delete(number);
+      this.slow.delete(number);
       this.load -= weight;
       this.inFlight--;
       this.finished++;
@@ -152,9 +185,13 @@ export class Gate {
 
   /** Never settles once the run is cancelled, so that a strategy cannot catch the cancellation and go on. */
   private unlessCancelled<T>(work: Promise<T>): Promise<T> {
-    return work.catch((error: unknown) => {
-      if (this.scope.consideredCancelled) return new Promise<never>(() => {});
-      throw error;
-    });
+    const never = new Promise<never>(() => {});
+    return work.then(
+      (value) => (this.frozen ? never : value),
+      (error: unknown) => {
+        if (this.scope.consideredCancelled) return never;
+        throw error;
+      },
+    );
   }
 }

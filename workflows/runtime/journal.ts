@@ -1,6 +1,7 @@
 import type { JournalEntry } from '../../src/core/checkpoint.js';
 import { messageOf } from '../../src/core/errors.js';
 import { Divergence, passOnDivergence, type Round, UnusableReplies } from '../agent.js';
+import { Names } from './names.js';
 
 const SIDE_BY_SIDE = 8;
 
@@ -13,21 +14,25 @@ type Body<T> = (scope: Scope) => Promise<T>;
 export class Scope {
   private position = 0;
   private busy = false;
-  private readonly labels = new Map<string, number>();
+  private readonly names: Names;
 
   constructor(
     private readonly entry: JournalEntry,
     readonly path: string = '',
-  ) {}
+    /** False in version 1, where a loop's round could have the path of a step beside it. */
+    private readonly distinct: boolean = true,
+  ) {
+    this.names = new Names(distinct);
+  }
 
   /** Runs a body once, under a label that extends the path. */
   run<T>(label: string, body: Body<T>): Promise<T> {
-    return this.alone(() => settle(this.next(label), this.pathOf(label), body));
+    return this.alone(() => this.settle(this.next(label), this.pathOf(label), body));
   }
 
   /** Runs a body once, at this same path. */
   remember<T>(label: string, body: Body<T>): Promise<T> {
-    return this.alone(() => settle(this.next(label), this.path, body));
+    return this.alone(() => this.settle(this.next(label), this.path, body));
   }
 
   /** Lets every body end before it throws, so that no branch outlives its scope. */
@@ -40,7 +45,8 @@ export class Scope {
       }));
       const queue = places.values();
       const lane = async (): Promise<void> => {
-        for (const { entry, path, body } of queue) await settle(entry, path, body).catch(passOnDivergence);
+        for (const { entry, path, body } of queue)
+          await this.settle(entry, path, body).catch(passOnDivergence);
       };
       await Promise.all(places.slice(0, SIDE_BY_SIDE).map(lane));
       return places.map(({ entry }) => resultOf<T>(entry));
@@ -55,13 +61,13 @@ export class Scope {
   ): Promise<Result> {
     return this.alone(() => {
       const entry = this.next(label);
-      const path = label && this.pathOf(label);
-      return settle(entry, this.path, async () => {
+      const path = label && this.pathOf(label, 'loop');
+      return this.settle(entry, this.path, async () => {
         entry.loop ??= { round: 1, state: first };
         for (;;) {
           const round: number = entry.loop.round;
           const state: unknown = entry.loop.state;
-          const scope = new Scope(entry, label ? `${path} ${round}` : this.path);
+          const scope = new Scope(entry, label ? `${path} ${round}` : this.path, this.distinct);
           const outcome = await body(scope, frozen(state as State, scope.path), round);
           if ('done' in outcome) return outcome.done;
           entry.loop = { round: round + 1, state: outcome.next };
@@ -98,27 +104,25 @@ export class Scope {
     return entry;
   }
 
-  private pathOf(label: string): string {
-    const uses = (this.labels.get(label) ?? 0) + 1;
-    this.labels.set(label, uses);
-    return `${this.path && `${this.path} / `}${label}${uses > 1 ? ` #${uses}` : ''}`;
+  private pathOf(label: string, kind?: 'loop'): string {
+    return `${this.path && `${this.path} / `}${this.names.take(label, kind)}`;
   }
-}
 
-async function settle<T>(entry: JournalEntry, path: string, body: Body<T>): Promise<T> {
-  if (!entry.end) {
-    try {
-      entry.end = { value: frozen(await body(new Scope(entry, path)), path) };
-    } catch (error) {
-      passOnDivergence(error);
-      entry.end = {
-        error: { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) },
-      };
+  private async settle<T>(entry: JournalEntry, path: string, body: Body<T>): Promise<T> {
+    if (!entry.end) {
+      try {
+        entry.end = { value: frozen(await body(new Scope(entry, path, this.distinct)), path) };
+      } catch (error) {
+        passOnDivergence(error);
+        entry.end = {
+          error: { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) },
+        };
+      }
+      delete entry.children;
+      delete entry.loop;
     }
-    delete entry.children;
-    delete entry.loop;
+    return resultOf(entry);
   }
-  return resultOf(entry);
 }
 
 /** Lets the scopes that are still open go another way than they had begun to. */

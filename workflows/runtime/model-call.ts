@@ -28,7 +28,12 @@ export async function callModel<T>(
 ): Promise<T> {
   const { gate, meter, state } = run;
   if (run.replay.any) {
-    const planned = plan(place.role);
+    let planned = plan(place.role);
+    // The original was blocked here, and went on with a larger window.
+    if ('impossible' in planned && run.setup.version > 1) {
+      run.replay.useLiveModels();
+      planned = plan(place.role);
+    }
     const recorded = run.replay.take<ModelResult>('path' in planned ? planned.path : place.path);
     if (recorded && 'path' in planned) {
       meter.charge(learnFrom(run, place.role, sizeOf(planned.request).tokens, recorded));

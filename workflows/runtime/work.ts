@@ -9,6 +9,7 @@ import { planFirst } from './aids.js';
 import { runCheck } from './checks.js';
 import { makeProvisional, Scope } from './journal.js';
 import { mainProfile, type Profile } from './profile.js';
+import { loadJournal } from './rollover.js';
 import { RunAgent } from './run-agent.js';
 import type { Run } from './run.js';
 
@@ -38,6 +39,7 @@ export async function work<Options>(
       run.gate.activity('prepare', start, 'prepare'),
     );
   }
+  if (state.savedJournal) await loadJournal(run);
   void run.meter.clock.keep(() => run.meter.timeLimitMs);
   if (state.fork) await run.replay.load(await run.describeModels('prepare'));
   // Reused steps must meet the limits that they met before, or the fork would leave them early.
@@ -59,7 +61,7 @@ async function solve<Options>(
     run.setup.options,
     `Bad options for ${run.strategy}`,
   );
-  const scope = new Scope(state.journal);
+  const scope = new Scope(state.journal, '', run.setup.version > 1);
   const profile = mainProfile(run, strategy.skillLoop);
   const advice =
     strategy.planFirst && run.setup.aids.planFirst && (await planFirst(new RunAgent(run, scope, profile)));

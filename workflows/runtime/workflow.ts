@@ -2,39 +2,28 @@ import {
   ActivityFailure,
   ApplicationFailure,
   CancellationScope,
-  condition,
   isCancellation,
   log,
-  makeContinueAsNewFunc,
   proxySinks,
   scheduleActivity,
   workflowInfo,
 } from '@temporalio/workflow';
-import {
-  type Checkpoint,
-  checkpointIn,
-  initialState,
-  pack,
-  type RunState,
-  unpack,
-} from '../../src/core/checkpoint.js';
+import { checkpointIn, initialState, type RunState, unpack } from '../../src/core/checkpoint.js';
 import { messageOf } from '../../src/core/errors.js';
 import type { RunEnd, RunEndSink } from '../../src/core/run-end.js';
 import { parseRunInput, type RunInput, taskOf } from '../../src/core/run-input.js';
-import { type Outcome, type RunResult, workflowTaskTimeout } from '../../src/core/run.js';
+import { type Outcome, type RunResult } from '../../src/core/run.js';
 import type { Ending } from '../../src/core/steps.js';
 import { strategyOf } from '../../src/core/strategies.js';
 import { clip, utf8Length } from '../../src/core/text.js';
 import { Divergence } from '../agent.js';
 import { listen } from './control.js';
 import { PAYLOAD_LIMIT, RETRIED } from './gate.js';
+import { interruption, rollOver } from './rollover.js';
 import { Run } from './run.js';
 import { StatusBoard } from './status.js';
 import { type Strategy, work } from './work.js';
 
-/** Temporal terminates a workflow at 51,200 events or 50 MB. */
-const LAST_EVENT = 45_000;
-const LAST_BYTE = 42_000_000;
 /** Set by `check --running`. Temporal's replayer reports a failed task but not a failed run, so errors fail the task. */
 const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
 
@@ -97,37 +86,6 @@ function announce(end: Omit<RunEnd, 'strategy'>): void {
   // A worker that only replays histories has no sinks, and would complain of the call.
   if (unsafe.isReplaying) return;
   proxySinks<RunEndSink>().perdure.runEnded({ ...end, strategy: strategyOf(workflowType) });
-}
-
-/** Resolves when this execution must end early: with a checkpoint to continue from, or when the budget stops it. */
-async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
-  const { gate, meter, state } = run;
-  // Blocks are not in the checkpoint, so a rollover would retry a blocked step. We put it off until Temporal insists.
-  const mayRollOver = (): boolean =>
-    gate.rolloverDue && !gate.shut && (run.blockedSteps === 0 || workflowInfo().continueAsNewSuggested);
-  for (;;) {
-    await condition(() => gate.inFlight === 0 && (meter.spent || mayRollOver()));
-    if (meter.spent) return { answer: state.kept ?? state.latest ?? '', stopReason: 'budget' };
-    board.update();
-    const checkpoint = pack(state);
-    const bytes = utf8Length(JSON.stringify(checkpoint));
-    if (bytes <= PAYLOAD_LIMIT) return checkpoint;
-    // A finished scope keeps only its result, so a later checkpoint may be small enough.
-    const { historyLength, historySize } = workflowInfo();
-    if (historyLength > LAST_EVENT || historySize > LAST_BYTE) {
-      throw new Error(
-        `The strategy holds ${bytes} bytes of state, too much to continue as new; keep less in its loops`,
-      );
-    }
-    gate.rollOverNotBefore = historyLength + 50;
-  }
-}
-
-function rollOver({ state }: Run, checkpoint: Checkpoint): Promise<never> {
-  const { memo } = workflowInfo();
-  return makeContinueAsNewFunc({ memo, workflowTaskTimeout: workflowTaskTimeout(state.setup?.takeoverMs) })({
-    checkpoint,
-  });
 }
 
 function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts }: Outcome): RunResult {

@@ -96,6 +96,7 @@ function define(tool: Listed, name: string, effect: Effect, server: Server): Too
   const { settings } = server;
   return {
     name,
+    originalName: tool.name,
     description: clip(tool.description || tool.title || tool.name, DESCRIPTION_LIMIT),
     input: tool.offered,
     effect,

@@ -5,7 +5,7 @@ import { loadAgent } from '../../config/load-agent.js';
 import type { AgentConfig } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { parseRunInput, type RunInput } from '../../core/run-input.js';
-import { checkCorpus, checkPrices } from '../../worker/open-agent.js';
+import { checkCorpus, checkNewRun } from '../../worker/open-agent.js';
 import { launchServer, open } from '../connection.js';
 import { budgetFrom, readTask } from '../input.js';
 import { agentOf, providerLabel, ready } from '../origin.js';
@@ -49,7 +49,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   start.origin.provider = providerLabel(agent);
   const opened = await ready(flags.detach ? withoutTools(agent) : agent, () => perdure!);
   try {
-    await checkPrices(opened, input);
+    await checkNewRun(opened, input);
     await checkCorpus(agent);
     if (flags.detach) {
       perdure ??= await open(agent.env);

@@ -42,6 +42,7 @@ type Meaning =
   | { type: 'taskScheduled' }
   | { type: 'taskCompleted' }
   | { type: 'taskFailed'; message: string }
+  | { type: 'taskTimedOut' }
   | { type: 'continued'; next: string }
   | { type: 'closed'; status: 'completed'; result: RunResult }
   | { type: 'closed'; status: 'failed' | 'cancelled'; reason: string | null };
@@ -134,6 +135,10 @@ async function meaningOf(event: RawEvent, converter: LoadedDataConverter): Promi
 
   if (event.workflowTaskScheduledEventAttributes) return { type: 'taskScheduled' };
   if (event.workflowTaskCompletedEventAttributes) return { type: 'taskCompleted' };
+  if (
+    event.workflowTaskTimedOutEventAttributes?.timeoutType === ENUMS.TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE
+  )
+    return { type: 'taskTimedOut' };
   const task = event.workflowTaskFailedEventAttributes;
   if (task && !TRANSIENT_CAUSE.test(ENUMS.WorkflowTaskFailedCause[task.cause ?? 0] ?? '')) {
     return { type: 'taskFailed', message: (await error(task.failure))?.message ?? 'no cause was given' };

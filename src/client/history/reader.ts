@@ -5,16 +5,18 @@ import {
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import { formatDuration } from '../../core/duration.js';
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
 import { oneLine } from '../../core/text.js';
-import { ENUMS, GRPC_STATUS } from '../../temporal-internals.js';
+import { ENUMS, GRPC_STATUS, tsToMs } from '../../temporal-internals.js';
 import type { RunEvent } from '../types.js';
 import { decodeEvent, type HistoryEvent, type RawEvent } from './events.js';
 import { RunHistory } from './run-history.js';
 
 const CLOSE_EVENT = ENUMS.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 const SERVER_PATIENCE_MS = 60_000;
+const TIME_OUTS_BEFORE_BLOCK = 3;
 
 /** No run has this id, or retention has deleted it. HTTP answers it with a 404. */
 export class UnknownRun extends UsageError {
@@ -92,11 +94,22 @@ export async function* readings(client: Client, id: string, options: ReadOptions
         if (event.type === 'started' && history.fork && history.executions.length === 1)
           await inherit(client, history);
       }
+      if (live && history.taskTimedOut) events.push(...(await countTimeOuts(client, history, execution)));
       yield { history, described, events, live };
       const { steps = 0, unfinished = [] } = history.executions.at(-1) ?? {};
       if (steps >= before && unfinished.every((n) => n >= before)) return;
     }
   }
+}
+
+/** One time-out may be a dead worker's. A task that fails again and again needs a person. */
+async function countTimeOuts(client: Client, history: RunHistory, runId: string): Promise<RunEvent[]> {
+  const { raw } = await describe(client, history.id);
+  const failures = (raw.pendingWorkflowTask?.attempt ?? 1) - 1;
+  if (failures < TIME_OUTS_BEFORE_BLOCK) return [];
+  const limit = formatDuration(tsToMs(raw.executionConfig?.defaultWorkflowTaskTimeout));
+  const message = `its workflow task keeps taking longer than ${limit}. Give the run a less busy worker, or move slow code from its strategy to a tool`;
+  return history.apply({ type: 'taskFailed', message, id: 0, at: Date.now() }, runId);
 }
 
 /** The first or the closing event of one execution, without the rest. */
@@ -146,7 +159,7 @@ async function oldestExecution(
   return oldest;
 }
 
-async function* pages(
+export async function* pages(
   client: Client,
   id: string,
   runId: string,

@@ -57,6 +57,8 @@ export class RunHistory {
   closed: Extract<HistoryEvent, { type: 'closed' }> | undefined;
   /** The workflow has news that no worker has dealt with. */
   taskPending = false;
+  /** A worker has let that task time out. History holds only the first time; `describe` counts the rest. */
+  taskTimedOut = false;
 
   private published: StatusInfo = { status: 'running' };
   private carried: Pending[] = [];
@@ -171,7 +173,10 @@ export class RunHistory {
         this.taskPending = true;
         return [];
       case 'taskCompleted':
-        Object.assign(this, { taskPending: false, taskFailure: undefined, unseen: [] });
+        Object.assign(this, { taskPending: false, taskTimedOut: false, taskFailure: undefined, unseen: [] });
+        return [];
+      case 'taskTimedOut':
+        this.taskTimedOut = true;
         return [];
       case 'taskFailed':
         this.taskFailure = event.message;

@@ -4,6 +4,7 @@ import type { Dialect } from '../../core/model.js';
 import {
   type Admission,
   type CheckStep,
+  digestOfCall,
   type Models,
   type ModelResult,
   type ModelStep,
@@ -23,6 +24,7 @@ export interface LoggedStep {
   step: Step;
   request?: ModelStep;
   result?: RecordedStep['result'];
+  asked?: RecordedStep['asked'];
   decision?: RecordedStep['decision'];
   /** The tool itself has been scheduled. */
   begun?: true;
@@ -77,6 +79,7 @@ export class StepLog {
       // A fork re-enters a skill that it inherited. That step has its result already, and keeps it.
       if (known?.result) return undefined;
       entry = {
+        asked: digestOfCall(tool, args),
         ...known,
         step: { ...base(input as ToolStep), kind: 'tool', tool, arguments: args, effect, idempotencyKey },
       };

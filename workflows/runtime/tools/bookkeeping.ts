@@ -1,12 +1,31 @@
 import type { Admission, ToolOutcome, ToolStep } from '../../../src/core/steps.js';
 import { clip } from '../../../src/core/text.js';
 import { RESULT_LIMIT } from '../../../src/core/tools.js';
+import { BOOKKEEPING } from '../gate.js';
 import type { Scope } from '../journal.js';
 import type { Run } from '../run.js';
+import { declined, isDeclined, offer } from './missing-tool.js';
 
 /** Has the worker check a call's arguments, without running it. */
 export function validate(run: Run, scope: Scope, step: ToolStep): Promise<Admission> {
-  return scope.remember('admit', () => run.gate.bookkeep('admitCall', step, `${labelOf(step)} (check)`));
+  const admit = (): Promise<Admission> => run.gate.bookkeep('admitCall', step, `${labelOf(step)} (check)`);
+  const admitSomewhere = async (): Promise<Admission> => {
+    for (let offers = 1; ; offers++) {
+      try {
+        return await run.gate.bookkeep(
+          'admitCall',
+          step,
+          `${labelOf(step)} (check)`,
+          offer(offers, BOOKKEEPING),
+        );
+      } catch (error) {
+        if (!isDeclined(error)) throw error;
+        await declined(run, step, error, offers);
+      }
+    }
+  };
+  // In version 1, Temporal retries until a worker has the tool. Even one more `await` could reorder its replay.
+  return scope.remember('admit', run.setup.version === 1 ? admit : admitSomewhere);
 }
 
 /** Puts a result that no `callTool` activity gave into the history, and lets memory learn from it. */

@@ -11,6 +11,7 @@ import { askOperator } from './questions.js';
 /** One tool step. A fork takes its result from the original run, where that has one. */
 export async function callTool(run: Run, scope: Scope, call: Call): Promise<ToolOutcome> {
   const handler = handlerFor(call.tool);
+  run.replay.expect(scope.path, call.name, call.arguments);
   const decision = run.replay.decisionAt(scope.path);
   const recorded = handler.hasSteps ? undefined : run.replay.take<ToolOutcome>(scope.path);
   const result = recorded ? withEdit(run, recorded, decision) : await perform(run, scope, call, handler);
@@ -32,7 +33,7 @@ async function perform(run: Run, scope: Scope, call: Call, handler: Handler): Pr
   const gated = call.tool?.approval;
   let admission = gated || !handler.validates ? await validate(run, scope, step) : {};
   let decision: Decision | undefined;
-  while (gated && !step.approved && !('refused' in admission)) {
+  while (!step.approved && !('refused' in admission) && (gated ?? admission.approval)) {
     decision = await askOperator(run, scope, step, 'approval', decision ? undefined : reused?.decision);
     if (decision.name !== 'approve') {
       const reason = (decision.name === 'deny' && decision.reason) || '';

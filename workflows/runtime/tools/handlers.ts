@@ -9,6 +9,7 @@ import type { Profile } from '../profile.js';
 import type { Run } from '../run.js';
 import { labelOf } from './bookkeeping.js';
 import { skill, subAgent } from './delegation.js';
+import { declined, isDeclined, offer } from './missing-tool.js';
 import { attemptOnce } from './questions.js';
 import { question, timer } from './waiting.js';
 
@@ -59,11 +60,16 @@ const activity: Handler = {
       }
       // An unsafe tool is retried too, but that retry only asks the worker for the first attempt's outcome.
       const options = { ...RETRIED, startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
-      try {
-        return { result: await run.gate.activity('callTool', step, labelOf(step), options), inHistory: true };
-      } catch (error) {
-        // The activity turns a tool's error into a result, so its failure means that it was cut short.
-        return { result: cutShort(run, step, causeOf(error)) };
+      for (let offers = 1; ; offers++) {
+        try {
+          const result = await run.gate.activity('callTool', step, labelOf(step), offer(offers, options));
+          return { result, inHistory: true };
+        } catch (error) {
+          // The activity turns a tool's error into a result, so any other failure means that it was cut short.
+          if (!isDeclined(error)) return { result: cutShort(run, step, causeOf(error)) };
+          await declined(run, step, error, offers);
+          await run.meter.admit();
+        }
       }
     }),
 };

@@ -1,0 +1,125 @@
+// Workers that die, freeze or crawl. A `takeoverAfter` of ten minutes shows that no time-out did the work.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { processIdentity } from '../../src/host/process-identity.js';
+import { hasDied, workerIdentity } from '../../src/host/worker-identity.js';
+import { call, lastOf, latch, perdure, until } from '../support/harness.js';
+import { kill, project } from '../support/project.js';
+
+const described = async (id) => (await perdure.temporal.workflow.getHandle(id).describe()).raw;
+const retried = (id) => until(async () => (await described(id)).pendingActivities[0]?.attempt > 1);
+const lines = (cwd, name) =>
+  readFileSync(join(cwd, name), { encoding: 'utf8', flag: 'a+' }).split('\n').length - 1;
+
+/** A strategy whose own code takes this long after the first reply. */
+const slowStrategy = (ms) => `
+  import { workflowInfo } from '@temporalio/workflow';
+  import { defineStrategy } from 'perdure/workflows';
+  export const slow = defineStrategy({
+    async run(agent) {
+      const { text } = await agent.ask('think', agent.prompt());
+      const { now } = workflowInfo().unsafe;
+      for (const end = now() + ${ms}; now() < end; );
+      return { answer: text, stopReason: 'answered' };
+    },
+  });`;
+
+test('only a process of this machine that has ended counts as dead', async () => {
+  const own = await workerIdentity();
+  const [name, space, started] = own.split('/');
+  const others = [
+    own,
+    name,
+    `${name}/00000000/00000000`,
+    `${name}/${space}/00000000`,
+    `4194305@x/${space}/${started}`,
+  ];
+  expect(await Promise.all(others.map(hasDied))).toEqual([false, false, false, true, true]);
+});
+
+test("resume takes a killed process's activity at once", async () => {
+  const { run, on, calls } = await project([call('idempotent', { hang: true }), 'Done'], {
+    takeoverAfter: '10m',
+  });
+  const running = run();
+  await until(() => calls().length === 1);
+  await kill(running);
+  expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
+});
+
+test("resume takes a killed process's workflow task at once, and again after a second kill", async () => {
+  const file = { takeoverAfter: '10m', workflows: 'slow.ts', strategy: 'slow' };
+  const { id, cwd, run, on, model } = await project(['Done'], file);
+  writeFileSync(join(cwd, 'slow.ts'), slowStrategy(1500));
+  const inTask = (attempt) =>
+    until(async () => {
+      const { pendingWorkflowTask: task, pendingActivities } = model.requests[0] ? await described(id) : {};
+      return task?.startedTime && task.attempt === attempt && pendingActivities.length === 0;
+    });
+  for (const [index, start] of [run, () => on('resume')].entries()) {
+    const running = start();
+    await inTask(index + 1);
+    await kill(running);
+  }
+  expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
+});
+
+test('a command and a model call that outlive their time-out are recorded, once', async () => {
+  const reply = latch();
+  const command = 'echo >> started; until [ -e go ]; do sleep 0.1; done; echo built';
+  const { id, cwd, run, model } = await project(
+    (_request, n) => (n === 0 ? call('run_command', { command }) : reply.opened.then(() => 'Done')),
+    { takeoverAfter: '2s', tools: { shell: true }, budget: { modelCalls: 2 } },
+  );
+  const running = run();
+  for (const [begun, finish] of [
+    [() => lines(cwd, 'started') > 0, () => writeFileSync(join(cwd, 'go'), '')],
+    [() => model.requests.length === 2, reply.open],
+  ]) {
+    await until(begun);
+    running.child.kill('SIGSTOP');
+    await retried(id);
+    running.child.kill('SIGCONT');
+    await until(async () => (await described(id)).pendingActivities[0]?.lastStartedTime);
+    finish();
+  }
+  expect(await running).toMatchObject({ code: 0, stdout: 'Done\n' });
+  expect([lines(cwd, 'started'), model.requests.length]).toEqual([1, 2]);
+  expect(lastOf(model.requests[1])).toContain('built');
+  expect((await perdure.inspect(id)).steps).toMatchObject([
+    {},
+    { status: 'ok', attempts: 1 },
+    { attempts: 1 },
+  ]);
+});
+
+test("a frozen worker's command may still be running, and ends when that worker thaws", async () => {
+  const command = 'echo $$ > pid; echo >> started; sleep 60';
+  const { cwd, run, on, model } = await project([call('run_command', { command }), 'Looked'], {
+    takeoverAfter: '2s',
+    tools: { shell: true },
+  });
+  const frozen = run();
+  await until(() => lines(cwd, 'started') > 0);
+  frozen.child.kill('SIGSTOP');
+  expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Looked\n' });
+  expect(lastOf(model.requests[1])).toContain('may still be running');
+  const pid = Number(readFileSync(join(cwd, 'pid'), 'utf8'));
+  expect(await processIdentity(pid)).toBeDefined();
+  frozen.child.kill('SIGCONT');
+  await until(async () => !(await processIdentity(pid)));
+  expect(lines(cwd, 'started')).toBe(1);
+});
+
+test('a workflow task that keeps timing out shows as blocked', async () => {
+  const { id, cwd, run, model } = await project(['Done'], {
+    takeoverAfter: '1s',
+    workflows: 'slow.ts',
+    strategy: 'slow',
+  });
+  writeFileSync(join(cwd, 'slow.ts'), slowStrategy(1300));
+  void run();
+  await until(async () => model.requests[0] && (await perdure.get(id)).status === 'blocked', 80_000);
+  expect((await perdure.get(id)).reason).toContain('keeps taking longer than 1.0s');
+});
