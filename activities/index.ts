@@ -2,6 +2,7 @@ import { ApplicationFailure } from '@temporalio/activity';
 import type { AgentConfig } from '../src/core/agent-file.js';
 import type { Failure } from '../src/core/checks.js';
 import { UsageError } from '../src/core/errors.js';
+import { modelProfile } from '../src/core/model-profiles.js';
 import { isSuccess } from '../src/core/run.js';
 import type { Activities, CheckStep, Ending, FaultType, Setup } from '../src/core/steps.js';
 import { currentRunId, withHeartbeat } from './heartbeat.js';
@@ -11,6 +12,7 @@ import type { Learning } from './memory/learning.js';
 import { modelActivities, type ModelServices } from './model/activity.js';
 import type { Models } from './model/models.js';
 import { setUp } from './setup.js';
+import { pageOf } from './tools/result-reader.js';
 import { toolActivities } from './tools/activity.js';
 import { localEnvironment } from './tools/environment.js';
 
@@ -20,6 +22,8 @@ export interface OpenAgent {
   registry: ToolRegistry;
   models: Models;
   learning: Learning | undefined;
+  /** What every run is told of the folder, in place of a fresh look. */
+  folderFacts?: string[];
 }
 
 /** What activities need from their worker, since they import neither the client nor the embedded servers. */
@@ -28,6 +32,8 @@ export interface Services
     ModelServices,
     Pick<Setup, 'searchAttributes' | 'rollOverAt'>,
     Pick<Activities, 'loadRecorded' | 'loadPage'> {
+  /** The whole result that a run's history holds under an id. */
+  findResult(runId: string, id: string): Promise<string | undefined>;
   recorder?: {
     started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
     ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
@@ -51,6 +57,8 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
       }).catch(failIfMisused);
     },
 
+    chooseProfile: async (run) => modelProfile(run.strategy, run.models),
+
     runCheck: (step) => withHeartbeat((signal) => runCheck(agent, step, signal)),
 
     // The point of these two is their input, which the history keeps.
@@ -59,6 +67,9 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
 
     loadPage: (place) => withHeartbeat(() => services.loadPage(place)).catch(failIfMisused),
     loadRecorded: (page) => withHeartbeat(() => services.loadRecorded(page)).catch(failIfMisused),
+
+    readResult: ({ id, offset }) =>
+      withHeartbeat(async () => pageOf(await services.findResult(currentRunId(), id), offset)),
 
     finish: (ending) =>
       withHeartbeat(async (signal) => {

@@ -1,13 +1,16 @@
 import type { AgentConfig, Aids } from '../src/core/agent-file.js';
 import { lowerBudget } from '../src/core/budget.js';
 import type { ModelInfo } from '../src/core/model.js';
+import { modelProfile } from '../src/core/model-profiles.js';
 import { type RunInput, taskOf } from '../src/core/run-input.js';
 import type { Models, Setup } from '../src/core/steps.js';
 import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strategies.js';
 import { requirePrices } from '../src/core/usage.js';
-import { fill, WORDING, wordingFor } from '../src/core/wording.js';
-import type { ToolRegistry } from './tools/registry.js';
+import { fill, WORDING } from '../src/core/wording.js';
+import { describeSituation } from './context/situation.js';
 import type { Learning } from './memory/learning.js';
+import type { ToolRegistry } from './tools/registry.js';
+import { resultReader } from './tools/result-reader.js';
 
 /** Raise it when a strategy's steps change, and keep the old steps for runs that began earlier. */
 const STRATEGY_VERSION = 2;
@@ -31,7 +34,8 @@ export async function setUp(
     agent,
     registry,
     learning,
-  }: { agent: AgentConfig; registry: ToolRegistry; learning: Learning | undefined },
+    folderFacts,
+  }: { agent: AgentConfig; registry: ToolRegistry; learning: Learning | undefined; folderFacts?: string[] },
   { strategy, input }: { strategy: string; input: RunInput },
   models: Models,
 ): Promise<Omit<Setup, 'searchAttributes' | 'rollOverAt'>> {
@@ -46,28 +50,39 @@ export async function setUp(
     input.units && fill(WORDING.units, { units: input.units }),
   ];
   const system = [basePrompt(agent, context.text), ...locale, briefing?.text, briefing?.exemplar];
-  const options = {
+  const given = {
     ...(workflowTypeOf(strategy) === workflowTypeOf(agent.strategy) && agent.options),
     ...input.options,
   };
-  // Defaults are pinned too. Options that do not parse are left for the workflow to refuse.
-  const parsed = isBuiltIn(strategy) ? STRATEGY_OPTIONS[strategy].safeParse(options).data : undefined;
+  const { wording, defaults: usual } = modelProfile(strategy, models);
+  // Options that do not parse are left as they are, for the workflow to refuse.
+  const defaults = isBuiltIn(strategy) && STRATEGY_OPTIONS[strategy].safeParse(given).success ? usual : {};
+  const tools = await registry.forTask(task, {
+    router: aids.toolRouter,
+    small: models.main.small,
+    scores: briefing?.toolScores,
+  });
+  const enforceChecks = agent.checks.length > 0 && !agent.scoredByChecks;
   const warnings = [...registry.skillErrors, ...registry.warnings, ...context.errors, ...context.warnings];
   return {
     agent: agent.name,
     version: STRATEGY_VERSION,
-    options: parsed ?? options,
+    options: { ...defaults, ...given },
+    defaulted: Object.keys(defaults).filter((key) => !Object.hasOwn(given, key)),
     system: system.filter(Boolean).join('\n\n'),
     sharedPrompt: agent.agents && [context.text, ...locale].filter(Boolean).join('\n\n'),
-    remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
-    wording: wordingFor(models.main.name),
-    models,
-    tools: await registry.forTask(task, {
-      router: aids.toolRouter,
-      small: models.main.small,
-      scores: briefing?.toolScores,
+    situation: await describeSituation(agent, {
+      tools,
+      checks: enforceChecks && given.critic !== false ? agent.checks : [],
+      chatting: input.messages !== undefined,
+      folderFacts,
     }),
+    remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
+    wording,
+    models,
+    tools: [...tools, resultReader(tools)],
     checks: agent.checks.map(({ id, severity = 'fail', rule }) => ({ id, severity, rule })),
+    enforceChecks: enforceChecks || undefined,
     output: agent.output,
     budget,
     aids,

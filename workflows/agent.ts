@@ -28,6 +28,19 @@ export interface AskOptions {
   repairs?: number;
   /** @internal Takes the first reply, whatever is wrong with it. */
   asIs?: boolean;
+  /** @internal A doubt earns repair turns as an objection does, but the reply is taken once they run out. */
+  doubt?(reply: Reply): string | undefined;
+  /** @internal Takes a reply that met the cap, as far as it goes. */
+  acceptCut?: boolean;
+  /** @internal Repair turns offer no tools. */
+  repairWithoutTools?: boolean;
+}
+
+/** @internal What the runtime makes of an answer with which the run would end. */
+export interface Review {
+  stopReason: 'answered' | 'max_iterations';
+  /** Present where the model must go on: the messages to add. Steering needs none, since every prompt gets it. */
+  goOn?: Message[];
 }
 
 export type Round<State, Result> = { next: State } | { done: Result };
@@ -46,6 +59,12 @@ export interface Agent {
   readonly small: boolean;
   /** @internal The version of the strategies that this run began with. */
   readonly version: number;
+  /** @internal The tools that only read, as a role is offered them. A small model gets none. */
+  toolsToLookWith(role: Role): ToolSpec[];
+  /** @internal Whether a call of this tool can change nothing. */
+  onlyReads(tool: string): boolean;
+  /** @internal The tool that reads an earlier result from the history. Runs of version 1 have none. */
+  readonly resultReader: ToolSpec | undefined;
 
   /** @internal A phrase in the wording that this run began with. */
   say(phrase: Phrase, blanks?: Blanks): string;
@@ -66,6 +85,10 @@ export interface Agent {
   ): Promise<T>;
   /** Runs tools. A failure is a result, never a throw. */
   call(calls: readonly (ToolCall | { name: string; arguments: JsonObject })[]): Promise<ToolResult[]>;
+  /** @internal The same, with the path of each result. */
+  callWithPaths(calls: readonly ToolCall[]): Promise<ToolResult[]>;
+  /** @internal Holds a final answer to the checks, and looks for steering that came too late for it. */
+  review(answer: Json, mayMend?: boolean): Promise<Review>;
   /** Runs the agent file's checks; where it has none, the critic judges the draft against the task. */
   check(draft: Json): Promise<Verdict>;
 

@@ -27,6 +27,7 @@ export const react = defineStrategy({
 export const chainOfThought = defineStrategy({
   options: OPTIONS['chain-of-thought'],
   run: runChainOfThought,
+  toolless: true,
 });
 export const planExecute = defineStrategy({ options: OPTIONS['plan-execute'], run: runPlanExecute });
 export const reflexion = defineStrategy({ options: OPTIONS.reflexion, run: runReflexion, planFirst: true });
@@ -35,5 +36,11 @@ export const critic = defineStrategy({ options: OPTIONS.critic, run: runCritic }
 export const treeOfThoughts = defineStrategy({
   options: OPTIONS['tree-of-thoughts'],
   run: runTreeOfThoughts,
+  toolless: true,
 });
-export const revise = defineStrategy({ options: OPTIONS.revise, run: runRevise, planFirst: true });
+export const revise = defineStrategy({
+  options: OPTIONS.revise,
+  run: runRevise,
+  planFirst: true,
+  unreviewed: ({ critic }) => !critic,
+});

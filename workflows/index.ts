@@ -34,5 +34,6 @@ export function defineRevise<Draft = string>(functions: ReviseFunctions<Draft>):
   return defineStrategy({
     options: STRATEGY_OPTIONS.revise,
     run: (agent, options) => revise(agent, options, functions),
+    unreviewed: ({ critic }) => !critic,
   });
 }

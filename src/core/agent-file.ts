@@ -207,6 +207,8 @@ export interface AgentConfig {
   agentsMd?: { sources: string[]; sections?: string[] };
   memory?: { scope: string };
   checks: CheckConfig[];
+  /** @internal `eval` scores answers by the checks, so only a strategy that runs them itself sees them. */
+  scoredByChecks?: true;
   output?: JsonSchema;
   budget: NonNullable<AgentFile['budget']>;
   workflows?: string;

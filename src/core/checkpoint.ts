@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Budget } from './budget.js';
+import type { Verdict } from './checks.js';
 import { UsageError } from './errors.js';
 import { isRecord, type Json, type JsonObject } from './json.js';
 import type { Role } from './model.js';
@@ -33,6 +34,17 @@ export interface Conversation {
   heard?: number;
 }
 
+/** What the agent file's checks have said so far. */
+export interface Checked {
+  /** The latest verdicts, oldest first. */
+  verdicts: Verdict[];
+  /** Digests of the drafts that passed when the run had made this many tool calls. */
+  passed: string[];
+  toolCalls: number;
+  /** How many final answers have failed. */
+  rejections: number;
+}
+
 /** All that a run carries from one execution to the next, with its main conversation. */
 export interface RunState extends Conversation {
   input: RunInput;
@@ -60,6 +72,7 @@ export interface RunState extends Conversation {
   learned: Partial<Record<Role, { window?: number; density?: number }>>;
   fallbackUntil?: number;
   headline?: string;
+  checked?: Checked;
   experience: {
     errors: string[];
     escalatedAt?: string;

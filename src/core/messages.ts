@@ -20,6 +20,8 @@ interface UserMessage {
   content: string;
   /** Survives compaction; only a `request` may be clipped to fit. Never sent to the model. */
   pinned?: 'task' | 'steering' | 'request';
+  /** @internal This stands in for earlier turns, whose calls these lines name. Never sent to the model. */
+  replaces?: string[];
 }
 
 export interface AssistantMessage {
@@ -34,6 +36,8 @@ interface ToolMessage {
   role: 'tool';
   tool_call_id: string;
   content: string;
+  /** @internal The path of the call's step, by which the result can be looked up. Never sent to the model. */
+  path?: string;
 }
 
 export type Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage;

@@ -29,6 +29,8 @@ export interface ToolInfo extends ToolSpec {
   waitsFor?: 'answer' | 'time';
   /** How long a question stays open; for ever unless said. */
   answerWithinMs?: number;
+  /** The runtime's tool that reads an earlier result from the run's history. */
+  readsResults?: true;
   /** Offered only inside a skill, or once the tool router has found it. */
   hidden?: 'skill' | 'router';
 }
@@ -36,21 +38,34 @@ export interface ToolInfo extends ToolSpec {
 export type Models = Record<'main' | SubAgentRole, ModelInfo> &
   Partial<Record<Exclude<Role, SubAgentRole>, ModelInfo>>;
 
+/** What a run takes from its models. */
+export interface ModelProfile {
+  wording: Record<string, string>;
+  /** The defaults of a built-in strategy's options. */
+  defaults: JsonObject;
+}
+
 /** What a run's first activity fixes for its whole life. */
 export interface Setup {
   agent: string;
   /** Strategies branch on this when their steps change. */
   version: number;
   options: JsonObject;
+  /** The options that were not given, and so follow the main model. */
+  defaulted?: string[];
   system: string;
   /** The part of `system` that sub-agents get too. */
   sharedPrompt?: string;
+  /** What is true of this run. It follows `system` in the prompts of a capable model. */
+  situation?: string;
   /** What memory knew at the start. It is part of `system` too. */
   remembered?: { mistakes?: string; exemplar?: string };
   wording: Record<string, string>;
   models: Models;
   tools: ToolInfo[];
   checks: { id: string; severity: Severity; rule?: string }[];
+  /** The runtime holds every strategy's answer to the checks. */
+  enforceChecks?: true;
   output?: JsonSchema;
   budget: Budget;
   aids: Aids;
@@ -227,6 +242,7 @@ export interface Ending {
 export interface Activities {
   prepare(start: { strategy: string; input: RunInput }): Promise<Setup>;
   describeModels(choice: ModelChoice): Promise<Models>;
+  chooseProfile(run: { strategy: string; models: Models }): Promise<ModelProfile>;
   callModel(step: ModelStep): Promise<ModelResult>;
   admitCall(step: ToolStep): Promise<Admission>;
   callTool(step: ToolStep): Promise<ToolOutcome>;
@@ -239,6 +255,8 @@ export interface Activities {
   loadRecorded(page: ForkPoint & { from: number }): Promise<{ steps: RecordedStep[]; next?: number }>;
   savePage(text: string): Promise<void>;
   loadPage(place: { id: string; runId: string; page: number }): Promise<string>;
+  /** A page of an earlier result, and the length of the whole. Null where the history has no such result. */
+  readResult(page: { id: string; offset: number }): Promise<{ text: string; length: number } | null>;
   finish(ending: Ending): Promise<void>;
 }
 

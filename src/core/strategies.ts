@@ -4,20 +4,23 @@ const count = (fallback: number, most: number = 1_000_000): z.ZodDefault<z.ZodIn
   z.int().min(1).max(most).default(fallback);
 const maxRepeats = z.int().min(2).default(5);
 
-/** The options of the built-in strategies. They live here so that a start can be refused early. */
+/**
+ * The options of the built-in strategies, with a capable model's defaults.
+ * They live here so that a start can be refused early.
+ */
 export const STRATEGY_OPTIONS = {
-  'tool-loop': z.strictObject({ maxIterations: count(50), maxRepeats }),
-  react: z.strictObject({ maxIterations: count(10), maxRepeats }),
+  'tool-loop': z.strictObject({ maxIterations: count(500), maxRepeats }),
+  react: z.strictObject({ maxIterations: count(60), maxRepeats }),
   'chain-of-thought': z.strictObject({ samples: count(1, 100) }),
   'plan-execute': z.strictObject({
-    maxSteps: count(10, 200),
-    maxStepIterations: count(5),
-    maxReplans: z.int().min(0).max(1000).default(2),
+    maxSteps: count(30, 200),
+    maxStepIterations: count(60),
+    maxReplans: z.int().min(0).max(1000).default(5),
     maxRepeats,
   }),
   reflexion: z.strictObject({
     maxEpisodes: count(3),
-    maxIterations: count(10),
+    maxIterations: count(60),
     window: count(3, 50),
     maxRepeats,
   }),

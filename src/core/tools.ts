@@ -18,6 +18,11 @@ export interface ToolSpec {
   input: JsonSchema;
 }
 
+/** A name for one of the runtime's tools, which yields to a user's tool of that name. */
+export function freeName(name: string, tools: readonly ToolSpec[]): string {
+  return tools.some((tool) => tool.name === name) ? freeName(`perdure_${name}`, tools) : name;
+}
+
 export interface ToolContext {
   /** Aborted when the time limit passes or the run is cancelled. */
   signal: AbortSignal;
@@ -65,4 +70,6 @@ export interface ToolResult {
   content: string;
   /** @internal The content opens with memory's warning against a repeat, which says that the call failed. */
   guarded?: true;
+  /** @internal The path of the call's step, where the caller asked for it. */
+  path?: string;
 }

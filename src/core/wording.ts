@@ -1,6 +1,6 @@
 /**
- * perdure's prompts. A run's first activity copies this table into its history,
- * so a change here never reaches a run in flight. Small models read slowly: keep it short.
+ * perdure's prompts, as a capable model reads them; model-profiles.ts has a small model's. A run's
+ * first activity copies the table into its history, so a change here never reaches a run in flight.
  */
 export const WORDING = {
   assistant: 'You are a careful assistant.',
@@ -17,9 +17,14 @@ export const WORDING = {
   toOutput: 'Put this answer into the required JSON. Add no facts.\n\n{answer}',
 
   compact:
-    'Summarise the work below for the one who will continue it. Keep every result, name, number, decision and error that may still matter, and say what is left to do.',
+    'The conversation below no longer fits the context. Write the summary that takes its place. You will go on from the summary, the task and the last few turns alone. Under these headings, give:\nGoal: what this conversation is to achieve.\nDecisions: what was settled, and why. Include every answer that the user gave.\nFindings: each result, name, number, path and command that may still matter, exactly.\nFiles changed: each one, and how.\nFailed: what was tried and did not work, with the error.\nOpen: jobs that still run, with their ids, and questions that have no answer yet.\nNext: what is left to do, in order.\nCarry over all that still holds from an earlier summary. Write only the summary.',
   summary: 'Summary of the earlier work:\n{summary}',
+  clippedTranscript: 'The earlier work, clipped to fit:\n{transcript}',
+  earlierResults: 'To read the whole result of an earlier call, give {tool} its id:\n{calls}',
+  noSuchResult: 'No result has the id {id}. Copy an id exactly as it was given to you.',
+  moreOfResult: '[{left} more characters; to read on, use the offset {offset}]',
   clipped: 'They did not fit the context',
+  clippedArgument: 'The call had them all; they are only left out here',
   noSummary: 'Earlier messages were dropped to fit the context.',
 
   denied: 'The operator denied this call, so it did not run. {reason}',
@@ -52,9 +57,13 @@ export const WORDING = {
   unfinishedCheck: 'The check did not finish: {cause}',
   unreadableCritic: "The critic's replies could not be read",
   defaultRule: 'The draft does all that the task asks, and is correct.',
+  checksFailed:
+    'Your answer was not accepted, because these checks failed:\n{failures}\n\nFind the cause and mend it, leaving the checks as they are. Then give your whole final answer again.',
 
-  nudge: 'it only says what you will do. Do it now with a tool, or give the final answer.',
+  nudge:
+    'it only says what you will do. Do it now with a tool, or give the final answer. If those words are the answer, give them again.',
   lastCall: 'No more tools can be used. Give your best final answer from what you have.',
+  fewTurns: '[Turns left in which you can use tools: {left}. Finish what matters most.]',
 
   react:
     'Start every reply with a Thought, in which you reason step by step. Then write either one Action or the Final Answer. For example:\n\n{examples}\n\nYour tools are only these:\n{tools}\n\nAction is exactly one of: {names}.',
@@ -75,14 +84,30 @@ export const WORDING = {
   // Told to think "step by step", a small model numbers its steps and goes on past the answer.
   chainOfThought: 'Explain your reasoning, then end with a line that starts "Final Answer:".',
 
-  plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
+  plan: 'Plan this task, and do not carry it out. If you have tools now, they only read: use them first, to learn whatever the plan depends on.\n\nEach step goes to a worker who starts fresh. It sees the task, the plan and the results of earlier steps, but nothing that you have read. So write into each step what you found (paths, names, commands), and how to tell that it is done. Use as few steps as the task needs, at most {maxSteps}. Keep work on the same files in one step, since each worker must read them anew. The final answer is written afterwards, and needs no step.\n\nThe task: {task}',
   replan:
-    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done. Plan the rest of this task: {task}',
+    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nThe steps that were to follow it:\n{later}\n\nPlan the rest of the task anew, in at most {maxSteps} steps, which replace the failed step and all that were to follow. Nothing has been undone, not even by the failed step. If you have tools now, they only read: use them to see how things stand. Each step goes to a worker who sees nothing that you have read, so write what you found into the steps.\n\nThe task: {task}',
   planTools: 'Whoever carries out the plan can: {abilities}',
-  planContext: 'The plan:\n{plan}',
+  onlyLook: 'you are only planning, so {tool} cannot be used now.',
+  planJson: 'Once you have seen enough, reply with JSON only, fitting this schema: {schema}',
+  planNow: 'No more tools can be used. Give the plan now.',
+  planContext:
+    'You carry out one step of a plan, and you start fresh. Of earlier steps you have only their results, though whatever they changed stays changed. Later steps will have only your result, so put into it all that they need. End your step by calling {finish}.\n\nThe plan:\n{plan}',
   planStep: 'Results so far:\n{results}\n\nDo only this step now: {step}',
   firstPlanStep: 'Do only this step now: {step}',
-  stepTools: 'If one of these tools fits it, call it: {names}',
+  stepTools: '',
+  finishStep:
+    'End this step. Call it once the step is done and you have verified that, or once you are sure that it cannot be done as planned, which leads to a new plan.',
+  finishResult:
+    'All that later steps and the final answer need to know: what you found or changed, with exact paths, names and values. After a failure: why, and how you left things.',
+  finishRemaining:
+    'Only if this step is done and the rest of the plan must change: the steps that replace all later ones. An empty list ends the plan.',
+  notFinished: 'The step goes on: {problem}',
+  otherCallFailed: 'another call of this turn failed.',
+  shortResult: '[shortened; {tool} gives the whole under the id "step {n}"]',
+  earlierSteps:
+    '[Steps 1 to {n} are left out; {tool} gives the result of each, under an id such as "step 1"]',
+  laterSteps: '[and {count} more steps]',
   stepReport: 'Was this step done, or did it fail? The step: {step}',
   stepDone: 'Result:',
   stepFailed: 'Failed:',
@@ -90,13 +115,18 @@ export const WORDING = {
   synthesise: 'Results:\n{results}\n\nFrom these results, give the final answer to the task: {task}',
   unfinishedPlan: 'This step failed, so say what is missing: {step}',
 
-  lessons: 'Earlier attempts at this task failed. What you learned:\n{lessons}',
+  lessons:
+    'Earlier attempts at this task failed. You start fresh, with what you learned from them:\n{lessons}',
+  lastFailures: 'Why the last attempt was rejected:\n{failures}',
+  notUndone:
+    'Nothing was undone. Files and all else are as those attempts left them, which may be broken, so look before you build on them. Their calls that may have changed something:\n{calls}',
+  sameAnswer: 'This answer was given more than once, and rejected each time. Take another way:\n{answer}',
   judge:
     'An attempt at the task:\n{trajectory}\n\nGive your reason, then say whether its final answer solves the task.',
   unreadableJudge: "The judge's replies could not be read",
   attemptStopped: 'The attempt stopped with {stopReason}',
   reflect:
-    'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
+    'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nThe next attempt will see the feedback and your reflection, but not this transcript. In one short paragraph, say what caused the failure, what is worth keeping, and exactly what to do differently. Name the files, commands and values that it will need.',
 
   selfAsk:
     'Answer a question by asking short follow-up questions, one at a time. To ask one, set next to "follow_up" and put it in text. Use the question\'s own words, names and numbers. Where no fact is missing, next is "answer".\n\nQuestion: {task}\n\nWhat is your first follow-up question?',
@@ -126,6 +156,22 @@ export const WORDING = {
     'Your draft:\n{draft}\n\nIt was rejected:\n{failures}\n\nWrite a different draft that mends those failures, and keeps what was good. Reply with the whole new draft only.',
 } as const;
 
+/** What a capable model is told of its run. The first activity puts these together, once. */
+export const SITUATION = {
+  heading: 'About this run:',
+  unattended:
+    'You work unattended. A reply without a tool call is your last, so do not end with a question: where something is unclear, choose sensibly and say what you assumed.',
+  mayAsk:
+    'You work on your own, and a reply without a tool call is your last. If you need something that only the user knows, call ask_user.',
+  date: 'The run began on {date}.',
+  system: 'Commands run on {system}.',
+  folder: 'Paths are relative to your folder, {folder}. At the start, its top level held: {entries}',
+  git: 'At the start, git gave this status:\n{status}',
+  checks: 'When the final answer is given, these checks are run, and must pass:\n{checks}',
+  verify:
+    'Before you finish, verify your work with your tools. Say plainly what you could not do or could not verify.',
+} as const;
+
 /** What a worker says of a call that it will not run. No run pins these, since they describe the worker. */
 export const REFUSALS = {
   noSuchTool: 'There is no tool {tool}. Use one of: {names}',
@@ -135,25 +181,6 @@ export const REFUSALS = {
 
 export type Phrase = keyof typeof WORDING;
 export type Blanks = Record<string, string | number>;
-
-const SMOLLM_WORDING = {
-  // Under a "Thought:" it gives up on a word problem after one step, and feeds any two nouns to unit_convert.
-  react:
-    'Your tools are only these:\n{tools}\n\nFor a problem of several steps with small numbers, explain your reasoning. For anything else, take an Action. For example:\n\nQuestion: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs $4. How much do they pay together?\nTo find how much they pay, we first need the number of cups.\n\nThe guests drink 2 * 3 = 6 cups. Ann drinks 3 - 1 = 2 cups. Together they drink 6 + 2 = 8 cups.\n\nEach cup costs $4, so they pay 8 * $4 = $32.\n\nFinal Answer: 32\n\n{examples}',
-  reactMathExample:
-    'Question: What is 4816 times 375?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nFinal Answer: 1806000\n\nQuestion: A ship carries 1806000 cans in 4816 crates. How many cans are in each crate?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "1806000 / 4816"}\nObservation: {"result":375}\nFinal Answer: 375',
-  // It copies the steps of any example into its plan.
-  plan: "Rewrite this task as a list of one or two orders, with the task's own words and numbers. Do not carry them out.\n\nThe task: {task}",
-  // Asked for a list of claims, it repeats one until the list is full.
-  claims:
-    'Draft answer:\n{draft}\n\nWhat does the draft give as the answer to the task? Write it as one claim, in one full sentence.',
-  // Shown its draft, it copies that, mistakes and all.
-  correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
-} satisfies Partial<Record<Phrase, string>>;
-
-export function wordingFor(model: string): Record<Phrase, string> {
-  return /smollm(?![-_ ]?3(?!\d))/i.test(model) ? { ...WORDING, ...SMOLLM_WORDING } : WORDING;
-}
 
 /** Fills blanks in one pass, so that braces in a value stay text. */
 export function fill(template: string, blanks: Blanks = {}): string {

@@ -20,7 +20,8 @@ type Rule = (value: unknown) => unknown;
 const LABELS = new Set(
   `advice answer ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
   judge level look-up output plan plan-first produce propose question reflect reflection repair replan report
-  revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output`
+  revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output
+  look mend result review`
     .split(/\s+/)
     .flatMap((label) => [label, label.replace('-', ' '), `note ${label}`]),
 );
@@ -80,6 +81,7 @@ export function redaction(setup: Setup | undefined): Filter {
   const names = new Set([
     ...(setup?.tools.flatMap(({ name, agent }) => (agent ? [name, `agent ${name}`] : name)) ?? []),
     ...(setup?.checks.map(({ id }) => id) ?? []),
+    'finish_step',
   ]);
   const name = keepIf((text) => names.has(text));
   const label = keepIf((text) =>

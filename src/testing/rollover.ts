@@ -1,4 +1,5 @@
 import { deepStrictEqual } from 'node:assert';
+import { describeFolder } from '../../activities/context/situation.js';
 import type { Perdure } from '../client/perdure.js';
 import { newRunId } from '../client/start.js';
 import type { InspectedRun } from '../client/types.js';
@@ -28,12 +29,14 @@ export async function assertSurvivesRollover(
   perdure: Perdure,
   rolloverCase: RolloverCase,
 ): Promise<InspectedRun> {
-  const whole = await play(perdure, rolloverCase, {});
+  // The first run may change the folder, and the second must still be told the same of it.
+  const folderFacts = await describeFolder(rolloverCase.agent);
+  const whole = await play(perdure, rolloverCase, folderFacts, {});
   if (whole.prompts.length + whole.run.steps.length === 0)
     throw new Error(
       `The run took no step, so nothing was tested: it is ${whole.run.status} (${whole.run.reason ?? whole.run.stopReason})`,
     );
-  const rolled = await play(perdure, rolloverCase, { rollOverAt: 1, promptCacheEntries: 0 });
+  const rolled = await play(perdure, rolloverCase, folderFacts, { rollOverAt: 1, promptCacheEntries: 0 });
   const ending = ({ status, reason, answer, output, stopReason, usage }: InspectedRun): object => ({
     status,
     reason,
@@ -50,6 +53,7 @@ export async function assertSurvivesRollover(
 async function play(
   perdure: Perdure,
   { agent: given, tools, script, ...start }: RolloverCase,
+  folderFacts: string[],
   tuning: { rollOverAt?: number; promptCacheEntries?: number },
 ): Promise<{ run: InspectedRun; prompts: string[] }> {
   const model = await startScriptedModel(script);
@@ -73,6 +77,7 @@ async function play(
     const opened = await openAgent(agent, { tools, memory: perdure.memory.bind(perdure) });
     if (opened.registry.errors[0]) throw new UsageError(opened.registry.errors[0]);
     const taskQueue = `perdure-test-${newRunId()}`;
+    opened.folderFacts = folderFacts;
     const worker = await runWorkers(perdure, [{ opened, taskQueue }], createLogger(agent.env, 'silent'), {
       ...tuning,
       graceMs: 0,

@@ -8,6 +8,7 @@ import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import { journalPages } from '../client/history/journal-pages.js';
+import { findResult } from '../client/history/find-result.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
@@ -104,6 +105,7 @@ export async function runWorkers(
     onProgress: tuning.onProgress,
     loadPage: journalPages(client),
     loadRecorded: recordedPage.bind(undefined, client),
+    findResult: findResult.bind(undefined, client),
   };
   const { observers = [] } = tuning;
   const options: TemporalWorkerOptions[] = bindings.map(({ opened, taskQueue }, index) => ({

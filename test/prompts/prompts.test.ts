@@ -98,7 +98,9 @@ async function player(file, tuning = {}) {
   const { run, model } = await serve(
     (request) => {
       if (lastOf(request).startsWith('List the few steps')) return 'Multiply.';
-      return /Summarise the work/.test(request.messages[0].content) ? 'Pages were read.' : replies.shift();
+      return /Summarise the work|no longer fits/.test(request.messages[0].content)
+        ? 'Pages were read.'
+        : replies.shift();
     },
     file,
     { cwd, ...tuning },
@@ -110,6 +112,7 @@ async function player(file, tuning = {}) {
     const requests = model.requests.splice(0);
     const text = renderRequests(requests)
       .replaceAll(cwd, '<folder>')
+      .replace(/(The run began on|Commands run on) .*/g, '$1 <…>')
       .replace(/(?: word){20,}/g, (words) => ` <${words.length} characters>`);
     await expect.soft(text).toMatchFileSnapshot(`${path}.txt`);
     return requests;

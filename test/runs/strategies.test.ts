@@ -159,6 +159,31 @@ test('reflexion: a failing command leads to a reflection on the trajectory, and 
   expect(steps.at(-1)).toMatchObject({ path: 'episode 2 / check / exact', kind: 'check', status: 'ok' });
 });
 
+test('reflexion tells an episode of the failures, of what was changed, and of a repeated answer', async () => {
+  const checks = [{ id: 'exact', command: 'grep -q 42 || { echo "$((40 + 2)) was expected"; exit 1; }' }];
+  const delta = { content: 'You forgot the' };
+  const cut = {
+    status: 200,
+    headers: { 'content-type': 'text/event-stream' },
+    body: `data: ${JSON.stringify({ choices: [{ delta, finish_reason: 'length' }] })}\n\ndata: [DONE]\n\n`,
+  };
+  const script = [
+    call('write_file', { path: 'a.txt', content: '41' }),
+    'It is 41',
+    cut,
+    'It is 41',
+    'Add',
+    '42',
+  ];
+  const file = { strategy: 'reflexion', checks, tools: { files: { write: true } } };
+  const { run, model } = await serve(script, file, { cwd: folder() });
+  expect(await run()).toMatchObject({ answer: '42', stopReason: 'answered' });
+  const [second, reflect, third] = model.requests.slice(3).map(textOf);
+  expect(second).toMatch(/You forgot the[^]*42 was expected[^]*Nothing was undone[^]*write_file.*a\.txt/);
+  expect(second).not.toContain('more than once');
+  for (const text of [reflect, third]) expect(text).toMatch(/more than once.*\nIt is 41/);
+});
+
 test("self-ask takes a tool's result as the intermediate answer, and stops at its limit", async () => {
   const followUp = (text) => json({ next: 'follow_up', text });
   const script = [

@@ -47,11 +47,22 @@ test('at the limit there is one last call without tools', async () => {
   expect(model.requests.map(({ tools }) => tools !== undefined)).toEqual([true, true, false]);
 });
 
-test('an empty reply or an announcement gets two nudges, and never becomes the answer', async () => {
+test('an empty reply or an announcement gets two nudges, after which an announcement is the answer', async () => {
   const announcement = 'Let me calculate that.';
-  const { run } = await serve(['', announcement, 'It is 4', announcement, announcement, announcement]);
+  const { run } = await serve([
+    '',
+    announcement,
+    'It is 4',
+    announcement,
+    announcement,
+    announcement,
+    announcement,
+    '',
+    '',
+  ]);
   expect(await run()).toMatchObject({ stopReason: 'answered', answer: 'It is 4' });
-  expect(await run()).toMatchObject({ stopReason: 'unusable_replies', answer: '' });
+  expect(await run()).toMatchObject({ stopReason: 'answered', answer: announcement });
+  expect(await run()).toMatchObject({ stopReason: 'answered', answer: announcement });
 });
 
 test('an unknown tool and bad arguments are errors that say what to change', async () => {

@@ -83,6 +83,9 @@ test.each([
   ['Action 3: Finish[a [b]]\nObservation: correct', 'a [b]'],
   ['Action: Final Answer\nAction Input: {"answer": "42"}', '42'],
   ['Action: None\nAction Input: N/A\nFinal Answer: 42', '42'],
+  ['Action: Final Answer\nAction Input: None\nFinal Answer: 42', '42'],
+  ['Action: Final Answer\nAction Input: No', 'No'],
+  ['Final Answer: None', 'None'],
   ['Final Answer: 42\nThought: next\nAction: tide[Oban]', '42'],
   [
     'Final Answer: Steps\nAction: restart\nObservation: it works',
@@ -102,6 +105,8 @@ test.each([
   'Thought: so\nAction 2',
   'Final Answer:',
   'Action: Finish[]',
+  'Action: Final Answer\nAction Input: None',
+  'Action: Finish\nAction Input: "N/A"',
   '<think>Final Answer: 42',
   'Action: tide[Oba',
   'Action: convert[one mile]',

@@ -1,24 +1,25 @@
 import type { Conversation } from '../../src/core/checkpoint.js';
-import { assistant, type Message, transcript, user } from '../../src/core/messages.js';
+import { assistant, type Message, user } from '../../src/core/messages.js';
 import type { Completion, Role } from '../../src/core/model.js';
 import { taskOf } from '../../src/core/run-input.js';
 import { clip } from '../../src/core/text.js';
+import { textTokens } from '../../src/core/tokens.js';
+import type { ToolSpec } from '../../src/core/tools.js';
 import { type AskOptions, type Reply, type Round, UnusableReplies } from '../agent.js';
-import { splitForSummary, roomIn, fractionUsed, clipToFit } from './compaction.js';
+import { clipToFit, fractionUsed, roomIn } from './compaction.js';
 import type { Scope } from './journal.js';
 import { callModel, type PlannedCall } from './model-call.js';
-import type { Profile } from './profile.js';
+import { type Profile, resultReaderOf } from './profile.js';
 import { type Size, sizeOf } from './prompts.js';
 import type { Run } from './run.js';
+import { type Compacting, planSummary } from './summary.js';
 
 const REPAIRS = 2;
-const LONGEST_SUMMARY = 2000;
 
-interface Asking {
-  messages: readonly Message[];
+interface Asking extends Compacting {
   repairs: number;
-  /** Set just after a compaction, so that a prompt that is still too long is clipped and not summarised again. */
-  compacted?: true;
+  /** The latest reply that was only doubted. It is taken if no better one comes. */
+  doubted?: Reply;
 }
 type Call = PlannedCall<Round<Asking, Reply>>;
 
@@ -31,43 +32,67 @@ export function ask(
   options: AskOptions,
 ): Promise<Reply> {
   const { conversation } = profile;
-  const tools = options.tools?.length ? options.tools : undefined;
+  const { role: asked = profile.role, schema, stop, temperature } = options;
   return scope.loop<Asking, Reply>('', { messages, repairs: 0 }, (_scope, asking, round) => {
+    const { repairs, doubted } = asking;
+    const tools = toolsFor(profile, asking, options);
+    const suffix = round > 1 ? ` ${round}` : '';
+    const again =
+      repairs > 0 ? ` / repair${suffix}` : asking.compacted && round === 2 ? '' : suffix && ` / try${suffix}`;
+    const paths = { question: scope.path + again, summary: `${scope.path} / compact${suffix}` };
+
     const plan = (role: Role): Call | { impossible: string } => {
-      const room = roomIn(run.model(role), run.state.learned[role]);
+      const situation = run.model(role).small ? undefined : run.setup.situation;
+      const whole = roomIn(run.model(role), run.state.learned[role]);
+      const room = { ...whole, tokens: whole.tokens - textTokens(situation ?? '') };
       const prompt = { messages: steered(run, asking.messages), tools };
-      conversation.heard = run.state.steering.length;
-      const suffix = round > 1 ? ` ${round}` : '';
-      if (!asking.compacted && fractionUsed(prompt, room) > 1) {
-        const compaction = compact(
+      if (asked === profile.role) conversation.heard = run.state.steering.length;
+      if (!asking.compacted && (compactedInOriginal(run, paths) ?? fractionUsed(prompt, room) > 1)) {
+        const reader = tools && resultReaderOf(profile);
+        const summary = planSummary(
           run,
-          profile,
-          `${scope.path} / compact${suffix}`,
-          { ...asking, ...prompt },
-          room,
+          { role, room, reader, task: taskOf(profile.input) },
+          { ...asking, messages: prompt.messages },
         );
-        if (compaction) return compaction;
+        if (summary) {
+          return {
+            path: paths.summary,
+            request: summary.request,
+            conclude: (result) => ({ next: { ...summary.conclude(result), repairs, doubted } }),
+          };
+        }
       }
-      const fitted = clipToFit(prompt, room);
+      const fitted = clipToFit(prompt, room, { onlyText: run.setup.version < 2 });
       if (!fitted) return { impossible: tooLong(run, role, sizeOf(prompt), room) };
-      const again =
-        asking.repairs > 0
-          ? ` / repair${suffix}`
-          : asking.compacted && round === 2
-            ? ''
-            : suffix && ` / try${suffix}`;
-      const { schema, stop, temperature } = options;
       return {
-        path: scope.path + again,
-        request: { messages: fitted, tools, schema, stop, temperature },
+        path: paths.question,
+        request: { messages: situated(run, fitted, situation), tools, schema, stop, temperature },
         conclude: (result) =>
           'overflow' in result
-            ? { next: { messages: prompt.messages, repairs: asking.repairs } }
-            : judge(run, conversation, { messages: fitted, repairs: asking.repairs }, result, options),
+            ? { next: { messages: prompt.messages, repairs, doubted } }
+            : judge(run, conversation, { messages: fitted, repairs, doubted }, result, options),
       };
     };
-    return callModel(run, { path: scope.path, role: options.role ?? profile.role, profile }, plan);
+    return callModel(run, { path: scope.path, role: asked, profile }, plan);
   });
+}
+
+/** A fork may have other wording than its original, and must still compact at the same steps. */
+function compactedInOriginal(
+  { replay, setup }: Run,
+  paths: Record<'question' | 'summary', string>,
+): boolean | undefined {
+  if (setup.version < 2) return undefined;
+  return replay.holds(paths.summary) || (replay.holds(paths.question) ? false : undefined);
+}
+
+/** Once a summary has replaced some results, the model gets the tool that reads them. */
+function toolsFor(profile: Profile, asking: Asking, options: AskOptions): readonly ToolSpec[] | undefined {
+  const { tools, repairWithoutTools } = options;
+  if (!tools?.length || (repairWithoutTools && asking.repairs > 0)) return undefined;
+  const lost = asking.messages.some((message) => message.role === 'user' && message.replaces?.length);
+  const reader = lost && resultReaderOf(profile);
+  return reader && !tools.some(({ name }) => name === reader.name) ? [...tools, reader] : tools;
 }
 
 /** Adds the steering that this conversation has not heard yet. */
@@ -76,6 +101,17 @@ function steered(run: Run, messages: readonly Message[]): readonly Message[] {
   const heard = messages.filter((message) => message.role === 'user' && message.pinned === 'steering').length;
   const news = run.state.steering.slice(heard).map((text) => user(run.say('steering', { text })));
   return [...messages, ...news.map((message): Message => ({ ...message, pinned: 'steering' }))];
+}
+
+/**
+ * Puts the situation after the agent's instructions. It joins a prompt only as that is sent, so it follows
+ * the model that takes the call. A system prompt that a strategy wrote by itself stays as it is.
+ */
+function situated({ setup }: Run, messages: Message[], situation: string | undefined): Message[] {
+  const [first, ...rest] = messages;
+  if (!situation || first?.role !== 'system') return messages;
+  const content = first.content.replace(setup.system, (system) => `${system}\n\n${situation}`);
+  return [{ ...first, content }, ...rest];
 }
 
 function judge(
@@ -92,50 +128,27 @@ function judge(
     json,
     history: [...asking.messages, message],
   };
-  const problem =
-    result.problem?.detail ??
+  const usableCut = options.acceptCut && result.problem?.kind === 'truncated' && reply.text.trim() !== '';
+  const fault =
+    (usableCut ? undefined : result.problem?.detail) ??
     (reply.calls.length > 0 && !options.tools?.length ? run.say('noTools') : options.objection?.(reply));
-  if (problem === undefined) {
-    if (reply.text && !options.schema && (options.role ?? 'main') === 'main')
-      conversation.latest = reply.text;
-    return { done: reply };
-  }
+  const problem = fault ?? options.doubt?.(reply);
+  const accept = (taken: Reply): { done: Reply } => {
+    if (taken.text && !options.schema && (options.role ?? 'main') === 'main')
+      conversation.latest = taken.text;
+    return { done: taken };
+  };
+  if (problem === undefined) return accept(reply);
   if (options.asIs) return { done: { ...reply, problem } };
-  if (asking.repairs >= (options.repairs ?? REPAIRS)) throw new UnusableReplies(problem);
+
+  const doubted = fault === undefined ? reply : asking.doubted;
+  if (asking.repairs >= (options.repairs ?? REPAIRS)) {
+    if (doubted) return accept(doubted);
+    throw new UnusableReplies(problem);
+  }
   const refused = assistant(clip(reply.text.trim(), 2000) || run.say('noReply'));
   const messages = [...asking.messages, refused, user(run.say('repair', { problem }))];
-  return { next: { messages, repairs: asking.repairs + 1 } };
-}
-
-/** The call that puts a summary in place of the older turns; undefined where there are too few to help. */
-function compact(
-  run: Run,
-  { input }: Profile,
-  path: string,
-  { messages, repairs }: Asking,
-  room: Size,
-): Call | undefined {
-  const { kept, old, recent } = splitForSummary(messages, room);
-  if (fractionUsed({ messages: old }, room) < 0.1) return undefined;
-  const maxTokens = Math.min(LONGEST_SUMMARY, Math.ceil(room.tokens * 0.15));
-  const task = run.say('overallTask', { task: clip(taskOf(input), Math.ceil(room.tokens / 2)) });
-  const request = clipToFit(
-    { messages: [{ role: 'system', content: `${task}\n\n${run.say('compact')}` }, user(transcript(old))] },
-    room,
-  );
-  if (!request) return undefined;
-  return {
-    path,
-    request: { messages: request, maxTokens },
-    conclude(result) {
-      if ('overflow' in result) return { next: { messages, repairs } };
-      // A summary that was cut short is still better than none.
-      const usable = !result.problem || result.problem.kind === 'truncated';
-      const text = usable ? clip(result.message.content.trim(), maxTokens * 4) : '';
-      const summary = user(text ? run.say('summary', { summary: text }) : run.say('noSummary'));
-      return { next: { messages: [...kept, summary, ...recent], repairs, compacted: true } };
-    },
-  };
+  return { next: { messages, repairs: asking.repairs + 1, doubted } };
 }
 
 function tooLong(run: Run, role: Role, size: Size, room: Size): string {

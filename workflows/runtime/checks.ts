@@ -4,9 +4,13 @@ import { crashed, type Failure, type Verdict, verdictOf } from '../../src/core/c
 import { messageOf } from '../../src/core/errors.js';
 import { asText, type Json } from '../../src/core/json.js';
 import type { CheckStep, Setup } from '../../src/core/steps.js';
+import { digest } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import type { Scope } from './journal.js';
 import type { Run } from './run.js';
+
+const KEPT_VERDICTS = 10;
+const KEPT_PASSES = 1000;
 
 /** Code checks first, one at a time since they share a workspace; then the rules, in one model call. */
 export async function checkDraft(run: Run, scope: Scope, agent: Agent, draft: Json): Promise<Verdict> {
@@ -24,7 +28,26 @@ export async function checkDraft(run: Run, scope: Scope, agent: Agent, draft: Js
   if (rules.length > 0) failures.push(...(await judgeRules(agent, rules, draft)));
   const verdict = verdictOf(failures);
   await agent.note('verdict', { draft, ...verdict });
+  if (run.setup.enforceChecks) keepVerdict(run, draft, verdict);
   return verdict;
+}
+
+/** Whether this draft has passed, with no tool call since that could have changed the outcome. */
+export function hasPassed({ state }: Run, draft: Json): boolean {
+  const { checked, usage } = state;
+  return checked?.toolCalls === usage.toolCalls && checked.passed.includes(digest(asText(draft)));
+}
+
+function keepVerdict({ state }: Run, draft: Json, verdict: Verdict): void {
+  const { toolCalls } = state.usage;
+  const { verdicts = [], rejections = 0 } = state.checked ?? {};
+  const passed = state.checked?.toolCalls === toolCalls ? state.checked.passed : [];
+  state.checked = {
+    verdicts: [...verdicts, verdict].slice(-KEPT_VERDICTS),
+    passed: verdict.pass ? [...passed, digest(asText(draft))].slice(-KEPT_PASSES) : passed,
+    toolCalls,
+    rejections,
+  };
 }
 
 export async function runCheck(

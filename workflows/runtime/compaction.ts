@@ -1,3 +1,4 @@
+import { asText, isRecord, type Json, parseJson } from '../../src/core/json.js';
 import type { Message } from '../../src/core/messages.js';
 import type { ModelInfo } from '../../src/core/model.js';
 import { clip } from '../../src/core/text.js';
@@ -8,6 +9,8 @@ import { type Prompt, type Size, sizeOf } from './prompts.js';
 const CONTEXT_BYTES = 1_200_000;
 const RECENT_SHARE = 0.25;
 const SHORTEST_CLIP = 200;
+/** About the length of a short key and its value, by which an object of very many is cut. */
+const SHORTEST_ARGUMENT = 20;
 
 /** The room for a prompt, in estimated tokens: the window less the reply, and a margin for the estimate. */
 export function roomIn(model: ModelInfo, learned: { window?: number; density?: number } = {}): Size {
@@ -49,20 +52,58 @@ export function splitForSummary(
   };
 }
 
-/** Clips the longest texts until the prompt fits; never the instructions, the task or steering. */
-export function clipToFit({ messages, tools }: Prompt, room: Size): Message[] | undefined {
+/**
+ * Clips the longest parts until the prompt fits; never the instructions, the task or steering.
+ * With `onlyText`, as in version 1, the arguments of calls and echoed reasoning stay whole.
+ */
+export function clipToFit(
+  { messages, tools }: Prompt,
+  room: Size,
+  { onlyText = false }: { onlyText?: boolean } = {},
+): Message[] | undefined {
+  if (fractionUsed({ messages, tools }, room) <= 1) return [...messages];
   const clippable = (message: Message): boolean =>
     !isKept(message) || (message.role === 'user' && message.pinned === 'request');
-  let fitted = [...messages];
-  let limit = messages.reduce((most, one) => (clippable(one) ? Math.max(most, one.content.length) : most), 0);
-  while (fractionUsed({ messages: fitted, tools }, room) > 1) {
+  const lengthOf = (message: Message): number =>
+    (onlyText ? message.content : JSON.stringify(message)).length;
+  let limit = messages.reduce((most, one) => (clippable(one) ? Math.max(most, lengthOf(one)) : most), 0);
+  for (;;) {
     limit = Math.floor(limit * 0.8);
     if (limit < SHORTEST_CLIP) return undefined;
-    fitted = messages.map((message) =>
-      clippable(message) && message.content.length > limit
-        ? { ...message, content: clip(message.content, limit, WORDING.clipped) }
-        : message,
+    const fitted = messages.map((message) =>
+      clippable(message) ? clipText(onlyText ? message : clipCalls(message, limit), limit) : message,
     );
+    if (fractionUsed({ messages: fitted, tools }, room) <= 1) return fitted;
   }
-  return fitted;
+}
+
+function clipText(message: Message, limit: number): Message {
+  if (message.content.length <= limit) return message;
+  return { ...message, content: clip(message.content, limit, WORDING.clipped) };
+}
+
+/** Reasoning may be signed, so it is dropped whole and never clipped. */
+function clipCalls(message: Message, limit: number): Message {
+  if (message.role !== 'assistant' || JSON.stringify(message).length <= limit) return message;
+  const { echo, tool_calls: calls } = message;
+  return {
+    ...message,
+    echo: JSON.stringify(echo ?? null).length > limit ? undefined : echo,
+    tool_calls: calls?.map(({ function: { name, arguments: given }, ...call }) => ({
+      ...call,
+      function: { name, arguments: given.length > limit ? clipArguments(given, limit) : given },
+    })),
+  };
+}
+
+/** The arguments stay a JSON object, which endpoints insist on, and the short ones stay as they are. */
+function clipArguments(text: string, limit: number): string {
+  const given = parseJson(text);
+  const entries = Object.entries(isRecord(given) ? given : {});
+  const share = Math.max(SHORTEST_CLIP, Math.floor(limit / entries.length));
+  const clipped = entries.slice(0, Math.ceil(limit / SHORTEST_ARGUMENT)).map(([key, value]) => {
+    const written = asText(value as Json);
+    return [key, written.length > share ? clip(written, share, WORDING.clippedArgument) : value];
+  });
+  return JSON.stringify(Object.fromEntries(clipped));
 }

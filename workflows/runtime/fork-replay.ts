@@ -49,6 +49,11 @@ export class ForkReplay {
     return this.state.fork !== undefined || this.steps.size > 0;
   }
 
+  /** Whether the original run has a result at this path that is still to be reused. */
+  holds(path: string): boolean {
+    return this.steps.get(path)?.result !== undefined;
+  }
+
   /** Gives a step its number from the original run. A skill needs this, since it is run again and not reused. */
   renumber(path: string): RecordedStep | undefined {
     const recorded = this.steps.get(path);

@@ -4,6 +4,7 @@ import type { Role } from '../../src/core/model.js';
 import type { RunInput } from '../../src/core/run-input.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { ToolInfo } from '../../src/core/steps.js';
+import type { ToolSpec } from '../../src/core/tools.js';
 import type { Agent } from '../agent.js';
 import type { Run } from './run.js';
 
@@ -56,7 +57,12 @@ export function subAgentProfile(
     .filter(Boolean)
     .join('\n\n');
   const tools = run.setup.tools
-    .filter((tool) => agent!.tools.includes(tool.name))
-    .map((tool) => ({ ...tool, hidden: undefined }));
+    .filter((tool) => tool.readsResults || agent!.tools.includes(tool.name))
+    .map((tool) => (tool.readsResults ? tool : { ...tool, hidden: undefined }));
   return { system, input: { task }, role: `agent:${name}`, agent: name, tools, conversation, skillLoop };
+}
+
+export function resultReaderOf({ tools }: Profile): ToolSpec | undefined {
+  const tool = tools.find(({ readsResults }) => readsResults);
+  return tool && { name: tool.name, description: tool.description, input: tool.input };
 }

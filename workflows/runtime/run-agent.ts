@@ -1,19 +1,20 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { Verdict } from '../../src/core/checks.js';
-import { explain } from '../../src/core/errors.js';
 import { isRecord, type Json, type JsonObject, parseJson } from '../../src/core/json.js';
 import { type Message, type ToolCall, transcript } from '../../src/core/messages.js';
+import type { Role } from '../../src/core/model.js';
 import { taskOf } from '../../src/core/run-input.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
 import type { Blanks, Phrase } from '../../src/core/wording.js';
-import { type Agent, type AskOptions, type Reply, type Round } from '../agent.js';
-import { withSchema } from '../text/prompt-parts.js';
+import { type Agent, type AskOptions, type Reply, type Review, type Round } from '../agent.js';
+import { replyShape, withSchema } from '../text/prompt-parts.js';
 import { escalate } from './aids.js';
 import { ask } from './ask.js';
 import { checkDraft } from './checks.js';
 import type { Scope } from './journal.js';
-import type { Profile } from './profile.js';
+import { type Profile, resultReaderOf } from './profile.js';
+import { review } from './review.js';
 import type { Run } from './run.js';
 import { callTool } from './tools/call.js';
 import type { Call } from './tools/handlers.js';
@@ -48,6 +49,18 @@ export class RunAgent implements Agent {
 
   get version(): number {
     return this.run.setup.version;
+  }
+
+  toolsToLookWith(role: Role): ToolSpec[] {
+    return this.run.model(role).small ? [] : this.tools.filter(({ name }) => this.onlyReads(name));
+  }
+
+  onlyReads(tool: string): boolean {
+    return this.profile.tools.some(({ name, effect }) => name === tool && effect === 'read');
+  }
+
+  get resultReader(): ToolSpec | undefined {
+    return resultReaderOf(this.profile);
   }
 
   say(phrase: Phrase, blanks?: Blanks): string {
@@ -89,11 +102,7 @@ export class RunAgent implements Agent {
     shape: z.ZodType<T>,
     options: AskOptions = {},
   ): Promise<T> {
-    const { $schema: _draft, ...schema } = z.toJSONSchema(shape, { io: 'input' });
-    const objection = ({ json }: Reply): string | undefined => {
-      const { error } = shape.safeParse(json);
-      return error && explain(error);
-    };
+    const { schema, objection } = replyShape(shape);
     const json = await this.scope.run(label, async (scope) => {
       const reply = await ask(this.run, scope, this.profile, withSchema(this, messages, schema), {
         ...options,
@@ -106,13 +115,16 @@ export class RunAgent implements Agent {
   }
 
   /** Neighbouring reads run side by side; anything else runs alone, in the order asked. */
-  async call(calls: readonly (ToolCall | { name: string; arguments: JsonObject })[]): Promise<ToolResult[]> {
+  async call(
+    calls: readonly (ToolCall | { name: string; arguments: JsonObject })[],
+    withPaths: boolean = false,
+  ): Promise<ToolResult[]> {
     const tasks = calls.map((call) => {
       const { name, arguments: given } = 'function' in call ? call.function : call;
       const args = typeof given === 'string' ? parseJson(given) : given;
       const tool = this.profile.tools.find((one) => one.name === name);
       const body = (scope: Scope): Promise<ToolResult> =>
-        this.callOne(scope, { name, arguments: isRecord(args) ? args : {}, tool });
+        this.callOne(scope, { name, arguments: isRecord(args) ? args : {}, tool }, withPaths);
       return {
         label: tool?.agent ? `agent ${name}` : oneLine(name, 64),
         reads: tool?.effect === 'read',
@@ -125,6 +137,14 @@ export class RunAgent implements Agent {
       results.push(...(await this.scope.all(tasks.splice(0, reads < 0 ? tasks.length : reads || 1))));
     }
     return results;
+  }
+
+  callWithPaths(calls: readonly ToolCall[]): Promise<ToolResult[]> {
+    return this.call(calls, this.version >= 2);
+  }
+
+  review(answer: Json, mayMend: boolean = this.tools.length > 0): Promise<Review> {
+    return this.scope.remember('review', (scope) => review(this.run, this.within(scope), answer, mayMend));
   }
 
   check(draft: Json): Promise<Verdict> {
@@ -173,7 +193,11 @@ export class RunAgent implements Agent {
     return new RunAgent(this.run, scope, profile);
   }
 
-  private async callOne(scope: Scope, call: Pick<Call, 'name' | 'arguments' | 'tool'>): Promise<ToolResult> {
+  private async callOne(
+    scope: Scope,
+    call: Pick<Call, 'name' | 'arguments' | 'tool'>,
+    withPath: boolean,
+  ): Promise<ToolResult> {
     const { status, content, mistake } = await scope.remember('call', (inner) =>
       callTool(this.run, inner, { ...call, profile: this.profile, agentFor: this.within.bind(this) }),
     );
@@ -182,6 +206,7 @@ export class RunAgent implements Agent {
       status,
       content: hint ? `${content}\n${this.say('escalationHint', { hint })}` : content,
       ...(mistake?.guard && { guarded: true }),
+      ...(withPath && { path: scope.path }),
     };
   }
 }

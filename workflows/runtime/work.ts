@@ -7,8 +7,10 @@ import { type Agent, ifUsable } from '../agent.js';
 import { withSchema } from '../text/prompt-parts.js';
 import { planFirst } from './aids.js';
 import { runCheck } from './checks.js';
+import { followModels } from './fork-profile.js';
 import { makeProvisional, Scope } from './journal.js';
 import { mainProfile, type Profile } from './profile.js';
+import { reviewed } from './review.js';
 import { loadJournal } from './rollover.js';
 import { RunAgent } from './run-agent.js';
 import type { Run } from './run.js';
@@ -21,6 +23,10 @@ export interface Strategy<Options = Record<string, never>> {
   planFirst?: boolean;
   /** @internal The outcome is final: the agent's output schema does not reshape it. */
   asIs?: boolean;
+  /** @internal The strategy never offers tools, so it cannot mend what a check finds. */
+  toolless?: boolean;
+  /** @internal Whether these options ask for an answer that nothing has reviewed. */
+  unreviewed?(options: Options): boolean;
   /** @internal The loop in which skills run: the tool loop unless said. */
   skillLoop?: Profile['skillLoop'];
 }
@@ -41,7 +47,11 @@ export async function work<Options>(
   }
   if (state.savedJournal) await loadJournal(run);
   void run.meter.clock.keep(() => run.meter.timeLimitMs);
-  if (state.fork) await run.replay.load(await run.describeModels('prepare'));
+  if (state.fork) {
+    const models = await run.describeModels('prepare');
+    await run.replay.load(models);
+    if (run.setup.version >= 2) await followModels(run, models);
+  }
   // Reused steps must meet the limits that they met before, or the fork would leave them early.
   for (const { from, options } of state.fork?.options ?? []) {
     await run.replay.runUpTo(from - 1, () => solve(run, strategy));
@@ -71,11 +81,21 @@ async function solve<Options>(
     advice ? { ...profile, system: `${profile.system}\n\n${advice}` } : profile,
   );
 
-  const outcome = await ifUsable(strategy.run(agent, options as Options));
-  if (!outcome) return { answer: state.kept ?? '', stopReason: 'unusable_replies' };
-  parseInput(outcomeSchema, outcome, `The strategy ${run.strategy} must return { answer, stopReason }`);
+  const given = await ifUsable(strategy.run(agent, options as Options));
+  if (!given) return withVerdicts(run, { answer: state.kept ?? '', stopReason: 'unusable_replies' });
+  parseInput(outcomeSchema, given, `The strategy ${run.strategy} must return { answer, stopReason }`);
+  const final = agent.version < 2 || strategy.asIs || strategy.unreviewed?.(options as Options);
+  const toolLoop = strategy.toolless ? undefined : strategy.skillLoop;
+  const outcome = final ? given : withVerdicts(run, await reviewed(agent, given, toolLoop));
   const shaped = run.setup.output && isSuccess(outcome.stopReason) && !strategy.asIs;
   return shaped ? withOutput(run, scope, agent, outcome) : outcome;
+}
+
+/** A strategy's own verdicts stand, unless they do not show why the run fell short. */
+function withVerdicts({ state }: Run, outcome: Outcome): Outcome {
+  const { verdicts: own, stopReason } = outcome;
+  const overruled = !isSuccess(stopReason) && own?.at(-1)?.pass !== false;
+  return { ...outcome, verdicts: own && !overruled ? own : (state.checked?.verdicts ?? own) };
 }
 
 /** Takes the answer as it is where it fits the output schema, and else has the model reshape it. */

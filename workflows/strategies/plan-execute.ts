@@ -1,91 +1,137 @@
 import { z } from 'zod';
-import { user } from '../../src/core/messages.js';
+import { type Message, user } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip, oneLine } from '../../src/core/text.js';
-import { RESULT_LIMIT } from '../../src/core/tools.js';
-import { type Agent, ifUsable } from '../agent.js';
-import { numbered } from '../text/prompt-parts.js';
-import { useTools } from './tool-loop.js';
+import { freeName, RESULT_LIMIT, type ToolSpec } from '../../src/core/tools.js';
+import { type Agent, ifUsable, type Reply } from '../agent.js';
+import { jsonSchemaOf, numbered, replyShape, withSchema } from '../text/prompt-parts.js';
+import {
+  listPlan,
+  listResults,
+  type Progress,
+  readerFor,
+  type Report,
+  show,
+  withReport,
+} from './plan-progress.js';
+import { takeTurns, toolMessages } from './tool-loop.js';
 
 const FEW_TOOLS = 12;
+/** The most turns in which the planner looks around before one plan. */
+const LOOKS = 20;
 
 type Options = OptionsOf<'plan-execute'>;
 
-interface Report {
-  step: string;
-  status: 'done' | 'failed';
-  result: string;
-}
-
-interface Progress {
-  reports: Report[];
-  remaining: string[];
-}
-
-/** Plan; run each step as a tool loop; replan the rest after a failure; synthesise. */
+/** Plan; run each step as a tool loop, which may change the steps after it; replan after a failure; synthesise. */
 export async function planExecute(agent: Agent, options: Options): Promise<Outcome> {
-  const { maxSteps, maxReplans } = options;
-  const planSchema = z.object({ steps: z.array(z.string().min(1)).min(1).max(maxSteps) });
-  // Shown the tools' names, a small model gives those as its plan.
-  const abilities = agent.tools.map(({ description }) => oneLine(description, 200)).join('; ');
-  const guide = abilities && agent.say('planTools', { abilities });
-  const plan = async (agent: Agent, label: string, request: string): Promise<string[]> =>
-    (await agent.extract(label, agent.prompt({ guide, request }), planSchema, { role: 'planner' })).steps;
-
   const task = clip(agent.task, 2000);
-  const remaining = await plan(agent, 'plan', agent.say('plan', { maxSteps, task }));
+  const request = agent.say('plan', { maxSteps: options.maxSteps, task });
+  const remaining = await (agent.version < 2 ? planBlind : plan)(agent, 'plan', request, [], options);
   const reports = await agent.loop<Progress, Report[]>(
     'step',
     { reports: [], remaining },
     async (agent, progress) => {
       await show(agent, progress);
-      const report = await execute(agent, progress, options);
-      const reports = [...progress.reports, report];
+      const { later = progress.remaining.slice(1), ...report } = await execute(agent, progress, options);
+      if (agent.version >= 2) await agent.note('result', report.result);
+      const reports = withReport(agent, progress.reports, report);
       if (report.status === 'done') {
         await agent.keep(report.result);
-        const remaining = progress.remaining.slice(1);
-        return remaining.length > 0 ? { next: { reports, remaining } } : { done: reports };
+        return later.length > 0 ? { next: { reports, remaining: later } } : { done: reports };
       }
-      if (reports.filter(({ status }) => status === 'failed').length > maxReplans) return { done: reports };
+      if (reports.filter(({ status }) => status === 'failed').length > options.maxReplans)
+        return { done: reports };
       const request = agent.say('replan', {
         results: listResults(agent, progress.reports),
         step: report.step,
         reason: report.result,
-        maxSteps,
+        later: numbered(later),
+        maxSteps: options.maxSteps,
         task,
       });
-      return { next: { reports, remaining: await plan(agent, 'replan', request) } };
+      const replan = agent.version < 2 ? planBlind : plan;
+      return {
+        next: { reports, remaining: await replan(agent, 'replan', request, progress.reports, options) },
+      };
     },
   );
   await show(agent, { reports, remaining: [] });
-
-  const { status, step } = reports.at(-1)!;
-  const prompt = agent.prompt({
-    guide: status === 'failed' ? agent.say('unfinishedPlan', { step }) : undefined,
-    request: agent.say('synthesise', { results: listResults(agent, reports), task }),
-  });
-  const { text } = await agent.ask('synthesise', prompt);
-  return { answer: text, stopReason: status === 'done' ? 'answered' : 'max_iterations' };
+  return synthesise(agent, reports, options);
 }
 
-/** A step that meets a limit has failed, whatever the model would say of it. */
-async function execute(agent: Agent, { reports, remaining }: Progress, options: Options): Promise<Report> {
-  const step = remaining[0]!;
-  const done = reports.filter(({ status }) => status === 'done').map((report) => report.step);
-  const request = agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
-    results: listResults(agent, reports),
-    step,
+/** The planner may first use the tools that only read. */
+async function plan(
+  agent: Agent,
+  label: string,
+  request: string,
+  reports: readonly Report[],
+  options: Options,
+): Promise<string[]> {
+  const shape = planShape(options);
+  const { schema, objection } = replyShape(shape);
+  const propose = (agent: Agent, messages: Message[], tools: ToolSpec[]): Promise<Reply> =>
+    agent.ask(label, messages, {
+      role: 'planner',
+      schema,
+      tools,
+      // Some endpoints hold a reply to its schema only where it cannot be a call.
+      repairWithoutTools: true,
+      objection(reply) {
+        if (reply.calls.length === 0) return objection(reply);
+        const acting = reply.calls.find((call) => !agent.onlyReads(call.function.name));
+        return acting && agent.say('onlyLook', { tool: oneLine(acting.function.name, 64) });
+      },
+    });
+  const tools = [...agent.toolsToLookWith('planner'), ...readerFor(agent, reports)];
+  const prompt = withSchema(
+    agent,
+    plannerPrompt(agent, request),
+    schema,
+    tools.length > 0 ? 'planJson' : 'json',
+  );
+  const first = await propose(agent, prompt, tools);
+  return agent.loop<Reply, string[]>('look', first, async (agent, { calls, history, json }, n) => {
+    if (calls.length === 0) return { done: shape.parse(json).steps };
+    const messages = [...history, ...toolMessages(agent, calls, await agent.callWithPaths(calls))];
+    if (n < Math.min(LOOKS, options.maxStepIterations))
+      return { next: await propose(agent, messages, tools) };
+    return { next: await propose(agent, [...messages, user(agent.say('planNow'))], []) };
   });
-  // After a list of results, a small model writes the next one itself unless its tools are named again.
-  const names = agent.tools.map(({ name }) => name);
-  const remind = reports.length > 0 && names.length > 0 && names.length <= FEW_TOOLS;
-  const prompt = agent.prompt({
-    guide: agent.say('planContext', { plan: numbered([...done, ...remaining]) }),
-    request: remind ? `${request}\n${agent.say('stepTools', { names: names.join(', ') })}` : request,
-  });
+}
+
+/** How version 1 planned. */
+const planBlind: typeof plan = async (agent, label, request, _reports, options) =>
+  (await agent.extract(label, plannerPrompt(agent, request), planShape(options), { role: 'planner' })).steps;
+
+function planShape({ maxSteps }: Options): z.ZodType<{ steps: string[] }> {
+  return z.object({ steps: z.array(z.string().min(1)).min(1).max(maxSteps) });
+}
+
+function plannerPrompt(agent: Agent, request: string): Message[] {
+  // Shown the tools' names, a small model gives those as its plan.
+  const abilities = agent.tools.map(({ description }) => oneLine(description, 200)).join('; ');
+  return agent.prompt({ guide: abilities && agent.say('planTools', { abilities }), request });
+}
+
+/** A step ends by a call, or by a plain answer and a question. One that meets a limit has failed, whatever it says. */
+async function execute(
+  agent: Agent,
+  progress: Progress,
+  options: Options,
+): Promise<Report & { later?: string[] }> {
+  const step = progress.remaining[0]!;
+  const finish = finishTool(agent, progress.reports, options);
   const attempt = await ifUsable(
-    useTools(agent, prompt, { maxIterations: options.maxStepIterations, maxRepeats: options.maxRepeats }),
+    takeTurns(agent, stepPrompt(agent, progress, finish.tool.name), stepLimits(options), {
+      // A small model would call the finishing tool in place of doing the work.
+      tools: (agent) => [
+        ...agent.tools,
+        ...readerFor(agent, progress.reports),
+        ...(agent.small || agent.version < 2 ? [] : [finish.tool]),
+      ],
+      finish: agent.version < 2 ? undefined : { name: finish.tool.name, shape: finish.shape },
+    }),
   );
   if (attempt?.stopReason !== 'answered') {
     const { stopReason = 'unusable_replies', answer = '' } = attempt ?? {};
@@ -95,6 +141,10 @@ async function execute(agent: Agent, { reports, remaining }: Progress, options: 
       result: clip(agent.say('stepStopped', { stopReason, answer }), RESULT_LIMIT),
     };
   }
+  if (attempt.finishedWith) {
+    const { status, result, remaining } = attempt.finishedWith as Ending;
+    return { step, status, result: clip(result, RESULT_LIMIT), later: remaining ?? undefined };
+  }
   const question = [...attempt.history, user(agent.say('stepReport', { step }))];
   const report = await ifUsable(
     agent.extract('report', question, z.object({ status: z.enum(['done', 'failed']) })),
@@ -102,19 +152,78 @@ async function execute(agent: Agent, { reports, remaining }: Progress, options: 
   return { step, status: report?.status ?? 'failed', result: clip(attempt.answer, RESULT_LIMIT) };
 }
 
-function listResults(agent: Agent, reports: readonly Report[]): string {
-  return numbered(
-    reports.map(
-      ({ step, status, result }) =>
-        `${step}\n${agent.say(status === 'done' ? 'stepDone' : 'stepFailed')} ${result}`,
-    ),
-  );
+function stepLimits({ maxStepIterations, maxRepeats }: Options): OptionsOf<'tool-loop'> {
+  return { maxIterations: maxStepIterations, maxRepeats };
 }
 
-function show(agent: Agent, { reports, remaining }: Progress): Promise<void> {
-  const steps = [
-    ...reports.map(({ step, status }) => ({ step, status })),
-    ...remaining.map((step, index) => ({ step, status: index === 0 ? 'running' : 'to do' })),
-  ];
-  return agent.note('plan', steps, numbered(steps.map(({ step, status }) => `[${status}] ${step}`)));
+/** What all steps share comes first, for the endpoint's prompt cache. */
+function stepPrompt(agent: Agent, progress: Progress, finish: string): Message[] {
+  const { reports, remaining } = progress;
+  const request = agent.say(reports.length > 0 ? 'planStep' : 'firstPlanStep', {
+    results: listResults(agent, reports),
+    step: remaining[0]!,
+  });
+  const names = agent.tools.map(({ name }) => name);
+  const remind = reports.length > 0 && names.length > 0 && names.length <= FEW_TOOLS;
+  const reminder = remind && agent.say('stepTools', { names: names.join(', ') });
+  return agent.prompt({
+    guide: agent.say('planContext', { plan: listPlan(agent, progress), finish }),
+    request: reminder ? `${request}\n${reminder}` : request,
+  });
+}
+
+interface Ending extends Pick<Report, 'status' | 'result'> {
+  remaining?: string[] | null;
+}
+
+/** The tool is the same in every step. Only the check of a call knows how many steps the plan may still have. */
+function finishTool(
+  agent: Agent,
+  reports: readonly Report[],
+  { maxSteps }: Options,
+): { tool: ToolSpec; shape: z.ZodType<Ending> } {
+  const steps = z.array(z.string().min(1));
+  const offered = z.object({
+    status: z.enum(['done', 'failed']),
+    result: z.string().describe(agent.say('finishResult')),
+    remaining: steps.optional().describe(agent.say('finishRemaining')),
+  });
+  const taken = reports.length - reports.findLastIndex(({ status }) => status === 'failed');
+  return {
+    tool: {
+      name: freeName('finish_step', agent.tools),
+      description: agent.say('finishStep'),
+      input: jsonSchemaOf(offered),
+    },
+    shape: offered.extend({ remaining: steps.max(Math.max(0, maxSteps - taken)).nullish() }),
+  };
+}
+
+/** If the answer fails the agent's checks, the model goes on from it with all its tools. */
+async function synthesise(agent: Agent, reports: readonly Report[], options: Options): Promise<Outcome> {
+  const { status, step } = reports.at(-1)!;
+  const prompt = agent.prompt({
+    guide: status === 'failed' ? agent.say('unfinishedPlan', { step }) : undefined,
+    request: agent.say('synthesise', { results: listResults(agent, reports), task: clip(agent.task, 2000) }),
+  });
+  const lookUps = readerFor(agent, reports);
+  const { text, history } = await (lookUps.length === 0
+    ? agent.ask('synthesise', prompt)
+    : agent.phase('synthesise', async (agent) => {
+        const { answer, history } = await takeTurns(agent, prompt, stepLimits(options), {
+          tools: () => lookUps,
+        });
+        return { text: answer, history };
+      }));
+  if (status === 'failed') return { answer: text, stopReason: 'max_iterations' };
+  if (agent.version < 2) return { answer: text, stopReason: 'answered' };
+
+  const { stopReason, goOn } = await agent.review(text);
+  if (!goOn) return { answer: text, stopReason };
+  await agent.keep(text);
+  return agent.phase('mend', async (agent) => {
+    const tools = (agent: Agent): ToolSpec[] => [...agent.tools, ...lookUps];
+    const mended = await takeTurns(agent, [...history, ...goOn], stepLimits(options), { final: true, tools });
+    return { answer: mended.answer, stopReason: mended.stopReason };
+  });
 }

@@ -8,7 +8,7 @@ import { listTools } from '../text/prompt-parts.js';
 import { parseReactTurn, plainAnswer, type ReactTurn } from '../text/react-turn.js';
 import { textToParse } from '../text/thinking.js';
 import { countRepeats, NO_REPEATS } from './repeats.js';
-import { lastCall, limitAt, shown, type Turn } from './tool-loop.js';
+import { lastCall, limitAt, type Limits, shown, type Turn, warned } from './tool-loop.js';
 
 /** A small model copies an example's action, so it had best be a real one. */
 const EXAMPLES = [
@@ -21,13 +21,14 @@ const LONGEST_RECAP = 8000;
 
 /** ReAct (Yao et al. 2022): thought, action and observation as text, for models without function calling. */
 export function react(agent: Agent, options: OptionsOf<'react'>): Promise<Outcome> {
-  return reasonAndAct(agent, agent.prompt(), options);
+  return reasonAndAct(agent, agent.prompt(), options, { final: agent.version >= 2 });
 }
 
 export function reasonAndAct(
   agent: Agent,
   [system, ...rest]: Message[],
-  limits: Partial<OptionsOf<'react'>> = {},
+  limits: Limits = {},
+  { final }: { final?: boolean } = {},
 ): Promise<Outcome> {
   const names = agent.tools.map(({ name }) => name);
   const real = EXAMPLES.filter(([tool]) => names.includes(tool)).map(([, phrase]) => agent.say(phrase));
@@ -37,14 +38,16 @@ export function reasonAndAct(
   // Told to add "Final Answer:" to a plain answer, a small model repeats itself or copies an example's.
   const parse = (reply: Reply): ReactTurn => {
     const text = textToParse(agent, reply.text);
-    return (agent.small && plainAnswer(text, agent.tools)) || parseReactTurn(text, agent.tools);
+    return (
+      (agent.small && plainAnswer(text, agent.tools)) || parseReactTurn(text, agent.tools, agent.version)
+    );
   };
 
   return agent.loop<Turn, Outcome>(
     'turn',
     { messages, repeats: NO_REPEATS, latest: '' },
     async (agent, turn, n) => {
-      const limit = limitAt(turn, n, limits);
+      const limit = limitAt(agent, turn, n, limits);
       if (limit) {
         const stillActs = (reply: Reply): string | undefined =>
           parse(reply).kind === 'action' ? agent.say('noTools') : undefined;
@@ -64,11 +67,19 @@ export function reasonAndAct(
       });
       const step = parse(reply);
       if (step.kind === 'unusable') throw new Error('An unusable turn was accepted');
-      if (step.kind === 'answer') return { done: { answer: step.answer, stopReason: 'answered' } };
+      // The transcript keeps the turn only up to its action: whatever the model invented after it is cut.
+      const history = [...reply.history.slice(0, -1), assistant(step.transcript)];
+      if (step.kind === 'answer') {
+        const { answer } = step;
+        const review = final ? await agent.review(answer) : undefined;
+        if (!review?.goOn) return { done: { answer, stopReason: review?.stopReason ?? 'answered' } };
+        return { next: { messages: [...history, ...review.goOn], repeats: NO_REPEATS, latest: answer } };
+      }
 
       const results = await agent.call([{ name: step.tool, arguments: step.input }]);
       const result = results[0]!;
       const repeats = countRepeats(
+        agent,
         turn.repeats,
         [{ name: step.tool, arguments: JSON.stringify(step.input) }],
         results,
@@ -77,8 +88,7 @@ export function reasonAndAct(
       const observation = user(
         result.status === 'error' ? `${observed}\n${agent.say('failedAction')}` : observed,
       );
-      // The transcript keeps the turn only up to its action: whatever the model invented after it is cut.
-      const messages = [...reply.history.slice(0, -1), assistant(step.transcript), observation];
+      const messages = warned(agent, [...history, observation], n, limits);
       return { next: { messages, repeats, latest: result.status === 'ok' ? result.content : turn.latest } };
     },
   );

@@ -6,6 +6,7 @@ import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import { listFailures, numbered } from '../text/prompt-parts.js';
+import { type Aftermath, aftermathOf, describeAftermath, repeatWarning } from './aftermath.js';
 import { type Attempt, useTools } from './tool-loop.js';
 
 /** With the conversation that it is made from, a trajectory has to fit in one checkpoint. */
@@ -14,6 +15,8 @@ const LONGEST_TRAJECTORY = 200_000;
 interface Experience {
   reflections: string[];
   best?: { answer: string; verdict: Verdict };
+  /** Version 1 passed on only the reflections. */
+  aftermath?: Aftermath;
 }
 
 /** Reflexion (Shinn et al. 2023): attempt, evaluate, reflect in words, and try again with the reflections. */
@@ -23,7 +26,7 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
     'episode',
     { reflections: [] },
     async (agent, experience, episode) => {
-      const { reflections } = experience;
+      const { reflections, aftermath: before } = experience;
       const lessons =
         reflections.length > 0 ? agent.say('lessons', { lessons: numbered(reflections) }) : undefined;
       await agent.note(
@@ -32,7 +35,8 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
         `Episode ${episode} of ${maxEpisodes}\n${lessons ?? ''}`,
       );
 
-      const attempt = await ifUsable(useTools(agent, agent.prompt({ guide: lessons }), options));
+      const guide = [lessons, ...describeAftermath(agent, before)].join('\n\n');
+      const attempt = await ifUsable(useTools(agent, agent.prompt({ guide }), options));
       const trajectory = clip(transcript(attempt?.history.slice(1) ?? []), LONGEST_TRAJECTORY);
       const verdict = await evaluate(agent, attempt, trajectory);
       if (attempt && verdict.pass) return { done: { answer: attempt.answer, stopReason: 'answered' } };
@@ -46,12 +50,15 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
       }
       if (best) await agent.keep(best.answer);
 
-      const feedback = listFailures(verdict.failures);
+      const aftermath = agent.version >= 2 ? aftermathOf(agent, attempt, verdict, before) : undefined;
+      const feedback = [listFailures(verdict.failures), ...repeatWarning(agent, aftermath)].join('\n\n');
       const request = agent.say('reflect', { trajectory, feedback });
-      const reply = await ifUsable(agent.ask('reflect', agent.prompt({ request }), { role: 'critic' }));
+      const reply = await ifUsable(
+        agent.ask('reflect', agent.prompt({ request }), { role: 'critic', acceptCut: agent.version >= 2 }),
+      );
       const reflection = clip(reply?.text ?? feedback, 4000);
       await agent.note('reflection', reflection);
-      return { next: { reflections: [...reflections, reflection].slice(-window), best } };
+      return { next: { reflections: [...reflections, reflection].slice(-window), best, aftermath } };
     },
   );
 }

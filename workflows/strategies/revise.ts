@@ -19,7 +19,7 @@ import { useTools } from './tool-loop.js';
 /** The user's own parts of the loop. They are workflow code: they reach the world only through `agent`. */
 export interface ReviseFunctions<Draft> {
   produce?(agent: Agent): Draft | Promise<Draft>;
-  /** In place of the agent file's checks. */
+  /** Judges each draft in place of the agent file's checks, which then see only the last. */
   check?(agent: Agent, draft: Draft): Findings | Promise<Findings>;
   revise?(agent: Agent, draft: Draft, failures: Failure[]): Draft | Promise<Draft>;
   /** Two checks with the same set of keys mean no progress. The rule and the subject unless said. */

@@ -1,8 +1,10 @@
+import { z } from 'zod';
 import type { Failure } from '../../src/core/checks.js';
+import { explain } from '../../src/core/errors.js';
 import { isRecord, type JsonSchema } from '../../src/core/json.js';
 import { type Message, user } from '../../src/core/messages.js';
 import type { ToolSpec } from '../../src/core/tools.js';
-import type { Agent } from '../agent.js';
+import type { Agent, Reply } from '../agent.js';
 
 /** One line a tool, as `name(a, b?): description`. Far shorter than the schemas. */
 export function listTools(tools: readonly ToolSpec[]): string {
@@ -34,8 +36,8 @@ function typeOf(schema: unknown): string {
   return `: ${shape}${typeof description === 'string' ? ` (${description})` : ''}`;
 }
 
-export function numbered(lines: readonly string[]): string {
-  return lines.map((line, index) => `${index + 1}. ${line}`).join('\n') || 'none';
+export function numbered(lines: readonly string[], first: number = 1): string {
+  return lines.map((line, index) => `${first + index}. ${line}`).join('\n') || 'none';
 }
 
 export function listFailures(failures: readonly Failure[]): string {
@@ -44,9 +46,33 @@ export function listFailures(failures: readonly Failure[]): string {
     .join('\n');
 }
 
+export function jsonSchemaOf(shape: z.ZodType): JsonSchema {
+  const { $schema: _draft, ...schema } = z.toJSONSchema(shape, { io: 'input' });
+  return schema;
+}
+
+/** The options of an `ask` whose reply must be JSON of this shape. */
+export function replyShape(shape: z.ZodType): {
+  schema: JsonSchema;
+  objection: (reply: Reply) => string | undefined;
+} {
+  return {
+    schema: jsonSchemaOf(shape),
+    objection({ json }) {
+      const { error } = shape.safeParse(json);
+      return error && explain(error);
+    },
+  };
+}
+
 /** Puts the schema in the prompt too, since some endpoints ignore the request's own. */
-export function withSchema(agent: Agent, messages: readonly Message[], schema: JsonSchema): Message[] {
-  const wish = agent.say('json', { schema: JSON.stringify(schema) });
+export function withSchema(
+  agent: Agent,
+  messages: readonly Message[],
+  schema: JsonSchema,
+  phrase: 'json' | 'planJson' = 'json',
+): Message[] {
+  const wish = agent.say(phrase, { schema: JSON.stringify(schema) });
   const last = messages.at(-1);
   if (last?.role !== 'user') return [...messages, user(wish)];
   return [...messages.slice(0, -1), { ...last, content: `${last.content}\n\n${wish}` }];

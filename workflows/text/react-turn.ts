@@ -22,26 +22,35 @@ const NAME = /^[\s*`"'[]*(?:functions\.)?(final answer\b|[\w-]+)[*`"'\]]*/i;
 const NO_ACTION =
   /^[\s*`"'[(]*(?:(?:none|null|nothing|n\/a|no[ _](?:action|tools?))(?![\w-])|(?:na|no|-)?[\s.]*$)/i;
 const FINISH = /^(?:finish|final[ _-]?answer|answer)$/i;
+const PLACEHOLDER = /^[\s*`"'[(<]*(?:none|null|nil|undefined|n\/a|no input|-+|…|\.{3})?[\s*`"'\])>.]*$/i;
 const NAME_A_TOOL = 'The Action line must hold only the name of a tool.';
 /** A tool that is not offered has no schema, and its bare text still belongs in the record. */
 const ANY_TEXT = { properties: { input: {} } };
 
 /** Reads one turn of the ReAct format. The first action or answer decides; `reason` is worded for the model. */
-export function parseReactTurn(reply: string, tools: readonly ToolSpec[]): ReactTurn {
+export function parseReactTurn(reply: string, tools: readonly ToolSpec[], version: number = 2): ReactTurn {
   const text = spokenText(reply);
   const labels = labelsOf(text);
   const turn = { text, labels, tools };
   let vagueAction = false;
+  let placeholder = false;
   for (const [i, label] of labels.entries()) {
     if (label.name === 'action' && (!label.inline || isInlineCall(turn, i))) {
       const action = actionAt(turn, i);
-      if (action) return action;
+      // Version 1 took a placeholder for the answer. A Final Answer line may still follow one.
+      placeholder =
+        version >= 2 &&
+        action?.kind === 'answer' &&
+        labels[i + 1]?.name === 'input' &&
+        PLACEHOLDER.test(action.answer);
+      if (action && !placeholder) return action;
       vagueAction ||= !NO_ACTION.test(headOf(turn, i));
     }
     // The model made up what its action gave, so no answer after that can be trusted.
     if (label.name === 'observation' && !label.inline && vagueAction) break;
     if (label.name === 'answer' && !label.inline) return answerAt(turn, label);
   }
+  if (placeholder) return unusable('The Action Input holds no answer.');
   if (vagueAction) return unusable(NAME_A_TOOL);
   const inline = labels.findLast(({ name }) => name === 'answer');
   if (inline) return answerAt(turn, inline);

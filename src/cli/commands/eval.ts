@@ -28,7 +28,7 @@ export async function evaluate(
   const id = batchId('eval', flags);
   const [all, loaded] = await Promise.all([readTaskFile(file), loadAgent(flags.agent)]);
   // Cases must not teach each other.
-  const agent = { ...loaded, memory: undefined };
+  const agent = { ...loaded, memory: undefined, scoredByChecks: true as const };
   const rows = all.slice(0, flags.limit);
   const unscorable = agent.checks.length === 0 && rows.find(({ expected }) => expected === undefined);
   if (unscorable) {

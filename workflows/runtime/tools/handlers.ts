@@ -9,6 +9,7 @@ import type { Profile } from '../profile.js';
 import type { Run } from '../run.js';
 import { labelOf } from './bookkeeping.js';
 import { skill, subAgent } from './delegation.js';
+import { lookUp } from './look-up.js';
 import { declined, isDeclined, offer } from './missing-tool.js';
 import { attemptOnce } from './questions.js';
 import { question, timer } from './waiting.js';
@@ -102,7 +103,7 @@ const remote: Handler = {
     }),
 };
 
-const HANDLERS: Handler[] = [skill, subAgent, question, timer, remote, activity];
+const HANDLERS: Handler[] = [skill, subAgent, question, timer, lookUp, remote, activity];
 
 export function handlerFor(tool: ToolInfo | undefined): Handler {
   return HANDLERS.find((handler) => tool && handler.takes(tool)) ?? activity;

@@ -1,0 +1,88 @@
+import { readdir } from 'node:fs/promises';
+import { arch, type } from 'node:os';
+import type { AgentConfig, CheckConfig } from '../../src/core/agent-file.js';
+import type { ToolInfo } from '../../src/core/steps.js';
+import { oneLine, printable } from '../../src/core/text.js';
+import { fill, SITUATION } from '../../src/core/wording.js';
+import { childEnv } from '../../src/host/process.js';
+import { localEnvironment } from '../tools/environment.js';
+
+const MOST_ENTRIES = 60;
+const MOST_CHANGES = 20;
+const GIT_TIMEOUT_MS = 10_000;
+
+/**
+ * An earlier run may have written the repository's settings, and `git status` runs the programs that they
+ * name. The monitor and transports are switched off. Filters cannot be, so with one there is only the branch.
+ */
+const GIT_STATUS = `
+export GIT_ALLOW_PROTOCOL= GIT_OPTIONAL_LOCKS=0
+if git config --show-scope --get-regexp '^filter\\.' | grep -Eq '^(local|worktree)'
+then echo "## $(git branch --show-current)"
+else git -c core.fsmonitor=false -c color.status=false status --short --branch --ignore-submodules=all .
+fi`;
+
+interface Facts {
+  tools: readonly ToolInfo[];
+  /** The checks that the answer is held to. */
+  checks: readonly CheckConfig[];
+  /** The run answers one turn of a conversation, so a question is a fair reply. */
+  chatting: boolean;
+  folderFacts: string[] | undefined;
+}
+
+/** What is true of a run at its start. It has no time of day, so that a day's runs share a cached prefix. */
+export async function describeSituation(agent: AgentConfig, facts: Facts): Promise<string> {
+  const { tools, chatting, folderFacts = await describeFolder(agent) } = facts;
+  const offered = tools.filter(({ hidden }) => !hidden);
+  const checks = facts.checks.filter(({ severity }) => severity !== 'warn');
+  const date = new Date().toLocaleDateString('en-GB', { dateStyle: 'full' });
+  const lines = [
+    offered.some(({ name }) => name === 'ask_user') ? SITUATION.mayAsk : !chatting && SITUATION.unattended,
+    fill(SITUATION.date, { date }),
+    agent.tools.shell && fill(SITUATION.system, { system: `${type()} ${arch()}` }),
+    ...folderFacts,
+    checks.length > 0 &&
+      fill(SITUATION.checks, { checks: checks.map((check) => describeCheck(agent, check)).join('\n') }),
+    offered.some(({ effect }) => effect !== 'read') && SITUATION.verify,
+  ];
+  const items = lines.flatMap((line) => (line ? `- ${line.replaceAll('\n', '\n    ')}` : []));
+  return [SITUATION.heading, ...items].join('\n');
+}
+
+/** An agent that cannot look into its folder is told nothing of it. */
+export async function describeFolder({ tools, workspace, env }: AgentConfig): Promise<string[]> {
+  if (!tools.files && !tools.shell) return [];
+  // The tools report a folder that cannot be read, in their own words.
+  const found = await readdir(workspace, { withFileTypes: true }).catch(() => undefined);
+  if (!found) return [];
+  const names = found.map((entry) => quoted(entry.name + (entry.isDirectory() ? '/' : ''))).sort();
+  const { stdout, returncode } = await localEnvironment(workspace).run(GIT_STATUS, {
+    cwd: workspace,
+    env: childEnv(env),
+    timeoutMs: GIT_TIMEOUT_MS,
+    signal: new AbortController().signal,
+  });
+  const status = firstOf(printable(stdout).trimEnd().split('\n'), MOST_CHANGES).join('\n');
+  return [
+    fill(SITUATION.folder, {
+      folder: workspace,
+      entries: firstOf(names, MOST_ENTRIES).join(' ') || 'nothing',
+    }),
+    ...(returncode === 0 ? [fill(SITUATION.git, { status })] : []),
+  ];
+}
+
+/** A command is shown only to an agent that could run it. */
+function describeCheck({ tools }: AgentConfig, { id, command, rule }: CheckConfig): string {
+  const what = rule ?? (tools.shell && command && `\`${command}\``);
+  return what ? `${id}: ${oneLine(what, 1000)}` : id;
+}
+
+function quoted(name: string): string {
+  return /^[\p{L}\p{N}._@+/-]+$/u.test(name) ? name : JSON.stringify(name);
+}
+
+function firstOf(items: string[], most: number): string[] {
+  return items.length > most ? [...items.slice(0, most), `(and ${items.length - most} more)`] : items;
+}

@@ -1,0 +1,74 @@
+/** How the prompts and the limits differ for a small model. The defaults are written for a capable one. */
+import type { ModelInfo, Role } from './model.js';
+import type { ModelProfile, Models } from './steps.js';
+import { isBuiltIn, type OptionsOf, STRATEGY_OPTIONS, type StrategyName } from './strategies.js';
+import { type Phrase, WORDING } from './wording.js';
+
+/** A small model that has not finished by these seldom does later, and its turns are slow. */
+const SMALL_LIMITS: { [Name in StrategyName]?: Partial<OptionsOf<Name>> } = {
+  'tool-loop': { maxIterations: 50 },
+  react: { maxIterations: 10 },
+  'plan-execute': { maxSteps: 10, maxStepIterations: 5, maxReplans: 2 },
+  reflexion: { maxIterations: 10 },
+};
+
+/** Small models read slowly, so keep this short. */
+const SMALL_WORDING = {
+  compact:
+    'Summarise the work below for the one who will continue it. Keep every result, name, number, decision and error that may still matter, and say what is left to do.',
+  nudge: 'it only says what you will do. Do it now with a tool, or give the final answer.',
+  plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
+  replan:
+    'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done. Plan the rest of this task: {task}',
+  planContext: 'The plan:\n{plan}',
+  // After a list of results, it writes the next one itself unless its tools are named again.
+  stepTools: 'If one of these tools fits it, call it: {names}',
+  lessons: 'Earlier attempts at this task failed. What you learned:\n{lessons}',
+  reflect:
+    'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
+} satisfies Partial<Record<Phrase, string>>;
+
+const SMOLLM_WORDING = {
+  // Under a "Thought:" it gives up on a word problem after one step, and feeds any two nouns to unit_convert.
+  react:
+    'Your tools are only these:\n{tools}\n\nFor a problem of several steps with small numbers, explain your reasoning. For anything else, take an Action. For example:\n\nQuestion: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs $4. How much do they pay together?\nTo find how much they pay, we first need the number of cups.\n\nThe guests drink 2 * 3 = 6 cups. Ann drinks 3 - 1 = 2 cups. Together they drink 6 + 2 = 8 cups.\n\nEach cup costs $4, so they pay 8 * $4 = $32.\n\nFinal Answer: 32\n\n{examples}',
+  reactMathExample:
+    'Question: What is 4816 times 375?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nFinal Answer: 1806000\n\nQuestion: A ship carries 1806000 cans in 4816 crates. How many cans are in each crate?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "1806000 / 4816"}\nObservation: {"result":375}\nFinal Answer: 375',
+  // It copies the steps of any example into its plan.
+  plan: "Rewrite this task as a list of one or two orders, with the task's own words and numbers. Do not carry them out.\n\nThe task: {task}",
+  // Asked for a list of claims, it repeats one until the list is full.
+  claims:
+    'Draft answer:\n{draft}\n\nWhat does the draft give as the answer to the task? Write it as one claim, in one full sentence.',
+  // Shown its draft, it copies that, mistakes and all.
+  correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
+} satisfies Partial<Record<Phrase, string>>;
+
+/** The phrases that a role other than the main one reads. */
+const READERS: Partial<Record<Phrase, Role>> = {
+  plan: 'planner',
+  replan: 'planner',
+  planTools: 'planner',
+  planFirst: 'planner',
+  checkRules: 'critic',
+  judge: 'critic',
+  reflect: 'critic',
+  claims: 'critic',
+  weigh: 'critic',
+  score: 'critic',
+  escalate: 'escalation',
+};
+
+/** Each phrase suits the model that reads it, and the limits suit the main model. */
+export function modelProfile(strategy: string, models: Models): ModelProfile {
+  const wording = wordingFor(models.main);
+  for (const [phrase, role] of Object.entries(READERS) as [Phrase, Role][])
+    wording[phrase] = wordingFor(models[role] ?? models.main)[phrase];
+  if (!isBuiltIn(strategy)) return { wording, defaults: {} };
+  const limits = (models.main.small && SMALL_LIMITS[strategy]) || {};
+  return { wording, defaults: STRATEGY_OPTIONS[strategy].parse(limits) };
+}
+
+function wordingFor({ name, small }: ModelInfo): Record<Phrase, string> {
+  const isSmolLm2 = /smollm(?![-_ ]?3(?!\d))/i.test(name);
+  return { ...WORDING, ...((small || isSmolLm2) && SMALL_WORDING), ...(isSmolLm2 && SMOLLM_WORDING) };
+}
