@@ -12,5 +12,5 @@ export type { Budget } from './core/budget.js';
 export type { Failure, Verdict } from './core/checks.js';
 export { UsageError } from './core/errors.js';
 export type { Pending, Status, StopReason } from './core/run.js';
-export { defineTool, type ToolContext, type ToolDefinition } from './core/tools.js';
+export { defineTool, OutcomeUnknown, type ToolContext, type ToolDefinition } from './core/tools.js';
 export type { Usage } from './core/usage.js';

@@ -43,7 +43,7 @@ export async function loadAgentsMd(
       }
       seen.add(real);
       if (!(await stat(real)).isFile()) throw new Error('it is not a file; give the path of a Markdown file');
-      let text = await readTextFile(real, MAX_FILE_KB);
+      let text = await readTextFile(real, MAX_FILE_KB, (warning) => warnings.push(`${path}: ${warning}`));
       if (sections.length > 0) {
         const { keepSections } = await import('./agents-md-sections.js');
         const kept = await keepSections(text, sections);

@@ -9,7 +9,7 @@ const MAX_HEADER = 16_000;
 export function parseSkill(
   text: string,
   folderName: string,
-): { name: string; description: string; body: string; warnings: string[] } {
+): { name: string; description: string; body: string; userOnly: boolean; warnings: string[] } {
   const { header, body } = splitFrontMatter(text);
   if (header === undefined) {
     throw new Error('it has no front matter; start it with name and description between two --- lines');
@@ -18,20 +18,29 @@ export function parseSkill(
     throw new Error(`its front matter is over ${MAX_HEADER} characters; move the detail into the body`);
   }
   const strict = parseHeader(header);
-  const [name, description] = ['name', 'description'].map((key) => {
+  const [name, description, userOnly] = ['name', 'description', 'disable-model-invocation'].map((key) => {
     const value = strict?.[key];
     return (typeof value === 'string' ? value : looseField(header, key)).trim();
   });
   if (!description) throw new Error('it has no description; add one to the front matter');
 
+  const limit = /^(?:dis)?allowed[-_]?tools(?=[ \t]*:)/im.exec(header)?.[0];
   const warnings = [
+    limit !== undefined &&
+      `its ${limit} is not applied: it can call all of the agent's tools; guard those with approval`,
     !strict && 'its front matter is not valid YAML and was read line by line; quote values that hold : or [',
     !name && `it has no name, so it is called "${folderName}" after its folder`,
     description.length > MAX_DESCRIPTION &&
       `its description is over ${MAX_DESCRIPTION} characters; shorten it`,
     !body.trim() && 'it has no instructions below the front matter',
   ].filter((warning) => warning !== false);
-  return { name: name || folderName, description, body: body.trim(), warnings };
+  return {
+    name: name || folderName,
+    description,
+    body: body.trim(),
+    userOnly: /^(true|yes|on|1)$/i.test(userOnly!),
+    warnings,
+  };
 }
 
 function parseHeader(header: string): Record<string, unknown> | undefined {

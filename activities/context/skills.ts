@@ -31,8 +31,14 @@ export async function loadSkills(
       if (seen.has(path)) continue;
       seen.add(path);
       if (!(await stat(path)).isFile()) throw new Error('it is not a regular file; replace it with one');
-      const text = await readTextFile(path, MAX_KB);
-      const { warnings: notes, ...skill } = parseSkill(text, basename(dirname(file)));
+      const text = await readTextFile(path, MAX_KB, (warning) => warnings.push(`${file}: ${warning}`));
+      const { warnings: notes, userOnly, ...skill } = parseSkill(text, basename(dirname(file)));
+      if (userOnly && !sources.includes(file)) {
+        warnings.push(
+          `${file}: not offered, as it has disable-model-invocation; name this file in skills to offer it`,
+        );
+        continue;
+      }
       const twin = skills.find(({ name }) => name === skill.name);
       if (twin) notes.push(`it has the same name as ${twin.path}; both are loaded`);
       warnings.push(...notes.map((note) => `${file}: ${note}`));

@@ -1,14 +1,16 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { JsonObject } from '../../src/core/json.js';
 import type { Activities, FaultType, ToolOutcome, ToolStep } from '../../src/core/steps.js';
 import { oneLine } from '../../src/core/text.js';
-import type { ToolSpec } from '../../src/core/tools.js';
+import { reworded, type ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
+import { formOf } from './built-in.js';
 import type { Environment } from './environment.js';
 import type { ToolRegistry } from './registry.js';
 import type { Learning } from '../memory/learning.js';
 import { skillFileReader } from './runtime-tools.js';
-import { argumentsFault, runTool, withoutBlanks } from './run-tool.js';
+import { argumentsFault, asMeant, runTool, withoutQuoting } from './run-tool.js';
 
 export function toolActivities(
   registry: ToolRegistry,
@@ -20,7 +22,9 @@ export function toolActivities(
   function noSuchTool({ tool, agent = '' }: ToolStep): ToolOutcome {
     const names =
       registry.tools.get(agent)?.info.agent?.tools ??
-      registry.all.flatMap(({ name, hidden }) => (hidden || name === 'find_tools' ? [] : name));
+      registry.all.flatMap(({ name, hidden, companionOf }) =>
+        hidden || companionOf || name === 'find_tools' ? [] : name,
+      );
     const blanks = { tool: oneLine(tool, 64), names: oneLine(names.join(', '), 2000) };
     return { status: 'error', content: fill(REFUSALS.noSuchTool, blanks) };
   }
@@ -48,7 +52,8 @@ export function toolActivities(
     const definition =
       step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
     const started = performance.now();
-    const { value, timedOut, ...result } = await runTool(definition, step.arguments, {
+    const { value, timedOut, ...result } = await runTool(formOf(definition, step.capable), step.arguments, {
+      seen: step.seen,
       signal,
       idempotencyKey: step.idempotencyKey,
       environment,
@@ -77,11 +82,9 @@ export function toolActivities(
       error: result.content,
     });
     if (!mistake) return result;
-    return {
-      ...result,
-      mistake,
-      content: [mistake.guard, result.content, mistake.hint].filter(Boolean).join('\n'),
-    };
+    return reworded({ ...result, mistake }, (said) =>
+      [mistake.guard, said, mistake.hint].filter(Boolean).join('\n'),
+    );
   }
 
   return {
@@ -95,14 +98,15 @@ export function toolActivities(
     admitCall: (step) =>
       withHeartbeat(async () => {
         const tool = toolFor(step);
-        // Another worker's activity gets the arguments as they are.
+        // Another worker's activity keeps its nulls.
         const args =
-          tool && !tool.info.taskQueue ? withoutBlanks(tool.definition, step.arguments) : step.arguments;
+          tool && (tool.info.taskQueue ? withoutQuoting : asMeant)(tool.definition, step.arguments);
         const content = tool ? argumentsFault(tool.definition, args) : noSuchTool(step).content;
         // An operator's edit is no mistake of the model's.
         if (content && step.approved) return { refused: { status: 'error', content } };
         if (content) return { refused: await learn(step, { status: 'error', content }) };
-        return { instructions: skills.get(tool?.info.skill)?.body, approval: tool?.info.approval };
+        const decoded = tool?.info.taskQueue && args !== step.arguments ? (args as JsonObject) : undefined;
+        return { instructions: skills.get(tool?.info.skill)?.body, approval: tool?.info.approval, decoded };
       }),
   };
 }

@@ -1,3 +1,4 @@
+import type { SeenFile } from '../../src/core/steps.js';
 import type { ToolContext } from '../../src/core/tools.js';
 import { runProcess } from '../../src/host/process.js';
 
@@ -11,6 +12,8 @@ export interface Environment {
 /** What a built-in tool gets with each call. Users' tools are promised only `ToolContext`. */
 export interface CallContext extends ToolContext {
   environment: Environment;
+  /** What the run last saw of the files that this call may name. */
+  seen?: SeenFile[];
 }
 
 export function localEnvironment(folder: string): Environment {

@@ -5,9 +5,11 @@ import { messageOf, UsageError } from '../../src/core/errors.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import type { Toolbox, ToolDefinition } from '../../src/core/tools.js';
 import type { Skill } from '../context/skills.js';
+import { type BuiltInTool, formOf } from './built-in.js';
 import { specOf, timeLimitOf } from './run-tool.js';
 import { skillFileReader, toolFinder } from './runtime-tools.js';
 import { describeSubAgent, SUB_AGENT_INPUT } from './sub-agents.js';
+import { distinctToolName } from './tool-names.js';
 import { toolboxesOf } from './toolboxes.js';
 import { waitingTools } from './waiting.js';
 
@@ -23,7 +25,7 @@ const SKILL_INPUT = {
 
 /** All that an agent can call. A fault is listed rather than thrown, so that `check` can show every one. */
 export class ToolRegistry {
-  readonly tools = new Map<string, { definition: ToolDefinition; info: ToolInfo }>();
+  readonly tools = new Map<string, { definition: BuiltInTool; info: ToolInfo }>();
   /** By the name of the tool that runs each. */
   readonly skills = new Map<string | undefined, Skill>();
   /** The agent cannot run with these. */
@@ -47,7 +49,7 @@ export class ToolRegistry {
 
   /** The tools that the user gave the agent. */
   get own(): ToolInfo[] {
-    return this.all.filter(({ name }) => !RESERVED.includes(name));
+    return this.all.filter(({ name, companionOf }) => !RESERVED.includes(name) && !companionOf);
   }
 
   get all(): ToolInfo[] {
@@ -57,6 +59,11 @@ export class ToolRegistry {
   /** Adds the tools that only a run has, and marks every tool that needs approval. */
   prepareForRuns(approval: readonly string[], memoryTools: readonly ToolDefinition[]): void {
     for (const tool of [...memoryTools, toolFinder(this.own)]) this.register(tool);
+    for (const { companion, name } of [...this.tools.values()].map(({ definition }) => definition)) {
+      if (!companion) continue;
+      companion.name = distinctToolName(companion.name, this.taken());
+      this.register(companion, { companionOf: name });
+    }
     if (this.skills.size > 0) this.register(skillFileReader(), { hidden: 'skill' });
     for (const pattern of approval) {
       const matches = picomatch(pattern, { dot: true });
@@ -101,7 +108,7 @@ export class ToolRegistry {
       own.includes(tool) ? offered.some(({ name }) => name === tool.name) : !choice.small && own.length > 0;
     return this.all.flatMap((tool): ToolInfo[] => {
       if (tool.name === 'find_tools') return routed ? [tool] : [];
-      return [tool.hidden || shows(tool) ? tool : { ...tool, hidden: 'router' }];
+      return [tool.hidden || tool.companionOf || shows(tool) ? tool : { ...tool, hidden: 'router' }];
     });
   }
 
@@ -186,13 +193,15 @@ export class ToolRegistry {
     else this.register(definition, extra);
   }
 
-  private register(definition: ToolDefinition, extra?: Partial<ToolInfo>): void {
-    const { name, effect = 'unsafe', inline } = definition;
+  private register(definition: BuiltInTool, extra?: Partial<ToolInfo>): void {
+    const { name, effect = 'unsafe', inline, capable } = definition;
+    const form = formOf(definition, true);
     const info = {
       ...specOf(definition),
       effect,
       timeoutMs: timeLimitOf(definition),
       ...(inline && { inline }),
+      ...(capable && { capable: { ...specOf(form), timeoutMs: timeLimitOf(form) } }),
     };
     this.tools.set(name, { definition, info: { ...info, ...extra } });
   }

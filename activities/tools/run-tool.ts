@@ -1,17 +1,22 @@
 import { z } from 'zod';
 import { milliseconds } from '../../src/core/duration.js';
 import { explain } from '../../src/core/errors.js';
-import { isRecord, type Json, type JsonSchema } from '../../src/core/json.js';
+import { isRecord, type Json, type JsonSchema, parseJson } from '../../src/core/json.js';
+import { hasInexact } from '../../src/core/numbers.js';
+import type { ToolOutcome } from '../../src/core/steps.js';
 import { oneLine } from '../../src/core/text.js';
 import {
   DEFAULT_TOOL_TIMEOUT_MS,
   OutcomeUnknown,
   type ToolDefinition,
-  type ToolResult,
   type ToolSpec,
 } from '../../src/core/tools.js';
 import { schemaFault } from '../../src/host/json-schema.js';
+import { modernSchema } from '../../src/host/modern-schema.js';
+import { resolveRef } from '../model/protocols/output-schema.js';
+import { Annotated, ExplainedError } from './built-in.js';
 import type { CallContext } from './environment.js';
+import { lostConnection } from './lost-connection.js';
 import { describeResult, describeThrown } from './result-text.js';
 import { TimedOut, withTimeLimit } from './time-limit.js';
 
@@ -21,7 +26,7 @@ const NAME_MISSING = {
 
 /** The tool as the model sees it. */
 export function specOf({ name, description, input = {} }: ToolDefinition): ToolSpec {
-  const { $schema: _draft, ...schema } = isZod(input) ? jsonSchemaOf(input) : input;
+  const { $schema: _draft, ...schema } = isZod(input) ? jsonSchemaOf(input) : modernSchema(input);
   return { name, description, input: { ...schema, type: 'object', properties: schema.properties ?? {} } };
 }
 
@@ -34,7 +39,7 @@ export function argumentsFault(tool: ToolDefinition, args: unknown): string | un
   const { input } = tool;
   if (!isRecord(args)) return advice(tool, 'they must be a JSON object');
   if (!input) return undefined;
-  const fault = isZod(input) ? zodFault(input, args) : schemaFault(input, args);
+  const fault = isZod(input) ? zodFault(input, args) : schemaFault(input, args, { localTimes: true });
   return fault && advice(tool, fault);
 }
 
@@ -43,13 +48,15 @@ export async function runTool(
   tool: ToolDefinition,
   args: unknown,
   context: CallContext,
-): Promise<ToolResult & { value?: Json; timedOut?: true }> {
+): Promise<ToolOutcome & { value?: Json; timedOut?: true }> {
   try {
     const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
-      const valid = await validArguments(tool, withoutBlanks(tool, args));
+      const valid = await validArguments(tool, asMeant(tool, args));
       signal.throwIfAborted();
       return tool.run(valid, { ...context, signal });
     });
+    if (result instanceof Annotated)
+      return { status: 'ok', ...describeResult(result.value), ...result.annotations };
     return { status: 'ok', ...describeResult(result) };
   } catch (error) {
     context.signal.throwIfAborted();
@@ -57,14 +64,48 @@ export async function runTool(
       const status = tool.effect === 'read' ? 'error' : 'unknown';
       return { status, content: `${tool.name} ${error.message}`, timedOut: true };
     }
+    if (error instanceof ExplainedError)
+      return { status: 'error', content: describeThrown(error), text: error.text };
     // `instanceof` would miss the class from another copy of this package, which a user's module may import.
-    const unknown = error instanceof Error && error.name === OutcomeUnknown.name;
+    const declared = error instanceof Error && error.name === OutcomeUnknown.name;
+    const unknown = declared || ((tool.effect ?? 'unsafe') === 'unsafe' && lostConnection(error));
     return { status: unknown ? 'unknown' : 'error', content: describeThrown(error) };
   }
 }
 
+/** The arguments with the slips mended that can mean only one thing. */
+export function asMeant(tool: ToolDefinition, args: unknown): unknown {
+  const decoded = withoutBlanks(tool, withoutQuoting(tool, args));
+  return decoded === args || !argumentsFault(tool, decoded) ? decoded : withoutBlanks(tool, args);
+}
+
+/** Some providers send a list, an object or a number as a string of JSON. It is decoded where the tool takes no string. */
+export function withoutQuoting(tool: ToolDefinition, args: unknown): unknown {
+  if (!isRecord(args)) return args;
+  const quoted = Object.entries(args).flatMap(([key, given]) => {
+    const value = typeof given === 'string' && !hasInexact(given) ? parseJson(given) : undefined;
+    return value === undefined ? [] : [[key, value] as const];
+  });
+  if (quoted.length === 0 || !argumentsFault(tool, args)) return args;
+  const { input } = specOf(tool);
+  const decoded = quoted.filter(([key]) => !allowsString((input.properties as JsonSchema)[key], input));
+  return decoded.length > 0 ? { ...args, ...Object.fromEntries(decoded) } : args;
+}
+
+function allowsString(schema: unknown, root: JsonSchema, depth: number = 0): boolean {
+  if (!isRecord(schema) || depth > 8) return true;
+  const allows = (part: unknown): boolean => allowsString(part, root, depth + 1);
+  const { type = 'string', enum: values, anyOf, oneOf, allOf, $ref } = schema;
+  return (
+    [type].flat().includes('string') &&
+    (!Array.isArray(values) || values.some((value) => typeof value === 'string')) &&
+    [anyOf, oneOf].every((choices) => !Array.isArray(choices) || choices.some(allows)) &&
+    [allOf, resolveRef($ref, root)].flat().every(allows)
+  );
+}
+
 /** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
-export function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
+function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
   const { properties, required = [] } = specOf(tool).input as { properties: object; required?: string[] };
   const kept = Object.fromEntries(

@@ -1,6 +1,8 @@
 import { z } from 'zod';
-import { defineTool, type ToolDefinition, type ToolSpec } from '../../src/core/tools.js';
+import { defineTool, type ToolContext, type ToolDefinition, type ToolSpec } from '../../src/core/tools.js';
+import { Annotated, type BuiltInTool, formOf } from './built-in.js';
 import { localEnvironment } from './environment.js';
+import { runTool } from './run-tool.js';
 
 const FOUND_TOOLS = 5;
 
@@ -17,8 +19,19 @@ export function toolFinder(tools: readonly ToolSpec[]): ToolDefinition {
 }
 
 /** `read_file` over a skill's own folder. */
-export function skillFileReader(dir?: string): ToolDefinition {
-  return defineTool({
+export function skillFileReader(dir?: string): BuiltInTool {
+  async function read(args: unknown, context: ToolContext, capable: boolean): Promise<Annotated> {
+    if (!dir) throw new Error('Only a skill can read its files');
+    const { readFile } = await import('./files/index.js');
+    const environment = localEnvironment(dir);
+    const { status, content, text } = await runTool(formOf(readFile, capable), args, {
+      ...context,
+      environment,
+    });
+    if (status !== 'ok') throw new Error(content);
+    return new Annotated(content, { text });
+  }
+  return {
     name: 'read_skill_file',
     description: "Read one of this skill's files, by its path in the skill's folder",
     input: z.object({
@@ -28,14 +41,7 @@ export function skillFileReader(dir?: string): ToolDefinition {
       column: z.int().optional(),
     }),
     effect: 'read',
-    async run(args, context) {
-      if (!dir) throw new Error('Only a skill can read its files');
-      const { readFile } = await import('./files/index.js');
-      const { runTool } = await import('./run-tool.js');
-      const environment = localEnvironment(dir);
-      const { status, content } = await runTool(readFile, args, { ...context, environment });
-      if (status !== 'ok') throw new Error(content);
-      return content;
-    },
-  });
+    run: (args, context) => read(args, context, false),
+    capable: { run: (args, context) => read(args, context, true) },
+  };
 }

@@ -2,6 +2,7 @@ import { type Budget, budgetSchema } from '../core/budget.js';
 import { decodeFile } from '../host/encoding.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { isRecord, type Json, type JsonObject, parseJson } from '../core/json.js';
+import { replaceInexact } from '../core/numbers.js';
 import { INPUT_LIMIT, tooLarge } from '../core/run-input.js';
 import { oneLine } from '../core/text.js';
 
@@ -56,5 +57,10 @@ export function optionsFrom(settings: string[] | undefined): JsonObject | undefi
 export function jsonObjectFrom(text: string, what: string): JsonObject {
   const value = parseJson(text);
   if (!isRecord(value)) throw new UsageError(`${what} must be a JSON object, as in '{"key": "value"}'`);
+  replaceInexact(text, (written) => {
+    throw new UsageError(
+      `${what}: the number ${oneLine(written, 60)} would be rounded; write it as a string`,
+    );
+  });
   return value;
 }

@@ -8,6 +8,7 @@ import { milliseconds } from '../core/duration.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from '../core/strategies.js';
+import { modernSchema } from '../host/modern-schema.js';
 import { oneLine } from '../core/text.js';
 import { nameOfFile } from './agent-name.js';
 import { Document } from './document.js';
@@ -178,5 +179,5 @@ async function outputOf(
       `not a valid JSON Schema (${oneLine(messageOf(error), 200)}); correct it`,
     );
   }
-  return schema;
+  return modernSchema(schema);
 }

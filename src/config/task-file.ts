@@ -18,10 +18,12 @@ export interface TaskRow {
 }
 
 /** Reads JSON Lines, CSV, TSV or plain lines. One bad row refuses the file, so that nothing starts. */
-export async function readTaskFile(path: string): Promise<TaskRow[]> {
-  const text = await readTextFile(path, MAX_FILE_KB).catch((error: unknown) => {
-    throw new UsageError(printable(`${path}: ${fileFault(error)}`));
-  });
+export async function readTaskFile(path: string, warn?: (warning: string) => void): Promise<TaskRow[]> {
+  const text = await readTextFile(path, MAX_FILE_KB, (warning) => warn?.(`${path}: ${warning}`)).catch(
+    (error: unknown) => {
+      throw new UsageError(printable(`${path}: ${fileFault(error)}`));
+    },
+  );
   const refuse: Refuse = (line, message) => {
     throw new UsageError(printable(`${path}:${line}: ${message}`));
   };

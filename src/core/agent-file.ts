@@ -58,6 +58,7 @@ const mcpServerSchema = z
     headers: strings,
     apiKeyEnv: variable,
     timeout: durationSchema,
+    tools: texts.describe('Names or globs of the tools to offer; all by default'),
     effects: z.record(z.string(), effect).describe('Tool name or glob to effect'),
   })
   .partial()

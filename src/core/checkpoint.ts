@@ -8,7 +8,7 @@ import type { RunInput } from './run-input.js';
 import type { Pending } from './run.js';
 import type { Decision } from './signals.js';
 import type { Sleep } from './status.js';
-import type { Ending, ForkPoint, Reference, Setup, ToolCounts } from './steps.js';
+import type { Ending, ForkPoint, Reference, SeenFile, Setup, ToolCounts } from './steps.js';
 import { NO_USAGE, type Usage } from './usage.js';
 
 /** One scope of the journal. A finished one keeps only its result; an open one, what has happened inside. */
@@ -73,6 +73,8 @@ export interface RunState extends Conversation {
   fallbackUntil?: number;
   headline?: string;
   checked?: Checked;
+  /** The files that the run has read or written, the latest last. */
+  seenFiles?: SeenFile[];
   experience: {
     errors: string[];
     escalatedAt?: string;

@@ -20,6 +20,11 @@ export function replaceInexact(json: string, replace: (written: string) => strin
   );
 }
 
+/** JSON text in which each number that parsing would change is a string. */
+export function quoteInexact(json: string): string {
+  return replaceInexact(json, (written) => `"${written}"`);
+}
+
 export function hasInexact(json: string): boolean {
   return replaceInexact(json, () => '') !== json;
 }

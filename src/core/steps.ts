@@ -19,6 +19,10 @@ export interface ToolInfo extends ToolSpec {
   timeoutMs: number;
   approval?: true;
   inline?: true;
+  /** The tool's form for a model that is not small. */
+  capable?: ToolSpec & { timeoutMs: number };
+  /** It goes with the capable form of that tool, whose results refer to it. */
+  companionOf?: string;
   /** The tool is this skill. */
   skill?: string;
   /** The tool is a sub-agent, with these of the run's tools. */
@@ -162,6 +166,15 @@ export function isProgress(value: unknown): value is ModelProgress {
   return isRecord(value) && Array.isArray(value.failedAttempts);
 }
 
+/** A file as the run last read or wrote it. */
+export interface SeenFile {
+  /** Relative to the files root. */
+  file: string;
+  version: string;
+  /** The run has since done something that may have changed it: a command, a check or another tool's effect. */
+  commandSince?: true;
+}
+
 export interface ToolStep extends StepRef {
   tool: string;
   arguments: JsonObject;
@@ -169,6 +182,8 @@ export interface ToolStep extends StepRef {
   effect?: Effect;
   idempotencyKey: string;
   approved?: true;
+  capable?: true;
+  seen?: SeenFile[];
   /** The skill that is making this call. */
   within?: string;
   /** This tool's recent failure. If this call succeeds, memory takes its arguments as the fix. */
@@ -181,6 +196,7 @@ export interface ToolOutcome extends ToolResult {
   mistake?: { signature: string; count: number; hint: string; guard?: string };
   /** Tools that the router found. */
   found?: string[];
+  seen?: SeenFile;
 }
 
 export interface InlineCall {
@@ -195,6 +211,8 @@ export type Admission =
       instructions?: string;
       /** The worker's agent file gates this tool, whatever the run began with. */
       approval?: true;
+      /** The arguments for another worker's activity, where some came as strings of JSON. */
+      decoded?: JsonObject;
     };
 
 export interface CheckStep extends StepRef {

@@ -68,8 +68,22 @@ export class OutcomeUnknown extends Error {
 export interface ToolResult {
   status: 'ok' | 'error' | 'denied' | 'unknown';
   content: string;
+  /** The result as plain text, where `content` is JSON or says less. Show the model this, if there is one. */
+  text?: string;
   /** @internal The content opens with memory's warning against a repeat, which says that the call failed. */
   guarded?: true;
   /** @internal The path of the call's step, where the caller asked for it. */
   path?: string;
+}
+
+/** Adds to what a result says, in both of its forms. */
+export function reworded<Result extends ToolResult>(
+  result: Result,
+  change: (said: string) => string,
+): Result {
+  return {
+    ...result,
+    content: change(result.content),
+    ...(result.text !== undefined && { text: change(result.text) }),
+  };
 }

@@ -6,17 +6,31 @@ const load = createRequire(import.meta.url);
 const chardet = (): typeof import('chardet') => load('chardet');
 export const iconv = (): typeof import('iconv-lite') => load('iconv-lite');
 
-/** Only chardet's certain answers count: its best guess for "name: café" in Windows-1252 is ISO-8859-2. */
+/** A BOM, or the runs of bytes that Chinese, Japanese and Korean have and accented Latin text has not. */
+const NOT_WESTERN = /^(?:\xff\xfe|\xfe\xff|\xef\xbb\xbf)|[\x80-\xff]{4}/;
+
+/**
+ * chardet is trusted only where it is certain, and not for Western text: it takes "name: café" for
+ * ISO-8859-2, and a page of "¡Adiós!" for Big5.
+ */
 export function encodingOf(bytes: Buffer): string {
   if (isUtf8(bytes)) return 'UTF-8';
   const sample = bytes.subarray(bytes.findIndex((byte) => byte > 0x7f)).subarray(0, 8192);
-  const [best] = chardet().analyse(sample);
-  return best?.confidence === 100 ? best.name : 'Windows-1252';
+  const [best] = NOT_WESTERN.test(sample.toString('latin1')) ? chardet().analyse(sample) : [];
+  return best?.confidence === 100 && iconv().encodingExists(best.name) ? best.name : 'Windows-1252';
+}
+
+/** Unicode identifies itself. Any other encoding is a guess, which the reader should know of. */
+export function isGuess(encoding: string): boolean {
+  return !encoding.startsWith('UTF-');
 }
 
 /** The text of a file in any common encoding, without its BOM and with LF line ends. */
-export function decodeFile(data: Uint8Array): string {
+export function decodeFile(data: Uint8Array, warn?: (warning: string) => void): string {
   const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
-  const text = isUtf8(bytes) ? new TextDecoder().decode(bytes) : iconv().decode(bytes, encodingOf(bytes));
+  const encoding = encodingOf(bytes);
+  if (isGuess(encoding))
+    warn?.(`it is not UTF-8, and was read as ${encoding}; if that is wrong, save it as UTF-8`);
+  const text = encoding === 'UTF-8' ? new TextDecoder().decode(bytes) : iconv().decode(bytes, encoding);
   return text.replace(/\r\n?/g, '\n');
 }

@@ -7,9 +7,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../core/agent-file.js';
 import { LONGEST_TIMER_MS } from '../core/duration.js';
 import { messageOf } from '../core/errors.js';
+import { Screen } from './screen.js';
 
-const HEAD_BYTES = 8000;
-const TAIL_BYTES = 6000;
+/** The bytes that are kept from the start and from the end of a stream. */
+export const ENDS = { head: 8000, tail: 6000 };
 /** How long a process has between SIGTERM and SIGKILL. */
 const GRACE_MS = 1000;
 
@@ -17,13 +18,17 @@ const GRACE_MS = 1000;
 const WATCHDOG = `( (trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )`;
 
 /**
- * Runs "$1" and writes its exit status to descriptor 3.
+ * Runs "$1" in the shell "$2", or else in sh, and writes its exit status to descriptor 3.
  * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
  */
 const SUPERVISOR = `
 relay() { trap '' TERM; command -p cat 2>/dev/null; }
-{ { relay | /bin/sh -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
+shell=$2; command -v "$shell" >/dev/null || shell=/bin/sh
+{ { relay | "$shell" -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
 `;
+
+/** Nobody is there to close an editor. git keeps the text that it has, and other programs fail. */
+const NO_EDITOR = { GIT_EDITOR: 'true', GIT_SEQUENCE_EDITOR: 'true', EDITOR: 'false', VISUAL: 'false' };
 
 const ORDINARY = new Set(
   `PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY
@@ -39,6 +44,9 @@ export interface ProcessOptions {
   timeoutMs: number;
   signal: AbortSignal;
   input?: string;
+  /** `/bin/sh` unless said, and where there is no such program. */
+  shell?: string;
+  keep?: typeof ENDS;
 }
 
 export interface ProcessResult {
@@ -55,15 +63,15 @@ export function childEnv(env: Env, pass: string[] = []): Record<string, string> 
   return Object.fromEntries(passed.flatMap((name) => (env[name] === undefined ? [] : [[name, env[name]]])));
 }
 
-/** Runs a shell command in a process group of its own, which ends with it. Keeps each stream's head and tail. */
+/** Runs a shell command in a process group of its own, which ends with it. Keeps the ends of what each stream shows. */
 export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
-  const { cwd, env, timeoutMs, signal, input } = options;
+  const { cwd, env, timeoutMs, signal, input, shell = '/bin/sh', keep = ENDS } = options;
   if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
-  const child = await startGroup(SUPERVISOR, [command], { cwd, env });
+  const child = await startGroup(SUPERVISOR, [command, shell], { cwd, env: { ...NO_EDITOR, ...env } });
   const status = child.stdio[3] as Readable;
   child.stdin.end(input);
-  const stdout = capture(child.stdout);
-  const stderr = capture(child.stderr);
+  const stdout = capture(child.stdout, keep);
+  const stderr = capture(child.stderr, keep);
 
   const exited = new Promise<number | null>((resolve) => {
     status.once('data', (line) => resolve(Number(String(line))));
@@ -124,22 +132,46 @@ export function within<T>(promise: Promise<T>, ms: number, stop?: AbortSignal): 
   return Promise.race([promise, givenUp]).finally(() => done.abort());
 }
 
-function capture(stream: Readable): () => string {
-  let head = Buffer.alloc(0);
-  let tail = Buffer.alloc(0);
-  let total = 0;
-  stream.on('data', (chunk: Buffer) => {
-    total += chunk.length;
-    const room = HEAD_BYTES - head.length;
-    if (room > 0) head = Buffer.concat([head, chunk.subarray(0, room)]);
-    tail = Buffer.concat([tail, chunk.subarray(room).subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
-  });
+function capture(stream: Readable, keep: typeof ENDS): () => string {
+  const ends = new Ends(keep);
+  const screen = new Screen((text) => ends.add(text));
+  stream.setEncoding('utf8').on('data', (text: string) => screen.write(text));
   return () => {
-    const missing = total - head.length - tail.length;
+    screen.flush();
+    return ends.text();
+  };
+}
+
+/** The head and the tail of a text of any length. */
+export class Ends {
+  private readonly head: Buffer[] = [];
+  private readonly tail: Buffer[] = [];
+  private tailBytes = 0;
+  private total = 0;
+
+  constructor(private readonly keep: typeof ENDS) {}
+
+  add(text: string): this {
+    const bytes = Buffer.from(text);
+    const room = Math.max(0, this.keep.head - this.total);
+    this.total += bytes.length;
+    if (room > 0) this.head.push(bytes.subarray(0, room));
+    if (bytes.length <= room) return this;
+    this.tail.push(bytes.subarray(room));
+    this.tailBytes += bytes.length - room;
+    while (this.tailBytes - this.tail[0]!.length >= this.keep.tail)
+      this.tailBytes -= this.tail.shift()!.length;
+    return this;
+  }
+
+  text(): string {
+    const head = Buffer.concat(this.head);
+    const tail = Buffer.concat(this.tail).subarray(-this.keep.tail);
+    const missing = this.total - head.length - tail.length;
     if (missing === 0) return Buffer.concat([head, tail]).toString();
     // Either cut may fall inside a character.
     const start = head.toString().replace(/\ufffd$/, '');
     const end = tail.toString().replace(/^\ufffd{1,3}/, '');
-    return `${start}\n[${missing} of ${total} bytes left out]\n${end}`;
-  };
+    return `${start}\n[${missing} of ${this.total} bytes left out]\n${end}`;
+  }
 }

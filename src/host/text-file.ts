@@ -17,13 +17,17 @@ export function fileFault(error: unknown): string {
 }
 
 /** Reads no more than the limit, so a pipe or a huge file costs no more than a file at the limit. */
-export async function readTextFile(path: string, maxKb: number): Promise<string> {
+export async function readTextFile(
+  path: string,
+  maxKb: number,
+  warn?: (warning: string) => void,
+): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: maxKb * 1024 }));
   if (bytes.length > maxKb * 1024) {
     const limit = maxKb < 1024 ? `${maxKb} KB` : `${maxKb / 1024} MB`;
     throw new Error(`the file is over the limit of ${limit}; make it smaller`);
   }
-  const text = decodeFile(bytes);
+  const text = decodeFile(bytes, warn);
   if (text.includes('\0')) throw new Error('this is not a text file; save it as UTF-8 text');
   return text;
 }

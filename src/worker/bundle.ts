@@ -70,7 +70,10 @@ export async function buildBundle(own?: string): Promise<string> {
       // Loaded once, and not for each run. Temporal freezes what a shared module exports, which zod cannot
       // bear; but webpack joins all into one module that exports only functions. A user's code may keep state.
       preloadModules: own ? [] : modules,
-      workflowInterceptorModules: [builtFile('workflows/foreign-signals.js')],
+      workflowInterceptorModules: [
+        builtFile('workflows/foreign-signals.js'),
+        builtFile('workflows/exact-results.js'),
+      ],
       failureConverterPath: builtFile('workflows/failure-converter.js'),
       logger: new DefaultLogger('ERROR', ({ message }) => complaints.push(stripVTControlCharacters(message))),
       webpackConfigHook: (config) => ({

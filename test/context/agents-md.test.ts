@@ -54,14 +54,17 @@ test('a missing file is an error, and the rest load', async () => {
   });
 });
 
-test.each(SAVED_AS)('sections follow real Markdown, saved with %s', async (_how, save) => {
+test.each(SAVED_AS)('sections follow real Markdown, saved with %s', async (how, save) => {
   const first = '## House **RULES**\nCafé\n```sh\n# Other\n```\n### Detail\nkept\n\n';
   const rest = 'Rules\n-----\nagain\n## Testing\nkept too';
   const text = `# Title\nintro\n${first}## Latest\n\`\`\`\n# Rules\n\`\`\`\n### Inner\ndropped\n\n${rest}\n`;
   expect(await load({ 'AGENTS.md': save(text) }, { sections: ['rules', 'test', 'c++'] })).toEqual({
     text: part('AGENTS.md', first + rest),
     errors: [],
-    warnings: ['agentsMd.sections: no heading has "c++"'],
+    warnings: [
+      ...(how === 'Windows-1252' ? [expect.stringContaining('read as Windows-1252')] : []),
+      'agentsMd.sections: no heading has "c++"',
+    ],
   });
 });
 

@@ -112,3 +112,20 @@ test('tool names are slugs, valid and distinct', () => {
   expect(tools.slice(0, 4)).toEqual(['web_search', 'ferry_times', 'web_search_2', 'read_file_2']);
   expect(new Set(tools.filter((name) => TOOL_NAME.test(name))).size).toBe(skills.length);
 });
+
+test('a skill that only a person may start is offered only where it is named', async () => {
+  const files = {
+    '.claude/skills/ship/SKILL.md':
+      '---\nname: ship\ndescription: Ship\ndisable-model-invocation: true\n---\nGo',
+  };
+  const found = await load(files, ['auto']);
+  expect(names(found)).toEqual([]);
+  expect(found.warnings).toEqual([expect.stringContaining('not offered')]);
+  expect(names(await load(files, ['auto', ...Object.keys(files)]))).toEqual(['ship']);
+});
+
+test('a limit on tools that is not applied, and an encoding that was guessed, are warnings', async () => {
+  const text = '---\nname: a\ndescription: Café\nallowed-tools: Read\n---\nGo';
+  const { warnings } = await load({ 'a/SKILL.md': Buffer.from(text, 'latin1') });
+  expect(warnings.join()).toMatch(/read as Windows-1252.*allowed-tools is not applied/);
+});

@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { ApplicationFailure, RawValue } from '@temporalio/common';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
 import { call, folder, lastOf, perdure, serve, unique } from '../support/harness.js';
@@ -62,6 +63,27 @@ test("another worker's activity is a tool", async () => {
     '{"refunded":7}',
   ]);
   expect(steps[5]).toMatchObject({ status: 'ok', result: '{"refunded":7}', attempts: 1 });
+});
+
+test("an activity's long id keeps its digits, its quoted list is decoded, and it can say that it lost track", async () => {
+  const taskQueue = unique('posts');
+  const input = { type: 'object', properties: { tags: { type: 'array' } } };
+  const { run } = await serve([call('post', { tags: '["a"]' }), call('post', { tags: [] }), 'Done'], {
+    tools: { activities: [{ name: 'post', taskQueue, description: 'Post', input }] },
+  });
+  const post = async ({ tags }) => {
+    if (tags.length === 0) throw ApplicationFailure.create({ type: 'OutcomeUnknown', message: 'no receipt' });
+    const data = Buffer.from(`{"id":1234567890123456789,"tags":${JSON.stringify(tags)}}`);
+    return RawValue.fromPayload({ metadata: { encoding: Buffer.from('json/plain') }, data });
+  };
+  const connection = await NativeConnection.connect({ address: perdure.server.address });
+  const posts = await Worker.create({ connection, taskQueue, activities: { post } });
+  onTestFinished(() => connection.close());
+  const { steps } = await posts.runUntil(run());
+  expect([steps[1], steps[3]]).toMatchObject([
+    { status: 'ok', result: '{"id":"1234567890123456789","tags":["a"]}' },
+    { status: 'unknown', result: expect.stringContaining('no receipt') },
+  ]);
 });
 
 test("the protocol's reference MCP server works in a run", async () => {

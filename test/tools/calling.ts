@@ -3,7 +3,9 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
+import { Annotated, formOf } from '../../activities/tools/built-in.js';
 import { localEnvironment } from '../../activities/tools/environment.js';
+import { runTool } from '../../activities/tools/run-tool.js';
 import { RESULT_LIMIT, type ToolDefinition } from '../../src/core/tools.js';
 
 export function contextIn(folder = '', signal = new AbortController().signal) {
@@ -15,9 +17,24 @@ export function caller(tools: ToolDefinition[], folder = '') {
   return async (name: string, args: object = {}, signal = new AbortController().signal): Promise<any> => {
     const tool = tools.find((each) => each.name === name)!;
     const input = tool.input instanceof z.ZodType ? tool.input.parse(args) : args;
-    const result = await tool.run(input as never, contextIn(folder, signal));
+    const given = await tool.run(input as never, contextIn(folder, signal));
+    const result = given instanceof Annotated ? JSON.parse(JSON.stringify(given.value)) : given;
     expect(JSON.stringify(result).length).toBeLessThanOrEqual(RESULT_LIMIT);
     return result;
+  };
+}
+
+/** Calls tools as a capable model does. `text` is what it reads. */
+export function capableCaller(tools, folder: string) {
+  return async (name: string, args: object = {}) => {
+    const tool = formOf(
+      tools.find((each) => each.name === name),
+      true,
+    );
+    const result = await runTool(tool, args, contextIn(folder));
+    const text = result.text ?? result.content;
+    expect(text.length).toBeLessThanOrEqual(RESULT_LIMIT);
+    return { ...result, text };
   };
 }
 

@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { fileTools } from '../../activities/tools/files/index.js';
 import { UsageError } from '../../src/core/errors.js';
+import { iconv } from '../../src/host/encoding.js';
 import { caller, folderWith } from './calling.js';
 
 function workspace(files: Parameters<typeof folderWith>[0] = {}) {
@@ -20,22 +21,55 @@ const SAVED_AS: Record<string, (text: string) => Buffer> = {
   'Windows-1252': (text) => Buffer.from(text.replaceAll('€', '\x80'), 'latin1'),
 };
 
-test.each(Object.entries(SAVED_AS))('a file saved as %s reads alike and stays so', async (_name, save) => {
+test.each(Object.entries(SAVED_AS))('a file saved as %s reads alike and stays so', async (name, save) => {
+  const note = name === 'Windows-1252' ? 'The file is not UTF-8, and was read as Windows-1252.' : undefined;
   const { root, call } = workspace({ menu: save('café\n5 €\nend\n') });
-  expect(await call('read_file', { path: 'menu' })).toEqual({ content: 'café\n5 €\nend\n' });
+  expect(await call('read_file', { path: 'menu' })).toEqual({ content: 'café\n5 €\nend\n', note });
   expect((await call('search_in_files', { pattern: '^(café|5 €)$' })).total).toBe(2);
   const edit = { path: 'menu', old: '5 €\nend', new: '$& 6 €\nand\nend' };
   expect(await call('edit_file', edit)).toEqual({ path: 'menu', line_number: 2 });
   expect(readFileSync(join(root, 'menu'))).toEqual(save('café\n$& 6 €\nand\nend\n'));
+  await call('write_file', { path: 'menu', content: 'café\n7 €\nend\n' });
+  expect(readFileSync(join(root, 'menu'))).toEqual(save('café\n7 €\nend\n'));
 });
 
-test.each(['name: café\n', 'naïve', '£5', 'Crème brûlée à la carte', 'a ± b × c ÷ d µm ©'])(
-  'the short Windows-1252 text %j is not taken for another encoding',
-  async (content) => {
-    const { call } = workspace({ a: Buffer.from(content, 'latin1') });
-    expect(await call('read_file', { path: 'a' })).toMatchObject({ content });
-  },
-);
+test.each([
+  'name: café\n',
+  'naïve',
+  '£5',
+  'Crème brûlée à la carte',
+  'a ± b × c ÷ d µm ©',
+  '¡Adiós! ¡Bien! ¡Claro! ¡Gracias!\n'.repeat(9),
+])('the short Windows-1252 text %j is not taken for another encoding', async (content) => {
+  const { call } = workspace({ a: Buffer.from(content, 'latin1') });
+  expect(await call('read_file', { path: 'a' })).toMatchObject({ content });
+});
+
+test('an encoding that was guessed is named', async () => {
+  const gbk = (text) => iconv().encode(text, 'gbk');
+  const long = '仓库库存的清单，我们在这个月有很多的螺丝和工具，他们是从上海来的。\n'.repeat(3);
+  const { call } = workspace({ long: gbk(long), short: gbk('螺丝 40\n') });
+  expect(await call('read_file', { path: 'long' })).toEqual({
+    content: long,
+    note: 'The file is not UTF-8, and was read as GB18030.',
+  });
+  expect((await call('read_file', { path: 'short' })).note).toContain('read as Windows-1252');
+  expect((await call('search_in_files', { pattern: '螺丝', path: 'long' })).total).toBe(3);
+  expect(await call('search_in_files', { pattern: '螺丝', path: 'short' })).toMatchObject({
+    total: 0,
+    note: expect.stringContaining('short, read as Windows-1252'),
+  });
+  expect(await call('search_in_files', { pattern: 'bolts' })).toEqual({ matches: [], total: 0 });
+});
+
+test('a name stands for the one that only looks different to a computer', async () => {
+  const { root, call } = workspace({ 'cafe\u0301/9.15\u202fAM.txt': 'one', 'a\u00a0b': '', 'a\u2009b': '' });
+  const path = 'caf\u00e9/9.15 AM.txt';
+  expect(await call('read_file', { path })).toEqual({ content: 'one' });
+  await call('write_file', { path, content: 'two' });
+  expect(readFileSync(join(root, 'cafe\u0301/9.15\u202fAM.txt'), 'utf8')).toBe('two');
+  await expect(call('read_file', { path: 'a b' })).rejects.toThrow('one of "a\\u00a0b", "a\\u2009b"');
+});
 
 describe('the root', () => {
   test('is made only where writing is on, and only then are writing tools offered', () => {
@@ -178,6 +212,15 @@ describe('writing', () => {
     await call('write_file', { path: 'a/b/run', content: 'new' });
     expect(statSync(join(root, 'a/b/run')).mode & 0o777).toBe(0o772);
     expect(readdirSync(join(root, 'a/b'))).toEqual(['run']);
+  });
+
+  test('a rewrite keeps mixed line ends, and says what it kept and what it could not', async () => {
+    const { root, call } = workspace({ a: '\ufeffa\r\nb\nc\r\n', b: SAVED_AS['Windows-1252']!('é') });
+    const { note } = await call('write_file', { path: 'a', content: 'a\n1\nb\n2\nc\n' });
+    expect(readFileSync(join(root, 'a'), 'utf8')).toBe('\ufeffa\r\n1\r\nb\n2\nc\r\n');
+    expect(note).toBe('The file keeps its BOM and CRLF line ends.');
+    expect((await call('write_file', { path: 'b', content: 'é潮' })).note).toMatch(/now in UTF-8.*"潮"/);
+    expect(readFileSync(join(root, 'b'), 'utf8')).toBe('é潮');
   });
 
   test('an edit needs exactly one match, and a refused one changes nothing', async () => {

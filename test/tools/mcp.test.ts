@@ -115,6 +115,50 @@ test('errors are errors, and hold no key', async () => {
   expect(await call('a', { reply: { result: { structuredContent: { n: 1 } } } })).toBe('{"n":1}');
 });
 
+test.each([
+  ['Found 2 boats.', { boats: ['Heron', 'Tern'] }, 'Found 2 boats.\n{"boats":["Heron","Tern"]}'],
+  ['{ "b": 2, "a": 1 }', { a: 1, b: 2 }, '{ "b": 2, "a": 1 }'],
+  ['Heron', { result: 'Heron' }, 'Heron'],
+  ['Made', { id: '#1234567890123456789' }, 'Made\n{"id":"1234567890123456789"}'],
+  ['{"id":1234567890123456789}', { id: '#1234567890123456789' }, '{"id":1234567890123456789}'],
+])(
+  'beside the text %j, structured content is shown unless it is the same',
+  async (text, structuredContent, shown) => {
+    const { call } = await connect([[tool('a')]]);
+    const result = { content: [{ type: 'text', text }], structuredContent };
+    expect(await call('a', { reply: { result } })).toBe(shown);
+    await expect(call('a', { reply: { result: { ...result, isError: true } } })).rejects.toEqual(
+      new Error(shown),
+    );
+  },
+);
+
+test('tools chooses among those of a server', async () => {
+  const broken = tool('broken', { inputSchema: { type: 'string' } });
+  const listed = [
+    ...['git_diff', 'git_diff_staged', 'git_push', 'port.list', 'odd'].map((name) => tool(name)),
+    broken,
+  ];
+  const { tools, warnings } = await connect([listed], { tools: ['git_diff*', 'port_list', 'odd_*'] });
+  expect(tools.map(({ name }) => name)).toEqual(['git_diff', 'git_diff_staged', 'port_list']);
+  expect(warnings).toEqual([expect.stringContaining('tools names "odd_*"')]);
+});
+
+test('a schema in an older dialect costs no tool', async () => {
+  const properties = { slot: { pattern: '^\\d\\:\\d$' }, qty: { minimum: 0, exclusiveMinimum: true } };
+  const { call, warnings } = await connect([[tool('a', { inputSchema: { properties } })]]);
+  expect([warnings, await call('a', { slot: '9:3', qty: 3 })]).toEqual([[], 'a']);
+});
+
+test('variables in arguments are filled in, or passed on with a warning', async () => {
+  const given = ['${PATH}/a', '${env:PATH}', '${UNSET:-b}', '$${PATH}', '${UNSET}', '${input:key}'];
+  const { call, warnings } = await connect([[tool('a')]], { args: [SERVER, ...given] });
+  expect(await call('a', { argv: true })).toBe(
+    `${env.PATH}/a ${env.PATH} b \${PATH} \${UNSET} \${input:key}`,
+  );
+  expect(warnings).toEqual(given.slice(-2).map((text) => expect.stringContaining(`${text} is passed on`)));
+});
+
 test('an unsafe call that a death cuts has an unknown outcome and is not sent again', async () => {
   const { call, calls } = await connect([[tool('pay'), tool('next')]]);
   await expect(call('pay', { die: 'once' })).rejects.toThrow(OutcomeUnknown);

@@ -16,6 +16,7 @@ const methods = {
     const first = !existsSync('calls');
     appendFileSync('calls', `${name}\n`);
     if (args.die === 'always' || (args.die && first)) process.kill(process.pid, 'SIGKILL');
+    if (args.argv) return say(process.argv.slice(2).join(' '));
     return args.reply ?? say(args.size ? 'x'.repeat(args.size) : name);
   },
 };
@@ -29,5 +30,7 @@ console.log('Starting up');
 for await (const line of createInterface(process.stdin)) {
   const { id, method, params } = JSON.parse(line);
   const reply = methods[method]?.(params) ?? { error: { code: -32601, message: 'no such method' } };
-  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, ...reply }));
+  // "#12" stands for the number 12, which lets a reply hold one that JavaScript cannot.
+  if (id !== undefined)
+    console.log(JSON.stringify({ jsonrpc: '2.0', id, ...reply }).replace(/"#(\d+)"/g, '$1'));
 }

@@ -48,6 +48,27 @@ test('the last program decides what exit 1 means', () => {
   );
 });
 
+test('a command runs in bash, and in sh where there is none', async () => {
+  expect((await shell().run('[[ a ]] && echo {css,js}')).stdout).toBe('css js\n');
+  expect((await shell({}, { PATH: '/nowhere' }).run('echo $0')).stdout).toBe('/bin/sh\n');
+});
+
+test('no command waits in an editor', async () => {
+  const { run } = shell();
+  await run(
+    'git init -q; git config user.name A; git config user.email a@example.com; git config core.editor "sleep 100;"',
+  );
+  await run('git add .; git commit -qm First; git commit -q --amend', { timeout: 20 });
+  expect((await run('git log --format=%s')).stdout).toBe('First\n');
+  expect(await failure(run('${VISUAL:-sleep 100;} notes', { timeout: 20 }))).toMatchObject({ returncode: 1 });
+});
+
+test('a progress bar is one line, on either stream', async () => {
+  const bar = `for i in $(seq 1200); do printf '\\r\\033[K\\033[32m%s of 1200\\033[0m' $i; [ $i != 600 ] || printf '\\nlow disk\\n'; done`;
+  const shown = '600 of 1200\nlow disk\n1200 of 1200';
+  expect(await shell().run(`${bar}; ${bar} >&2`)).toEqual({ stdout: shown, stderr: shown, returncode: 0 });
+});
+
 test('only named variables reach the command', async () => {
   const { run } = shell({ env: ['WANTED'] }, { WANTED: 'yes', MODEL: 'sk-secret' });
   const { stdout } = await run('env');

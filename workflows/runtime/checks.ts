@@ -8,6 +8,7 @@ import { digest } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import type { Scope } from './journal.js';
 import type { Run } from './run.js';
+import { noteCommand } from './tools/seen-files.js';
 
 const KEPT_VERDICTS = 10;
 const KEPT_PASSES = 1000;
@@ -55,6 +56,7 @@ export async function runCheck(
   path: string,
   check: Omit<CheckStep, 'step' | 'path'>,
 ): Promise<Failure[]> {
+  if (check.check) noteCommand(run.state);
   const recorded = run.replay.take<Failure[]>(path);
   if (recorded) return recorded;
   await run.meter.admit();

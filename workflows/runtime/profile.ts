@@ -29,15 +29,16 @@ export interface Profile {
   ): Promise<Outcome>;
 }
 
-export function mainProfile({ setup, state }: Run, skillLoop: Profile['skillLoop']): Profile {
-  const tools = setup.tools.filter(({ hidden }) => hidden !== 'skill');
+export function mainProfile(run: Run, skillLoop: Profile['skillLoop']): Profile {
+  const { setup, state } = run;
+  const tools = toolsFor(run, 'main').filter(({ hidden }) => hidden !== 'skill');
   return { system: setup.system, input: state.input, role: 'main', tools, conversation: state, skillLoop };
 }
 
 /** A skill reads its own files, and calls no other skill and no sub-agent. */
 export function skillProfile(run: Run, caller: Profile, skill: string, instructions: string): Profile {
   const system = [instructions, run.say('skillFiles'), caller.system].join('\n\n');
-  const tools = run.setup.tools.filter(
+  const tools = toolsFor(run, caller.role).filter(
     (tool) =>
       tool.hidden === 'skill' ||
       (!tool.skill && !tool.agent && caller.tools.some(({ name }) => name === tool.name)),
@@ -56,8 +57,8 @@ export function subAgentProfile(
   const system = [agent!.instructions, run.say('subAgent'), run.setup.sharedPrompt]
     .filter(Boolean)
     .join('\n\n');
-  const tools = run.setup.tools
-    .filter((tool) => tool.readsResults || agent!.tools.includes(tool.name))
+  const tools = toolsFor(run, `agent:${name}`)
+    .filter((tool) => tool.readsResults || agent!.tools.includes(tool.companionOf ?? tool.name))
     .map((tool) => (tool.readsResults ? tool : { ...tool, hidden: undefined }));
   return { system, input: { task }, role: `agent:${name}`, agent: name, tools, conversation, skillLoop };
 }
@@ -65,4 +66,11 @@ export function subAgentProfile(
 export function resultReaderOf({ tools }: Profile): ToolSpec | undefined {
   const tool = tools.find(({ readsResults }) => readsResults);
   return tool && { name: tool.name, description: tool.description, input: tool.input };
+}
+
+/** The run's tools, each in the form that suits the role's model. */
+function toolsFor(run: Run, role: Role): ToolInfo[] {
+  const { tools } = run.setup;
+  if (!run.model(role).small) return tools.map((tool) => ({ ...tool, ...tool.capable }));
+  return tools.flatMap((tool) => (tool.companionOf ? [] : { ...tool, capable: undefined }));
 }

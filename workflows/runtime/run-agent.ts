@@ -5,7 +5,7 @@ import { type Message, type ToolCall, transcript } from '../../src/core/messages
 import type { Role } from '../../src/core/model.js';
 import { taskOf } from '../../src/core/run-input.js';
 import { clip, oneLine } from '../../src/core/text.js';
-import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
+import { reworded, type ToolResult, type ToolSpec } from '../../src/core/tools.js';
 import type { Blanks, Phrase } from '../../src/core/wording.js';
 import { type Agent, type AskOptions, type Reply, type Review, type Round } from '../agent.js';
 import { replyShape, withSchema } from '../text/prompt-parts.js';
@@ -198,15 +198,17 @@ export class RunAgent implements Agent {
     call: Pick<Call, 'name' | 'arguments' | 'tool'>,
     withPath: boolean,
   ): Promise<ToolResult> {
-    const { status, content, mistake } = await scope.remember('call', (inner) =>
+    const { status, content, text, mistake } = await scope.remember('call', (inner) =>
       callTool(this.run, inner, { ...call, profile: this.profile, agentFor: this.within.bind(this) }),
     );
     const hint = status === 'error' && (await escalate(this.run, scope.path, this.within(scope)));
-    return {
+    const result: ToolResult = {
       status,
-      content: hint ? `${content}\n${this.say('escalationHint', { hint })}` : content,
+      content,
+      ...(text !== undefined && { text }),
       ...(mistake?.guard && { guarded: true }),
       ...(withPath && { path: scope.path }),
     };
+    return hint ? reworded(result, (said) => `${said}\n${this.say('escalationHint', { hint })}`) : result;
   }
 }

@@ -59,7 +59,9 @@ async function verify(agent: Agent, claim: string): Promise<Critique> {
   const results = await agent.call(calls);
   const found = calls.flatMap(({ function: call }, index) =>
     results[index]!.status === 'ok'
-      ? [`${agent.say('gave', { tool: call.name, arguments: call.arguments })} ${results[index]!.content}`]
+      ? [
+          `${agent.say('gave', { tool: call.name, arguments: call.arguments })} ${results[index]!.text ?? results[index]!.content}`,
+        ]
       : [],
   );
   const evidence = clip(found.join('\n'), LONGEST_EVIDENCE);

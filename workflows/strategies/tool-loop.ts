@@ -165,9 +165,9 @@ export function toolMessages(
 /** A result as the model reads it. Chat completions have no field for an error, so the text must say it. */
 export function shown(
   agent: Agent,
-  { status, content, guarded }: ToolResult,
+  { status, content, text = content, guarded }: ToolResult,
   repeats: Repeats = NO_REPEATS,
 ): string {
-  if (status === 'error' && !guarded) return `${agent.say('error')} ${content}`;
-  return repeats.count > 1 ? `${content}\n${agent.say('repeated')}` : content;
+  if (status === 'error' && !guarded) return `${agent.say('error')} ${text}`;
+  return repeats.count > 1 ? `${text}\n${agent.say('repeated')}` : text;
 }

@@ -1,15 +1,21 @@
 import { mkdirSync, statSync } from 'node:fs';
+import { relative } from 'node:path';
 import PQueue from 'p-queue';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../../../src/core/errors.js';
+import type { SeenFile } from '../../../src/core/steps.js';
 import type { ToolDefinition } from '../../../src/core/tools.js';
+import { Annotated, type BuiltInTool } from '../built-in.js';
 import type { CallContext } from '../environment.js';
-import { Pace } from './limits.js';
+import { type Edit, replaceText } from './edit.js';
+import { Pace, ROOM } from './limits.js';
 import { inside, type Place } from './paths.js';
+import { listText, matchesText, pageText, withNote } from './plain-text.js';
 import { readText } from './read.js';
-import { searchFiles } from './search.js';
-import { findFiles, listDirectory } from './walk.js';
-import { replaceOnce, writeAtomically } from './write.js';
+import { MOST_MATCHES, searchFiles } from './search.js';
+import { findFiles, listDirectory, MOST_NAMES } from './walk.js';
+import { MOST_MEGABYTES, readWhole, versionOf } from './whole-file.js';
+import { writeText } from './write.js';
 
 // A refinement, unlike `.max()`, adds nothing to the schema in the prompt.
 const shortText = z.string().refine((text) => text.length <= 1000, 'use at most 1000 characters');
@@ -18,7 +24,7 @@ const count = z.int().min(0);
 const changes = new PQueue({ concurrency: 1 });
 
 /** Throws a UsageError where the root is missing and may not be made. */
-export function fileTools({ root, write }: { root: string; write: boolean }): ToolDefinition[] {
+export function fileTools({ root, write }: { root: string; write: boolean }): BuiltInTool[] {
   const remedy = 'make that folder or correct tools.files.root';
   try {
     if (write) mkdirSync(root, { recursive: true });
@@ -30,23 +36,55 @@ export function fileTools({ root, write }: { root: string; write: boolean }): To
   throw new UsageError(`The files root ${root} is not a folder: ${remedy}`);
 }
 
+interface FileCall {
+  pace: Pace;
+  capable: boolean;
+  /** What the run last saw of this file. */
+  seen: SeenFile | undefined;
+}
+
+interface FileTool<Args> extends Omit<ToolDefinition<Args>, 'run'> {
+  capable: Pick<ToolDefinition<Args>, 'description' | 'input'>;
+  /** `text` is the result for a capable model, and `bytes` the whole file as the model now knows it. */
+  work(place: Place, args: Args, call: FileCall): Promise<{ result: object; text: string; bytes?: Buffer }>;
+}
+
 /** A tool that works on its `path`, which must lie inside the call's folder. */
-function fileTool<Args extends { path?: string }>(
-  tool: Omit<ToolDefinition<Args>, 'run'> & { work(place: Place, args: Args, pace: Pace): Promise<object> },
-): ToolDefinition<Args> {
-  function run(args: Args, { environment, signal }: CallContext): Promise<unknown> {
+function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): BuiltInTool<Args> {
+  function run(args: Args, context: CallContext, capable: boolean): Promise<Annotated> {
+    const { environment, signal } = context;
     const { path = '.' } = args;
-    const work = () => inside(environment.folder, path, (place) => tool.work(place, args, new Pace(signal)));
+    const work = () =>
+      inside(environment.folder, path, async (place) => {
+        const file = relative(place.root, place.real);
+        const seen = context.seen?.find((one) => one.file === file);
+        const { result, text, bytes } = await tool.work(place, args, {
+          pace: new Pace(signal),
+          capable,
+          seen,
+        });
+        return new Annotated(result, {
+          text: capable ? text : undefined,
+          seen: bytes && { file, version: versionOf(bytes) },
+        });
+      });
     if (tool.effect === 'read') return work();
     if (path.endsWith('/')) throw new Error(`${path} names a folder; name a file in it`);
-    return changes.add(() => (signal.aborted ? Promise.reject(signal.reason) : work()));
+    return changes.add(() => (signal.aborted ? Promise.reject(signal.reason) : work())) as Promise<Annotated>;
   }
-  return { ...tool, run };
+  return {
+    ...tool,
+    run: (args, context: CallContext) => run(args, context, false),
+    capable: { ...tool.capable, run: (args, context: CallContext) => run(args, context, true) },
+  };
 }
 
 export const readFile = fileTool({
   name: 'read_file',
   description: 'Read a text file.',
+  capable: {
+    description: `Read a text file. Paths are relative to the workspace. Each line comes after its number and a tab, which are not part of the file. One call gives up to ${ROOM} characters; where the file goes on, a last line in brackets gives the offset to read next.`,
+  },
   effect: 'read',
   input: z.object({
     path: shortText,
@@ -54,54 +92,99 @@ export const readFile = fileTool({
     limit: count.min(1).optional().describe('Number of lines'),
     column: count.optional().describe('Only to continue a cut line'),
   }),
-  work: (file, window, pace) => readText(file, window, pace),
+  async work(file, window, { pace, capable }) {
+    // Taken first, so that a change during the read counts as one that the model has not seen.
+    const bytes = await readWhole(file);
+    const result = await readText(file, window, pace, capable);
+    return { result, text: pageText(result, window), bytes };
+  },
 });
 
-const TOOLS: ToolDefinition[] = [
+export const searchInFiles = fileTool({
+  name: 'search_in_files',
+  description: 'Find the lines that match a regular expression.',
+  capable: {
+    description: `Find the lines that match a regular expression, in the folder or file at path (by default the whole workspace). Gives file:line:text. The syntax is RE2, with no lookaround or backreference; (?i) ignores case. Skips binary files, and .git and node_modules unless path names them. Shows the first ${MOST_MATCHES} matches; to see others, narrow the pattern, path or glob.`,
+  },
+  effect: 'read',
+  input: z.object({
+    pattern: shortText.min(1),
+    path: shortText.optional(),
+    glob: shortText.optional().describe('Such as *.py'),
+  }),
+  async work(start, { pattern, glob }, { pace }) {
+    const result = await searchFiles(start, pattern, glob || '*', pace);
+    return { result, text: matchesText(result) };
+  },
+});
+
+const editInput = z.object({ path: shortText, old: z.string().min(1), new: z.string() });
+
+const TOOLS: BuiltInTool[] = [
   readFile,
   fileTool({
     name: 'list_directory',
     description: 'List a folder. "." is the workspace.',
+    capable: {
+      description: `List one folder, by default the workspace. A folder's name ends in /. Shows the first ${MOST_NAMES} names; to see others, give a pattern.`,
+    },
     effect: 'read',
     input: z.object({ path: shortText.optional(), pattern: shortText.optional().describe('Glob') }),
-    work: (folder, { pattern }, pace) => listDirectory(folder, pattern || '*', pace),
+    async work(folder, { pattern }, { pace }) {
+      const result = await listDirectory(folder, pattern || '*', pace);
+      return { result, text: listText(result.entries, result, 'entries') };
+    },
   }),
-  fileTool({
-    name: 'search_in_files',
-    description: 'Find the lines that match a regular expression.',
-    effect: 'read',
-    input: z.object({
-      pattern: shortText.min(1),
-      path: shortText.optional(),
-      glob: shortText.optional().describe('Such as *.py'),
-    }),
-    work: (start, { pattern, glob }, pace) => searchFiles(start, pattern, glob || '*', pace),
-  }),
+  searchInFiles,
   fileTool({
     name: 'find_files',
     description: 'Find files by name, at any depth.',
+    capable: {
+      description: `Find files by a glob, which may have *, **, ?, [a-z] and {a,b}. One without a slash matches a name at any depth. Skips .git and node_modules unless path or the glob names them. Shows the first ${MOST_NAMES} files; to see others, narrow the glob or path.`,
+    },
     effect: 'read',
     input: z.object({ glob: shortText.min(1).describe('Such as *.py'), path: shortText.optional() }),
-    work: (start, { glob }, pace) => findFiles(start, glob, pace),
+    async work(start, { glob }, { pace }) {
+      const result = await findFiles(start, glob, pace);
+      return { result, text: listText(result.files, result, 'files') };
+    },
   }),
   fileTool({
     name: 'write_file',
     description: 'Create or replace a file. Makes its folders.',
+    capable: {
+      description:
+        'Create a file, with its folders, or replace all of one. To change a part, use edit_file. A replaced file keeps its encoding and line ends. If someone else has changed it since you read it, the write is refused: read it again.',
+    },
     effect: 'idempotent',
     input: z.object({ path: shortText, content: z.string() }),
-    async work(file, { content }) {
-      await writeAtomically(file, Buffer.from(content));
-      return { path: file.name, bytes: Buffer.byteLength(content) };
+    async work(file, { content }, { seen }) {
+      const { bytes, note } = await writeText(file, content, seen);
+      const text = withNote(`Wrote ${bytes.length} bytes to ${file.name}.`, { note });
+      return { result: { path: file.name, bytes: bytes.length, note }, text, bytes };
     },
   }),
-  fileTool({
+  fileTool<Edit & { path: string }>({
     name: 'edit_file',
     description: 'Replace the text old, which must be in the file exactly once, with new.',
+    capable: {
+      description: `Replace the text old with new, in a file of up to ${MOST_MEGABYTES} MB. old must match exactly, with its indentation and without line numbers, and only once unless replace_all is set. Shows the changed lines, so there is no need to read the file again. If old is not found, shows the nearest text.`,
+      input: editInput.extend({ replace_all: z.boolean().optional().describe('Replace every occurrence') }),
+    },
     effect: 'unsafe',
-    input: z.object({ path: shortText, old: z.string().min(1), new: z.string() }),
-    work: async (file, args) => ({
-      path: file.name,
-      line_number: await replaceOnce(file, args.old, args.new),
-    }),
+    input: editInput,
+    async work(file, edit, { capable, seen }) {
+      const { before, after, lines, excerpt } = await replaceText(file, edit, capable);
+      return {
+        result: {
+          path: file.name,
+          line_number: lines[0],
+          ...(edit.replace_all && { replaced: lines.length }),
+        },
+        text: `Edited ${file.name}${lines.length > 1 ? ` in ${lines.length} places` : ''}. It now reads:\n${excerpt}`,
+        // An edit shows only a part, so a change by someone else stays unseen.
+        bytes: seen?.version === versionOf(before) ? after : undefined,
+      };
+    },
   }),
 ];

@@ -1,4 +1,4 @@
-import { lstat, realpath } from 'node:fs/promises';
+import { lstat, readdir, realpath } from 'node:fs/promises';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { isWithin } from '../../context/places.js';
 
@@ -33,7 +33,7 @@ export async function locate(givenRoot: string, path: string): Promise<Place> {
   const base = [givenRoot, root].find((folder) => isWithin(folder, wanted));
   if (base !== undefined) {
     const name = relative(base, wanted) || '.';
-    const real = await resolveLinks(join(root, name), name);
+    const real = await resolveLinks(root, join(root, name), name);
     if (isWithin(root, real)) return { root, real, name };
   }
   throw new Error(`${path} is outside the workspace; give a path inside it, such as "."`);
@@ -49,13 +49,38 @@ export async function inside<T>(root: string, path: string, work: (place: Place)
   }
 }
 
-async function resolveLinks(path: string, name: string): Promise<string> {
+async function resolveLinks(root: string, path: string, name: string): Promise<string> {
   try {
     return await realpath(path);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
     const entry = await lstat(path).catch(() => undefined);
     if (entry?.isSymbolicLink()) throw new Error(`${name} leads through a broken symlink; use another path`);
-    return join(await resolveLinks(dirname(path), name), basename(path));
+    const folder = await resolveLinks(root, dirname(path), name);
+    // Looking into a folder outside the root could put its names into an error.
+    const twin = isWithin(root, folder) ? await lookAlike(folder, basename(path)) : undefined;
+    const found = join(folder, twin ?? basename(path));
+    return twin === undefined || found === path ? found : resolveLinks(root, found, name);
   }
+}
+
+/** The one entry that differs from a name only in what nobody can see: the kind of its spaces, or its normal form. */
+async function lookAlike(folder: string, wanted: string): Promise<string | undefined> {
+  const looks = (name: string): string =>
+    name
+      .normalize()
+      .replace(/\p{Zs}/gu, ' ')
+      .replace(/[\u200b\u200e\u200f\u2060\ufeff]/g, '');
+  const twins = (await readdir(folder).catch(() => [])).filter((entry) => looks(entry) === looks(wanted));
+  if (twins.some((twin) => twin === wanted)) return wanted;
+  if (twins.length < 2) return twins[0];
+  const spelled = twins.map((twin) =>
+    JSON.stringify(twin).replace(
+      /[^ -~]/g,
+      (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    ),
+  );
+  throw new Error(
+    `${wanted} does not exist, but several names look like it; use one of ${spelled.join(', ')}`,
+  );
 }

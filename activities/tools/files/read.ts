@@ -3,7 +3,8 @@ import { open, stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import type { DecoderStream } from 'iconv-lite';
 import { sliceText } from '../../../src/core/text.js';
-import { encodingOf, iconv } from '../../../src/host/encoding.js';
+import { RESULT_LIMIT } from '../../../src/core/tools.js';
+import { encodingOf, iconv, isGuess } from '../../../src/host/encoding.js';
 import { Pace, ROOM } from './limits.js';
 import type { Place } from './paths.js';
 
@@ -12,6 +13,11 @@ const READ_BYTES = 256 * 1024;
 const PIECE_BYTES = 4096;
 
 export class NotText extends Error {}
+
+export interface Page {
+  content: string;
+  note?: string;
+}
 
 type Window = Partial<Record<'offset' | 'limit' | 'column', number>>;
 
@@ -28,7 +34,7 @@ export async function bytesOf({ real, name }: Place): Promise<Readable> {
 }
 
 /** The encoding of a file that starts with these bytes. Throws where the file is not text. */
-export function textEncoding(start: Buffer, name: string): string {
+function textEncoding(start: Buffer, name: string): string {
   // A full buffer may end inside a UTF-8 character, so its last character is not judged.
   const end = start.length === READ_BYTES ? start.findLastIndex((byte) => byte >> 6 !== 2) : undefined;
   const encoding = encodingOf(start.subarray(0, end));
@@ -37,11 +43,19 @@ export function textEncoding(start: Buffer, name: string): string {
 }
 
 /** A file's text in small pieces, with no BOM and with CRLF as LF. Ends early if the scan's time is up. */
-export async function* textOf(place: Place, pace: Pace): AsyncGenerator<string> {
+export async function* textOf(
+  place: Place,
+  pace: Pace,
+  onGuess: (encoding: string) => void,
+): AsyncGenerator<string> {
   let decoder: DecoderStream | undefined;
   let held = '';
   for await (const bytes of (await bytesOf(place)) as AsyncIterable<Buffer>) {
-    decoder ??= iconv().getDecoder(textEncoding(bytes, place.name));
+    if (!decoder) {
+      const encoding = textEncoding(bytes, place.name);
+      if (isGuess(encoding)) onGuess(encoding);
+      decoder = iconv().getDecoder(encoding);
+    }
     for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
       if (!(await pace.mayGoOn())) return;
       const text = held + decoder.write(bytes.subarray(at, at + PIECE_BYTES));
@@ -52,25 +66,37 @@ export async function* textOf(place: Place, pace: Pace): AsyncGenerator<string> 
   yield held + (decoder?.end() ?? '');
 }
 
-export async function readText(place: Place, window: Window, pace: Pace): Promise<object> {
+/** With `numbered`, the page leaves room for a number before each line. */
+export async function readText(place: Place, window: Window, pace: Pace, numbered: boolean): Promise<Page> {
   const line = window.offset || 1;
   const column = window.column || 1;
-  const text = await textFrom(place, line, column, pace);
-  const content = firstLines(text, window.limit ?? Infinity);
-  if (content.length === text.length) return { content };
-  const next = content.endsWith('\n')
-    ? `offset ${line + content.split('\n').length - 1}`
-    : `offset ${line} and column ${column + content.length}`;
-  return { content, note: `The file goes on: read it with ${next}.` };
+  const notes: string[] = [];
+  const pieces = textOf(place, pace, (encoding) =>
+    notes.push(`The file is not UTF-8, and was read as ${encoding}.`),
+  );
+  const text = await textFrom(place, pieces, { line, column }, pace);
+  const content = firstLines(text, window.limit ?? Infinity, numbered ? `${line + ROOM}\t`.length : 0);
+  if (content.length < text.length) {
+    const next = content.endsWith('\n')
+      ? `offset ${line + content.split('\n').length - 1}`
+      : `offset ${line} and column ${column + content.length}`;
+    notes.unshift(`The file goes on: read it with ${next}.`);
+  }
+  return { content, ...(notes.length > 0 && { note: notes.join(' ') }) };
 }
 
 /** The text from a position on: all of it, or more than a result holds. */
-async function textFrom(place: Place, line: number, column: number, pace: Pace): Promise<string> {
+async function textFrom(
+  place: Place,
+  pieces: AsyncIterable<string>,
+  { line, column }: { line: number; column: number },
+  pace: Pace,
+): Promise<string> {
   let reached = 1;
   let toSkip = column - 1;
   let midLine = false;
   let text = '';
-  for await (const piece of textOf(place, pace)) {
+  for await (const piece of pieces) {
     if (piece) midLine = !piece.endsWith('\n');
     let at = 0;
     while (reached < line && (at = piece.indexOf('\n', at) + 1) > 0) reached++;
@@ -92,12 +118,13 @@ async function textFrom(place: Place, line: number, column: number, pace: Pace):
 }
 
 /** Whole lines while they fit; part of a line only where the first one is too long. */
-function firstLines(text: string, limit: number): string {
+function firstLines(text: string, limit: number, margin: number): string {
   let content = text.slice(0, ROOM);
   for (let size; (size = JSON.stringify(content).length) > ROOM;) {
     content = sliceText(content, 0, Math.floor((content.length * ROOM) / size));
   }
   const lines = content.split(/(?<=\n)/);
   if (content.length < text.length && lines.length > 1 && !content.endsWith('\n')) lines.pop();
-  return lines.slice(0, limit).join('');
+  let room = RESULT_LIMIT - 1000;
+  return lines.filter((line, index) => index < limit && (room -= line.length + margin) >= 0).join('');
 }

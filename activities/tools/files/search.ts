@@ -7,13 +7,13 @@ import { compilePattern, type LinePattern } from './patterns.js';
 import { NotText, textOf } from './read.js';
 import { filesUnder, unreadNotes } from './walk.js';
 
-const MOST_MATCHES = 100;
+export const MOST_MATCHES = 100;
 const EXCERPT = 300;
 /** A longer line is searched in windows, which overlap so that no shorter match falls between two. */
 const WINDOW = 4096;
 const OVERLAP = 1024;
 
-interface Match {
+export interface Match {
   file: string;
   line_number: number;
   line: string;
@@ -21,26 +21,49 @@ interface Match {
   column?: number;
 }
 
-export async function searchFiles(start: Place, source: string, glob: string, pace: Pace): Promise<object> {
+export async function searchFiles(
+  start: Place,
+  source: string,
+  glob: string,
+  pace: Pace,
+): Promise<{ matches: Match[]; total: number; note?: string }> {
   const pattern = compilePattern(source);
   const found = new Findings<Match>(MOST_MATCHES);
   const unread: string[] = [];
+  const guessed: string[] = [];
+  async function search(file: Place): Promise<void> {
+    let guess: string | undefined;
+    const before = found.total;
+    await searchFile(
+      file,
+      textOf(file, pace, (encoding) => (guess = encoding)),
+      pattern,
+      found,
+      pace,
+    );
+    // A wrong guess garbles a line that is shown, or hides one from a pattern that is not plain ASCII.
+    if (guess && (found.total > before || /[^ -~]|\\[pPx]/.test(source)))
+      guessed.push(`${file.name}, read as ${guess}`);
+  }
   if ((await stat(start.real)).isDirectory()) {
     for await (const file of filesUnder(start, glob, pace, unread)) {
-      await searchFile(file, pattern, found, pace).catch((error: unknown) => {
+      await search(file).catch((error: unknown) => {
         pace.signal.throwIfAborted();
         if (!(error instanceof NotText)) unread.push(file.name);
       });
     }
   } else {
-    await searchFile(start, pattern, found, pace);
+    await search(start);
   }
-  const note = found.note(pace, 'narrow the pattern, path or glob', unreadNotes(unread));
+  const guesses =
+    guessed.length > 0 ? [`Files that are not UTF-8: ${guessed.length}, such as ${guessed[0]}.`] : [];
+  const note = found.note(pace, 'narrow the pattern, path or glob', [...unreadNotes(unread), ...guesses]);
   return { matches: found.items, total: found.total, ...note };
 }
 
 async function searchFile(
   file: Place,
+  pieces: AsyncIterable<string>,
   pattern: LinePattern,
   found: Findings<Match>,
   pace: Pace,
@@ -58,7 +81,7 @@ async function searchFile(
   }
 
   let open = '';
-  for await (const piece of textOf(file, pace)) {
+  for await (const piece of pieces) {
     const lines = (open + piece).split('\n');
     open = lines.pop()!;
     for (const line of lines) {

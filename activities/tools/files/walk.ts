@@ -6,9 +6,13 @@ import { locate, type Place } from './paths.js';
 import { compileGlob } from './patterns.js';
 
 const SKIPPED = ['.git', 'node_modules'];
-const MOST_NAMES = 500;
+export const MOST_NAMES = 500;
 
-export async function listDirectory(folder: Place, glob: string, pace: Pace): Promise<object> {
+export async function listDirectory(
+  folder: Place,
+  glob: string,
+  pace: Pace,
+): Promise<{ entries: string[]; total: number; note?: string }> {
   const wanted = compileGlob(glob);
   if (/\/./.test(glob.replace(/^\.\//, '')))
     throw new Error('pattern matches names in one folder; use find_files');
@@ -21,7 +25,11 @@ export async function listDirectory(folder: Place, glob: string, pace: Pace): Pr
   return { entries: found.items, total: found.total, ...found.note(pace, 'narrow the list with pattern') };
 }
 
-export async function findFiles(start: Place, glob: string, pace: Pace): Promise<object> {
+export async function findFiles(
+  start: Place,
+  glob: string,
+  pace: Pace,
+): Promise<{ files: string[]; total: number; note?: string }> {
   const found = new Findings<string>(MOST_NAMES);
   const unread: string[] = [];
   for await (const file of filesUnder(start, glob, pace, unread)) found.add(() => file.name);

@@ -1,12 +1,68 @@
 import { randomUUID } from 'node:crypto';
 import { access, constants, mkdir, open, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
-import { iconv } from '../../../src/host/encoding.js';
+import type { SeenFile } from '../../../src/core/steps.js';
 import type { Place } from './paths.js';
-import { bytesOf, requireFile, textEncoding } from './read.js';
+import { requireFile } from './read.js';
+import { bytesIn, readWhole, textIn, versionOf } from './whole-file.js';
 
-const EDIT_MEGABYTES = 8;
+/** Writes a whole file, in the format of the one that it replaces. `seen` is what the run last saw of that one. */
+export async function writeText(
+  place: Place,
+  content: string,
+  seen: SeenFile | undefined,
+): Promise<{ bytes: Buffer; note?: string }> {
+  const before = await readWhole(place).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'ENOENT') throw error;
+    return undefined;
+  });
+  const { bytes, notes } = inFormatOf(before, content);
+  // A file that already holds these bytes was written by an attempt that a crash cut short.
+  if (before && seen && versionOf(before) !== seen.version && !before.equals(bytes)) {
+    if (!seen.commandSince)
+      throw new Error(
+        `${place.name} has changed since you read it, so it was not written; read it again and keep those changes`,
+      );
+    notes.push(
+      'The file had changed since you read it, perhaps by your own command. Those changes are overwritten.',
+    );
+  }
+  await writeAtomically(place, bytes);
+  return { bytes, note: notes.join(' ') || undefined };
+}
+
+/** Reading hides the encoding, the BOM and the line ends, so the model cannot write them back itself. */
+function inFormatOf(before: Buffer | undefined, content: string): { bytes: Buffer; notes: string[] } {
+  const { text: old = '', encoding = 'UTF-8' } = (before && textIn(before)) ?? {};
+  const bom = old.startsWith('\ufeff') && !content.startsWith('\ufeff') ? '\ufeff' : '';
+  const lines = content.includes('\r\n') ? content : withLineEndsOf(old.slice(bom.length), content);
+  const { bytes, lacks } = bytesIn(bom + lines, encoding);
+  const kept = [
+    !lacks && encoding !== 'UTF-8' && `${encoding} encoding`,
+    bom && 'BOM',
+    lines !== content && 'CRLF line ends',
+  ].filter(Boolean);
+  const notes = [
+    ...(kept.length > 0 ? [`The file keeps its ${kept.join(' and ')}.`] : []),
+    ...(lacks ? [`It is now in UTF-8, since ${encoding} has no "${lacks}".`] : []),
+  ];
+  return { bytes: lacks ? Buffer.from(bom + lines) : bytes, notes };
+}
+
+/** A line that was there keeps its line end, and a new one gets that of the line before it. */
+function withLineEndsOf(old: string, content: string): string {
+  if (!old.includes('\r\n')) return content;
+  const parts = old.split(/(\r?\n)/);
+  const endings = new Map<string, string[]>();
+  for (let at = parts.length - 3; at >= 0; at -= 2) {
+    if (!endings.has(parts[at]!)) endings.set(parts[at]!, []);
+    endings.get(parts[at]!)!.push(parts[at + 1]!);
+  }
+  let ending = parts[1]!;
+  const lines = content.split('\n');
+  const last = lines.pop()!;
+  return lines.map((line) => line + (ending = endings.get(line)?.pop() ?? ending)).join('') + last;
+}
 
 /** A reader, or a crash, finds the old content or the new, never a part. */
 export async function writeAtomically({ real, name }: Place, bytes: Buffer): Promise<void> {
@@ -31,49 +87,4 @@ export async function writeAtomically({ real, name }: Place, bytes: Buffer): Pro
     await file.close();
     await rm(draft, { force: true });
   }
-}
-
-/** Replaces the one occurrence of a text, leaves every other byte alone, and gives its line number. */
-export async function replaceOnce(place: Place, old: string, replacement: string): Promise<number> {
-  if ((await stat(place.real)).size > EDIT_MEGABYTES * 2 ** 20)
-    throw new Error(`${place.name} is over ${EDIT_MEGABYTES} MB, too large to edit`);
-  const bytes = await buffer(await bytesOf(place));
-  const encoding = textEncoding(bytes, place.name);
-  const text = iconv().decode(bytes, encoding, { stripBOM: false });
-  if (!iconv().encode(text, encoding).equals(bytes))
-    throw new Error(`${place.name} is binary or damaged; only text can be edited`);
-  const plain = withLf(text);
-  const sought = withLf(old);
-  const at = plain.indexOf(sought);
-  if (at < 0) throw new Error(`old is not in ${place.name}; read the file and copy the text exactly`);
-  if (plain.includes(sought, at + 1)) {
-    throw new Error(`old is in ${place.name} more than once; add the lines around it`);
-  }
-  const start = advance(text, 0, at);
-  const end = advance(text, start, sought.length);
-  const nextBreak = text.indexOf('\n', start);
-  const crlf = text[(nextBreak < 0 ? text.lastIndexOf('\n') : nextBreak) - 1] === '\r';
-  const inserted = withLf(replacement).replaceAll('\n', crlf ? '\r\n' : '\n');
-  await writeAtomically(place, encode(text.slice(0, start) + inserted + text.slice(end), encoding));
-  return plain.slice(0, at).split('\n').length;
-}
-
-/** iconv-lite would write "?" for a character that the encoding lacks. */
-function encode(text: string, encoding: string): Buffer {
-  const bytes = iconv().encode(text, encoding);
-  const back = iconv().decode(bytes, encoding, { stripBOM: false });
-  const lost = back !== text && Array.from(text).find((char) => !back.includes(char));
-  if (!lost) return bytes;
-  throw new Error(`the file is in ${encoding}, which has no "${lost}"; write_file saves it as UTF-8`);
-}
-
-function withLf(text: string): string {
-  return text.replaceAll('\r\n', '\n');
-}
-
-/** The index `count` characters on, where CRLF counts as one. */
-function advance(text: string, from: number, count: number): number {
-  let index = from;
-  for (let i = 0; i < count; i++) index += text.startsWith('\r\n', index) ? 2 : 1;
-  return index;
 }

@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { explain } from '../../../src/core/errors.js';
+import { canonicalJson, parseJson } from '../../../src/core/json.js';
+import { quoteInexact } from '../../../src/core/numbers.js';
 
 const maybe = z.string().optional().catch(undefined);
 const fields = { text: maybe, uri: maybe, name: maybe, mimeType: maybe, data: maybe, blob: maybe };
@@ -19,10 +21,17 @@ export function readResult(result: unknown): { text: string; failed: boolean } {
   const { structuredContent, isError } = parsed.data;
   const blocks = parsed.data.content ?? [];
   const parts = blocks.map(describe);
-  // Servers are asked to repeat structured content as text, so it counts only where there is none.
-  if (structuredContent != null && !blocks.some(({ text }) => text))
+  if (structuredContent != null && !repeats(parts, structuredContent))
     parts.push(JSON.stringify(structuredContent));
   return { text: parts.join('\n') || '(no content)', failed: isError ?? false };
+}
+
+/** Servers are asked to repeat structured content as text. Python's SDK also wraps a plain value or a list in `result`. */
+function repeats(texts: string[], structured: unknown): boolean {
+  const values = texts.map((text) => parseJson(quoteInexact(text)) ?? text);
+  const wanted = canonicalJson(structured);
+  const wrapped = [...texts, ...values, texts, values].map((result) => ({ result }));
+  return [...values, ...wrapped].some((value) => canonicalJson(value) === wanted);
 }
 
 function describe(block: z.output<typeof blockSchema>): string {

@@ -6,6 +6,7 @@ import { isRecord, type JsonSchema } from '../../../src/core/json.js';
 import { clip, oneLine } from '../../../src/core/text.js';
 import { TOOL_NAME, type Effect, type Toolbox, type ToolDefinition } from '../../../src/core/tools.js';
 import { compileSchema, schemaFault } from '../../../src/host/json-schema.js';
+import { modernSchema } from '../../../src/host/modern-schema.js';
 import { offeredSchema } from '../../model/protocols/tool-schema.js';
 import { distinctToolName } from '../tool-names.js';
 import { readResult } from './content.js';
@@ -13,6 +14,8 @@ import { Server } from './server.js';
 import { settingsOf } from './settings.js';
 
 const DESCRIPTION_LIMIT = 4000;
+/** The longest that a call may go on by reporting progress, unless the server's time-out is longer. */
+const LONGEST_CALL_MS = 30 * 60_000;
 
 const listedSchema = z.object({
   name: z.string().min(1),
@@ -36,13 +39,12 @@ export async function connectMcp(
     throw error;
   });
   const faults = entries.length === 0 ? ['it offers no tools'] : [];
-  const listed = usableTools(entries, faults);
+  faults.push(...server.settings.warnings);
+  const listed = usableTools(config.tools ? chosen(entries, config.tools, name, faults) : entries, faults);
   const names = namesFor(listed, name, taken);
   const rules = Object.entries(config.effects ?? {});
   const fits = (rule: string, tool: Listed) =>
-    [tool.name, names.get(tool)!].some(
-      (each) => each === rule || (rule && picomatch.isMatch(each, rule, { bash: true })),
-    );
+    [tool.name, names.get(tool)!].some((each) => matches(rule, each));
   for (const [rule] of rules) {
     if (!listed.some((tool) => fits(rule, tool)))
       faults.push(`effects names "${rule}", which matches no tool`);
@@ -57,6 +59,25 @@ export async function connectMcp(
   return { tools, warnings, close: () => server.close() };
 }
 
+function matches(rule: string, name: string): boolean {
+  return name === rule || (rule !== '' && picomatch.isMatch(name, rule, { bash: true }));
+}
+
+/** A rule may give the server's name for a tool, or a name that it would be offered under. */
+function chosen(entries: unknown[], rules: string[], server: string, faults: string[]): unknown[] {
+  const fits = (rule: string, entry: unknown): boolean => {
+    if (!isRecord(entry) || typeof entry.name !== 'string') return false;
+    const valid = distinctToolName(entry.name, new Set());
+    // Only an exact rule may have the prefix: `git_*` must not choose every tool of the server `git`.
+    return matches(rule, entry.name) || matches(rule, valid) || rule === `${server}_${valid}`;
+  };
+  for (const rule of rules) {
+    if (!entries.some((entry) => fits(rule, entry)))
+      faults.push(`tools names "${rule}", which matches no tool`);
+  }
+  return entries.filter((entry) => rules.some((rule) => fits(rule, entry)));
+}
+
 function usableTools(entries: unknown[], faults: string[]): Listed[] {
   const usable = new Map<string, Listed>();
   for (const entry of entries) {
@@ -66,8 +87,8 @@ function usableTools(entries: unknown[], faults: string[]): Listed[] {
       if (tool.execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
       if (![tool.inputSchema.type ?? 'object'].flat().includes('object'))
         throw new Error('its input is not an object');
-      const offered = offeredSchema(tool.inputSchema);
-      for (const schema of [tool.inputSchema, offered]) compileSchema(schema);
+      const offered = offeredSchema(modernSchema(tool.inputSchema));
+      for (const schema of [tool.inputSchema, offered]) compileSchema(schema, { localTimes: true });
       usable.set(tool.name, { ...tool, offered });
     } catch (error) {
       const which = isRecord(entry) && typeof entry.name === 'string' ? `tool "${entry.name}"` : 'a tool';
@@ -100,11 +121,11 @@ function define(tool: Listed, name: string, effect: Effect, server: Server): Too
     description: clip(tool.description || tool.title || tool.name, DESCRIPTION_LIMIT),
     input: tool.offered,
     effect,
-    timeout: settings.timeoutMs / 1000,
+    timeout: Math.max(settings.timeoutMs, LONGEST_CALL_MS) / 1000,
     async run(args, { signal }) {
-      const fault = schemaFault(tool.inputSchema, args);
+      const fault = schemaFault(tool.inputSchema, args, { localTimes: true });
       if (fault) throw new Error(`invalid arguments: ${fault}`);
-      const { text, failed } = readResult(await server.call(tool.name, args, effect, signal));
+      const { text, failed } = readResult(await server.call(tool, args, effect, signal));
       if (failed) throw new Error(settings.hideKeys(text));
       return settings.hideKeys(text);
     },

@@ -1,8 +1,11 @@
-import { McpError } from '@modelcontextprotocol/sdk/types.js';
+import { ProtocolError } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import { explain } from '../../../src/core/errors.js';
+import { formatDuration } from '../../../src/core/duration.js';
+import { explain, messageOf } from '../../../src/core/errors.js';
 import { OutcomeUnknown, type Effect } from '../../../src/core/tools.js';
-import { Session, statusOf } from './session.js';
+import { neverConnected } from '../lost-connection.js';
+import { TimedOut } from '../time-limit.js';
+import { isMalformed, isTimeout, type ServerTool, Session, statusOf } from './session.js';
 import type { Settings } from './settings.js';
 
 const MOST_PAGES = 100;
@@ -23,7 +26,7 @@ export class Server {
     let cursor: string | null | undefined;
     try {
       for (let pages = 0; pages < MOST_PAGES; pages++) {
-        const page = pageSchema.safeParse(await session.request('tools/list', cursor ? { cursor } : {}));
+        const page = pageSchema.safeParse(await session.listPage(cursor));
         if (!page.success) throw new Error(`its tool list is malformed (${explain(page.error)})`);
         tools.push(...page.data.tools);
         cursor = page.data.nextCursor;
@@ -35,22 +38,26 @@ export class Server {
     }
   }
 
-  async call(name: string, args: unknown, effect: Effect, signal: AbortSignal): Promise<unknown> {
+  async call(tool: ServerTool, args: unknown, effect: Effect, signal: AbortSignal): Promise<unknown> {
     // If the server died while idle, find out now: a call that fails midway would have an unknown outcome.
     if (effect === 'unsafe') await (await this.live()).probe();
     for (let attempt = 1; ; attempt++) {
       const session = await this.live();
       try {
-        return await session.request('tools/call', { name, arguments: args }, signal);
+        return await session.call(tool, args, signal);
       } catch (error) {
-        if (signal.aborted) {
+        if (signal.aborted || isTimeout(error)) {
           void session.probe(); // A server that hangs for good is replaced.
-          throw signal.reason;
+          throw signal.reason ?? new TimedOut(`timed out after ${formatDuration(this.settings.timeoutMs)}`);
         }
-        if (error instanceof McpError && !session.lost)
-          throw new Error(this.settings.hideKeys(error.message));
+        if (error instanceof ProtocolError)
+          throw new Error(this.settings.hideKeys(`MCP error ${error.code}: ${error.message}`));
+        if (isMalformed(error))
+          throw new Error(
+            this.settings.hideKeys(`the tool ran, but its result is malformed (${messageOf(error)})`),
+          );
         const failure = `MCP server "${this.settings.name}" failed during the call: ${session.describe(error)}`;
-        const turnedAway = Math.floor((statusOf(error) ?? 0) / 100) === 4;
+        const turnedAway = Math.floor((statusOf(error) ?? 0) / 100) === 4 || neverConnected(error);
         if (effect === 'unsafe') throw turnedAway ? new Error(failure) : new OutcomeUnknown(failure);
         if (attempt === 2) throw new Error(failure);
         await session.probe();
@@ -70,12 +77,18 @@ export class Server {
     return (this.opening = this.open().finally(() => (this.opening = undefined)));
   }
 
-  private async open(): Promise<Session> {
+  /** The older handshake goes first, since some servers exit at any other first request. */
+  private async open(mode: 'legacy' | 'auto' = 'legacy'): Promise<Session> {
     // The old process may hold a port or a lock that the new one needs.
     await this.session?.close();
     if (this.closed) throw new Error(`MCP server "${this.settings.name}" was closed`);
-    const session = (this.session = new Session(this.settings));
-    await session.open();
-    return session;
+    const session = (this.session = new Session(this.settings, mode));
+    try {
+      await session.open();
+      return session;
+    } catch (error) {
+      if (mode === 'legacy' && session.refusedHandshake) return this.open('auto');
+      throw error;
+    }
   }
 }

@@ -1,9 +1,17 @@
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import { ErrorCode, McpError, ResultSchema } from '@modelcontextprotocol/sdk/types.js';
+import {
+  Client,
+  ProtocolError,
+  type RequestOptions,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+  type Tool,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { z } from 'zod';
 import { LONGEST_TIMER_MS } from '../../../src/core/duration.js';
 import { messageOf, UsageError } from '../../../src/core/errors.js';
+import type { JsonSchema } from '../../../src/core/json.js';
 import { clip } from '../../../src/core/text.js';
 import { within } from '../../../src/host/process.js';
 import type { Settings } from './settings.js';
@@ -11,28 +19,46 @@ import { GroupTransport, HttpTransport } from './transports.js';
 
 /** Long enough for `npx` to fetch a server. One that exits or refuses is reported at once. */
 const START_MS = 30_000;
-const TIMED_OUT: number = ErrorCode.RequestTimeout;
+/** Results are not validated by the SDK where that can be helped: its strict schemas let one bad item sink the rest. */
+const anyResult = z.looseObject({});
+
+/** A tool as its server lists it. */
+export interface ServerTool {
+  name: string;
+  inputSchema: JsonSchema;
+}
 
 /** One connection to a server. It never reconnects: `Server` replaces it. */
 export class Session {
   /** Why the connection ended. */
   lost?: string;
-  private readonly client = new Client({ name: 'perdure', version: '1' });
+  /** The server answered the handshake, but with an error. */
+  refusedHandshake = false;
+  private readonly client: Client;
   private readonly transport: Transport;
   private probing?: Promise<boolean>;
 
-  constructor(private readonly settings: Settings) {
+  /** `legacy` opens with `initialize`. `auto` first asks with `server/discover`, which revision 2026-07-28 has instead. */
+  constructor(
+    private readonly settings: Settings,
+    mode: 'legacy' | 'auto',
+  ) {
     const { target } = settings;
     const onLost = (cause: string) => void this.close(cause);
+    this.client = new Client({ name: 'perdure', version: '1' }, { versionNegotiation: { mode }, logger: {} });
     this.transport = 'url' in target ? new HttpTransport(target, onLost) : new GroupTransport(target, onLost);
   }
 
   async open(): Promise<void> {
-    const timeout = Math.max(START_MS, this.settings.timeoutMs);
+    const timeout = this.patienceMs;
     try {
-      const connected = this.client.connect(this.transport, { timeout: timeout * 2 }).then(() => true);
+      const connected = this.client
+        .connect(this.transport, { timeout: Math.min(timeout * 2, LONGEST_TIMER_MS) })
+        .then(() => true);
       if (!(await within(connected, timeout))) throw new Error(`no answer in ${timeout / 1000} s`);
     } catch (error) {
+      this.refusedHandshake =
+        error instanceof ProtocolError || [400, 404, 405].includes(statusOf(error) ?? 0);
       const fault = this.unusable(error);
       await this.close();
       throw fault;
@@ -45,11 +71,24 @@ export class Session {
     return this.client.getServerCapabilities()?.tools !== undefined;
   }
 
-  /** The result is not validated here: the SDK's strict schemas would let one bad item sink the rest. */
-  request(method: string, params: Record<string, unknown>, signal?: AbortSignal): Promise<unknown> {
-    // A call's own time limit aborts `signal`. The SDK needs a time-out too, so it gets a longer one.
-    const timeout = Math.min(this.settings.timeoutMs + START_MS, LONGEST_TIMER_MS);
-    return this.client.request({ method, params }, ResultSchema, { signal, timeout });
+  listPage(cursor: string | null | undefined): Promise<unknown> {
+    const request = { method: 'tools/list', params: cursor ? { cursor } : {} };
+    return this.client.request(request, anyResult, { timeout: this.patienceMs });
+  }
+
+  /** Each report of progress starts the time-out again. */
+  call({ name, inputSchema }: ServerTool, args: unknown, signal: AbortSignal): Promise<unknown> {
+    const params = { name, arguments: args as Record<string, unknown> };
+    const options: RequestOptions = {
+      signal,
+      timeout: this.timeoutMs,
+      onprogress() {},
+      resetTimeoutOnProgress: true,
+    };
+    // Only `callTool` copies arguments into the headers that the newer revision lets a tool's schema ask for.
+    return this.isModern
+      ? this.client.callTool(params, { ...options, toolDefinition: { name, inputSchema } as Tool })
+      : this.client.request({ method: 'tools/call', params }, anyResult, options);
   }
 
   /** Whether the server still answers. Ends the session if not. */
@@ -66,14 +105,14 @@ export class Session {
   describe(error: unknown): string {
     const cause =
       error instanceof Error && error.cause ? ` (${messageOf(error.cause) || 'no connection'})` : '';
-    const status = error instanceof StreamableHTTPError ? `HTTP ${error.code}: ` : '';
+    const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : '';
     const text = this.settings.hideVariables(this.lost ?? `${status}${messageOf(error)}${cause}`);
     return clip(text, 700).replace(/\s+/g, ' ').trim();
   }
 
   unusable(error: unknown): UsageError {
     const { name, target } = this.settings;
-    const denied = error instanceof StreamableHTTPError && (error.code === 401 || error.code === 403);
+    const denied = [401, 403].includes(statusOf(error) ?? 0);
     const remedy =
       'url' in target
         ? `Check ${denied ? 'its apiKeyEnv or headers' : `that ${target.url.host} serves streamable HTTP at its url`}`
@@ -81,19 +120,39 @@ export class Session {
     return new UsageError(`MCP server "${name}" cannot be used: ${this.describe(error)}. ${remedy}`);
   }
 
+  private get isModern(): boolean {
+    return this.client.getProtocolEra() === 'modern';
+  }
+
+  private get timeoutMs(): number {
+    return Math.min(this.settings.timeoutMs, LONGEST_TIMER_MS);
+  }
+
+  private get patienceMs(): number {
+    return Math.max(START_MS, this.timeoutMs);
+  }
+
   private async ping(): Promise<boolean> {
+    const options = { timeout: this.timeoutMs };
     try {
-      if (!this.lost)
-        await this.client.ping({ timeout: Math.min(this.settings.timeoutMs, LONGEST_TIMER_MS) });
+      // The newer revision has no ping.
+      if (!this.lost) await (this.isModern ? this.client.discover(options) : this.client.ping(options));
     } catch (error) {
-      const answered = error instanceof McpError ? error.code !== TIMED_OUT : statusOf(error) === 429;
-      if (!answered)
-        void this.close(error instanceof McpError ? 'it stopped answering' : this.describe(error));
+      const answered = error instanceof ProtocolError || isMalformed(error) || statusOf(error) === 429;
+      if (!answered) void this.close(isTimeout(error) ? 'it stopped answering' : this.describe(error));
     }
     return !this.lost;
   }
 }
 
 export function statusOf(error: unknown): number | undefined {
-  return error instanceof StreamableHTTPError ? error.code : undefined;
+  return error instanceof SdkHttpError ? error.status : undefined;
+}
+
+export function isTimeout(error: unknown): boolean {
+  return error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+}
+
+export function isMalformed(error: unknown): boolean {
+  return error instanceof SdkError && error.code === SdkErrorCode.InvalidResult;
 }

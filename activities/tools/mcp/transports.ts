@@ -1,9 +1,13 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { ReadBuffer, serializeMessage } from '@modelcontextprotocol/sdk/shared/stdio.js';
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import {
+  deserializeMessage,
+  type JSONRPCMessage,
+  serializeMessage,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { quoteInexact } from '../../../src/core/numbers.js';
 import { endGroup, startGroup, within } from '../../../src/host/process.js';
 import type { HttpTarget, StdioTarget } from './settings.js';
 
@@ -22,7 +26,7 @@ export class GroupTransport implements Transport {
   private child?: Promise<ChildProcessWithoutNullStreams>;
   private exited: Promise<unknown> = Promise.resolve();
   private ending?: Promise<void>;
-  private readonly buffer = new ReadBuffer({ maxBufferSize: MESSAGE_BYTES });
+  private readonly lines = new Lines();
 
   constructor(
     private readonly target: StdioTarget,
@@ -66,16 +70,13 @@ export class GroupTransport implements Transport {
 
   private receive(chunk: Buffer): void {
     if (this.ending) return;
-    try {
-      this.buffer.append(chunk);
-    } catch {
-      return this.onLost(TOO_LARGE);
-    }
-    for (;;) {
+    const lines = this.lines.add(chunk);
+    if (this.lines.waiting > MESSAGE_BYTES) return this.onLost(TOO_LARGE);
+    for (const line of lines) {
       try {
-        const message = this.buffer.readMessage();
-        if (!message) return;
-        this.onmessage?.(message);
+        this.onmessage?.(
+          deserializeMessage(line.includes('"structuredContent"') ? quoteInexact(line) : line),
+        );
       } catch {
         // Servers print banners and logs among their messages.
       }
@@ -92,7 +93,8 @@ export class HttpTransport extends StreamableHTTPClientTransport {
       requestInit: { headers },
       async fetch(address, init) {
         const response = await fetch(address, init);
-        return init?.method === 'POST' ? limited(response, onLost) : response;
+        if (typeof init?.body !== 'string') return response;
+        return limited(response, onLost, init.body.includes('"method":"tools/call"'));
       },
     });
   }
@@ -104,15 +106,42 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   }
 }
 
-function limited(response: Response, onLost: OnLost): Response {
+/** The SDK would round a long number in a call's result as it parses it, so such a number is put in quotes first. */
+function limited(response: Response, onLost: OnLost, isCall: boolean): Response {
+  const lines = new Lines();
+  const exact = (line: string): Buffer =>
+    Buffer.from(/^(?:id|retry):/.test(line) ? line : quoteInexact(line));
   let size = 0;
   const meter = new TransformStream<Uint8Array, Uint8Array>({
     transform(chunk, stream) {
       size += chunk.length;
-      if (size <= MESSAGE_BYTES) return stream.enqueue(chunk);
-      onLost(TOO_LARGE);
-      stream.error(new Error(TOO_LARGE));
+      if (size > MESSAGE_BYTES) {
+        onLost(TOO_LARGE);
+        stream.error(new Error(TOO_LARGE));
+      } else (isCall ? lines.add(chunk).map(exact) : [chunk]).forEach((part) => stream.enqueue(part));
     },
+    flush: (stream) => stream.enqueue(exact(lines.rest())),
   });
   return response.body ? new Response(response.body.pipeThrough(meter), response) : response;
+}
+
+/** Gathers bytes into lines, each with its line end. */
+class Lines {
+  /** The bytes of the line that has not ended yet. */
+  waiting = 0;
+  private chunks: Uint8Array[] = [];
+
+  add(chunk: Uint8Array): string[] {
+    const end = chunk.lastIndexOf(0x0a) + 1;
+    if (end > 0) this.chunks.push(chunk.subarray(0, end));
+    const lines = end > 0 ? this.rest().split(/(?<=\n)/) : [];
+    this.chunks.push(chunk.subarray(end));
+    this.waiting += chunk.length - end;
+    return lines;
+  }
+
+  rest(): string {
+    this.waiting = 0;
+    return Buffer.concat(this.chunks.splice(0)).toString();
+  }
 }

@@ -4,14 +4,16 @@ import { z } from 'zod';
 import type { Env, ShellConfig } from '../../../src/core/agent-file.js';
 import { formatDuration, milliseconds } from '../../../src/core/duration.js';
 import { clip } from '../../../src/core/text.js';
-import { defineTool, RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
+import { RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
+import { Annotated, type BuiltInTool, ExplainedError } from '../built-in.js';
 import type { CallContext } from '../environment.js';
 import { inside } from '../files/paths.js';
-import { childEnv, type ProcessResult } from '../../../src/host/process.js';
+import { childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
+import { SAVED_ENDS, SavedOutputs, SHOWN } from './saved-outputs.js';
 
-const DEFAULT_SECONDS = 30;
-const DEFAULT_MAX_SECONDS = 120;
+/** A command's time-out in seconds: where the call gives none, and the most that it may ask for. */
+const LIMITS = { small: { usual: 30, most: 120 }, capable: { usual: 120, most: 1800 } };
 /** The tool's time limit is this much longer than the command's, so a slow command still returns its output. */
 const MARGIN_SECONDS = 10;
 const LEFT_OUT = / left out\]\n/;
@@ -26,22 +28,24 @@ const input = z.object({
   timeout: z.number().positive().optional().describe('Seconds'),
 });
 
-export function shellTools(config: ShellConfig, agent: { env: Env }): ToolDefinition[] {
+export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInTool[] {
   const { allow } = config;
-  const maxMs = milliseconds(config.maxTimeout ?? DEFAULT_MAX_SECONDS);
   const env = childEnv(agent.env, config.env);
   // With "." on the PATH, a file in the workspace could pose as an allowed program.
   if (allow) env.PATH = env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
-  return [
-    defineTool({
+  const outputs = new SavedOutputs(agent.env);
+
+  function form(capable: boolean): ToolDefinition<z.output<typeof input>> {
+    const limits = capable ? LIMITS.capable : LIMITS.small;
+    const maxMs = milliseconds(config.maxTimeout ?? limits.most);
+    const usualMs = Math.min(milliseconds(limits.usual), maxMs);
+    return {
       name: 'run_command',
-      description: allow
-        ? `Run one command, without pipes or redirection. Allowed: ${allow.join(', ')}.`
-        : 'Run a shell command in the workspace.',
+      description: capable ? fullDescription(allow, usualMs, maxMs) : shortDescription(allow),
       effect: 'unsafe',
       timeout: maxMs / 1000 + MARGIN_SECONDS,
       input,
-      async run({ command, cwd = '.', timeout = DEFAULT_SECONDS }, { signal, environment }: CallContext) {
+      async run({ command, cwd = '.', timeout }, { signal, environment }: CallContext) {
         if (command.includes('\0')) throw new Error('a command cannot hold a NUL character');
         const folder = await inside(environment.folder, cwd, async (place) => {
           if ((await stat(place.real)).isDirectory()) return place;
@@ -49,28 +53,77 @@ export function shellTools(config: ShellConfig, agent: { env: Env }): ToolDefini
         });
         const refused = allow && refusal(command, allow, folder.real === folder.root);
         if (refused) throw new Error(refused);
-        const timeoutMs = Math.min(milliseconds(timeout), maxMs);
-        const result = await environment.run(command, { cwd: folder.real, env, timeoutMs, signal });
-        const report = reportOf(result, timeoutMs, maxMs);
+        const wantedMs = timeout === undefined ? usualMs : milliseconds(timeout);
+        const timeoutMs = Math.min(wantedMs, maxMs);
+        const keep = capable ? SAVED_ENDS : ENDS;
+        const result = await environment.run(command, {
+          cwd: folder.real,
+          env,
+          timeoutMs,
+          signal,
+          shell: 'bash',
+          keep,
+        });
+
+        const lowered =
+          capable && wantedMs > maxMs && `timeout was lowered to ${maxMs / 1000}, the most allowed.`;
+        const notes = [lowered, stopNote(result, timeoutMs, maxMs)].filter((note) => note !== false);
+        const report = reportOf(capable ? withEndsOnly(result) : result, notes);
+        const text = capable && (await plainText(result, notes, outputs));
         const answeredNo = result.returncode === 1 && result.stderr === '' && oneMeansNo(command);
-        if (result.returncode === 0 || answeredNo) return report;
-        throw new Error(JSON.stringify(report));
+        if (result.returncode === 0 || answeredNo) return text ? new Annotated(report, { text }) : report;
+        throw text ? new ExplainedError(JSON.stringify(report), text) : new Error(JSON.stringify(report));
       },
-    }),
-  ];
+    };
+  }
+  return [{ ...form(false), capable: form(true), companion: outputs.reader }];
 }
 
-function reportOf(result: ProcessResult, timeoutMs: number, maxMs: number): object {
-  const [stdout, stderr] = [fit(result.stdout), fit(result.stderr)];
+function shortDescription(allow: string[] | undefined): string {
+  return allow
+    ? `Run one command, without pipes or redirection. Allowed: ${allow.join(', ')}.`
+    : 'Run a shell command in the workspace.';
+}
+
+function fullDescription(allow: string[] | undefined, usualMs: number, maxMs: number): string {
+  return [
+    allow
+      ? `Run one program with its arguments: no pipes, chains, redirection or variables. It must start with one of: ${allow.join(', ')}.`
+      : 'Run a command with bash (or sh, where there is no bash). Each call is a new shell: cd, variables and background processes end with it.',
+    'It starts in the workspace, or in cwd, and has no terminal, input or editor.',
+    usualMs < maxMs
+      ? `It is stopped after ${usualMs / 1000} seconds; for longer work set timeout, up to ${maxMs / 1000}.`
+      : `It is stopped after ${maxMs / 1000} seconds; split longer work.`,
+    `Of output over ${SHOWN} characters you get the start and the end, and a line that says how to read the rest without running it again.`,
+  ].join(' ');
+}
+
+function stopNote({ timedOut, returncode }: ProcessResult, timeoutMs: number, maxMs: number): string | false {
   const longer = timeoutMs < maxMs ? `timeout can be up to ${maxMs / 1000}` : 'split the work';
-  const note = [
-    result.timedOut && `Timed out after ${formatDuration(timeoutMs)}; ${longer}.`,
-    result.returncode === null && !result.timedOut && 'The command was stopped.',
-    LEFT_OUT.test(stdout + stderr) && 'To see what was left out, ask for less output or save it in a file.',
-  ]
-    .filter(Boolean)
-    .join(' ');
+  if (timedOut) return `Timed out after ${formatDuration(timeoutMs)}; ${longer}.`;
+  return returncode === null && 'The command was stopped.';
+}
+
+function withEndsOnly(result: ProcessResult): ProcessResult {
+  const ends = (stream: string): string => new Ends(ENDS).add(stream).text();
+  return { ...result, stdout: ends(result.stdout), stderr: ends(result.stderr) };
+}
+
+function reportOf(result: ProcessResult, notes: string[]): object {
+  const [stdout, stderr] = [fit(result.stdout), fit(result.stderr)];
+  const cut = LEFT_OUT.test(stdout + stderr)
+    ? ['To see what was left out, ask for less output or save it in a file.']
+    : [];
+  const note = [...notes, ...cut].join(' ');
   return { stdout, stderr, returncode: result.returncode, ...(note && { note }) };
+}
+
+/** A failure opens with its exit code, since the word "Error:" comes before it. */
+async function plainText(result: ProcessResult, notes: string[], outputs: SavedOutputs): Promise<string> {
+  const [stdout, stderr] = await Promise.all([outputs.show(result.stdout), outputs.show(result.stderr)]);
+  const status = [...(result.returncode ? [`Exit code ${result.returncode}.`] : []), ...notes].join(' ');
+  const silence = !stdout && !stderr && (status ? '[No output]' : '[Exit code 0, no output]');
+  return [status, stdout, stderr && `[stderr]\n${stderr}`, silence].filter(Boolean).join('\n');
 }
 
 /** Clips a stream to half a result, measured as JSON, whose escapes can make it six times as long. */

@@ -31,7 +31,10 @@ export async function batch(file: string, flags: Flags): Promise<number> {
   if (flags.detach && flags.concurrency)
     throw new UsageError('With --detach the workers set the pace; drop --concurrency, or --detach');
   const id = batchId('batch', flags);
-  const [rows, agent] = await Promise.all([readTaskFile(file), loadAgent(flags.agent)]);
+  const [rows, agent] = await Promise.all([
+    readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
+    loadAgent(flags.agent),
+  ]);
   const { strategy = agent.strategy, out } = flags;
   checkStrategy(strategy, undefined, agent.workflows !== undefined);
   const here = inForeground(agent, id);

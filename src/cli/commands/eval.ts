@@ -26,7 +26,10 @@ export async function evaluate(
   flags: BatchFlags & { strategies?: string; limit?: number },
 ): Promise<number> {
   const id = batchId('eval', flags);
-  const [all, loaded] = await Promise.all([readTaskFile(file), loadAgent(flags.agent)]);
+  const [all, loaded] = await Promise.all([
+    readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
+    loadAgent(flags.agent),
+  ]);
   // Cases must not teach each other.
   const agent = { ...loaded, memory: undefined, scoredByChecks: true as const };
   const rows = all.slice(0, flags.limit);

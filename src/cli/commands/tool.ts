@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { formOf } from '../../../activities/tools/built-in.js';
 import { localEnvironment } from '../../../activities/tools/environment.js';
 import { ToolRegistry } from '../../../activities/tools/registry.js';
 import { runTool } from '../../../activities/tools/run-tool.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { UsageError } from '../../core/errors.js';
+import { isSmall, providerOf } from '../../core/provider.js';
 import { jsonObjectFrom } from '../input.js';
 import { EXIT, type JsonFlag, print, printJson, tell } from '../output.js';
 
@@ -26,11 +28,15 @@ export async function tool(
       status,
       content,
       value = content,
-    } = await runTool(found.definition, args, {
-      signal: interrupted.signal,
-      idempotencyKey: randomUUID(),
-      environment: localEnvironment(agent.workspace),
-    });
+    } = await runTool(
+      formOf(found.definition, !isSmall(agent.model, providerOf(agent.model, agent.env))),
+      args,
+      {
+        signal: interrupted.signal,
+        idempotencyKey: randomUUID(),
+        environment: localEnvironment(agent.workspace),
+      },
+    );
     if (flags.json) printJson(status === 'ok' ? { ok: true, result: value } : { ok: false, error: content });
     else (status === 'ok' ? print : tell)(content);
     return status === 'ok' ? EXIT.ok : EXIT.failed;

@@ -1,5 +1,6 @@
 import type { Decision } from '../../../src/core/signals.js';
 import type { ToolOutcome, ToolStep } from '../../../src/core/steps.js';
+import { reworded } from '../../../src/core/tools.js';
 import { ONE_TOOL_CALL } from '../../../src/core/usage.js';
 import type { Scope } from '../journal.js';
 import type { Run } from '../run.js';
@@ -7,6 +8,7 @@ import { conclude, validate } from './bookkeeping.js';
 import { learnFrom, recentFailure } from './experience.js';
 import { type Call, type Handler, handlerFor } from './handlers.js';
 import { askOperator } from './questions.js';
+import { noteFiles, seenFor } from './seen-files.js';
 
 /** One tool step. A fork takes its result from the original run, where that has one. */
 export async function callTool(run: Run, scope: Scope, call: Call): Promise<ToolOutcome> {
@@ -17,6 +19,7 @@ export async function callTool(run: Run, scope: Scope, call: Call): Promise<Tool
   const result = recorded ? withEdit(run, recorded, decision) : await perform(run, scope, call, handler);
   run.meter.charge(ONE_TOOL_CALL);
   learnFrom(run.state, call, result);
+  noteFiles(run.state, call, result);
   run.endStep(scope.path);
   return result;
 }
@@ -60,6 +63,8 @@ function numbered(run: Run, path: string, call: Call): ToolStep {
     arguments: call.arguments,
     effect: call.tool?.effect,
     idempotencyKey: `${run.state.key}-${step}`,
+    capable: call.tool?.capable && true,
+    seen: seenFor(run.state, call),
     within: call.profile.skill,
     agent: call.profile.agent,
     after: recentFailure(run.state, call.name),
@@ -70,5 +75,5 @@ function numbered(run: Run, path: string, call: Call): ToolStep {
 function withEdit(run: Run, result: ToolOutcome, decision: Decision | undefined): ToolOutcome {
   if (decision?.name !== 'approve' || !decision.arguments) return result;
   const preface = run.say('edited', { arguments: JSON.stringify(decision.arguments) });
-  return { ...result, content: `${preface}\n${result.content}` };
+  return reworded(result, (said) => `${preface}\n${said}`);
 }

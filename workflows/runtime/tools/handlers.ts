@@ -1,4 +1,10 @@
-import { ActivityFailure, type ActivityOptions, TemporalFailure, TimeoutFailure } from '@temporalio/workflow';
+import {
+  ActivityFailure,
+  type ActivityOptions,
+  ApplicationFailure,
+  TemporalFailure,
+  TimeoutFailure,
+} from '@temporalio/workflow';
 import { messageOf } from '../../../src/core/errors.js';
 import { asText, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { ToolInfo, ToolOutcome, ToolStep } from '../../../src/core/steps.js';
@@ -39,7 +45,7 @@ export interface Handler {
   handle(
     run: Run,
     scope: Scope,
-    call: Call & { step: ToolStep; instructions?: string },
+    call: Call & { step: ToolStep; instructions?: string; decoded?: JsonObject },
   ): Promise<ToolOutcome>;
 }
 
@@ -79,21 +85,34 @@ const activity: Handler = {
 const remote: Handler = {
   takes: ({ taskQueue }) => taskQueue !== undefined,
   concludes: true,
-  handle: (run, scope, { step, tool }) =>
+  handle: (run, scope, { step, tool, decoded }) =>
     attemptOnce(run, scope, step, async () => {
       await run.meter.admit();
       const { name, taskQueue = '', timeoutMs } = tool!;
       try {
-        const value = await run.gate.schedule<Json | undefined>(name, step.arguments, labelOf(step), {
-          taskQueue,
-          activityId: step.idempotencyKey,
-          startToCloseTimeout: timeoutMs,
-          scheduleToStartTimeout: timeoutMs,
-          retry: step.effect === 'unsafe' ? ONCE : RETRIED.retry,
-        });
+        const value = await run.gate.schedule<Json | undefined>(
+          name,
+          decoded ?? step.arguments,
+          labelOf(step),
+          {
+            taskQueue,
+            activityId: step.idempotencyKey,
+            startToCloseTimeout: timeoutMs,
+            scheduleToStartTimeout: timeoutMs,
+            retry: step.effect === 'unsafe' ? ONCE : RETRIED.retry,
+          },
+        );
         return { result: { status: 'ok', content: asText(value ?? null) } };
       } catch (error) {
         const cause = causeOf(error);
+        // A run of version 1 recorded this as an error, and went on without asking anyone.
+        if (
+          run.setup.version >= 2 &&
+          step.effect !== 'read' &&
+          cause instanceof ApplicationFailure &&
+          cause.type === 'OutcomeUnknown'
+        )
+          return { result: { status: 'unknown', content: cause.message } };
         const timedOut = cause instanceof TimeoutFailure;
         if (timedOut && cause.timeoutType !== 'SCHEDULE_TO_START')
           return { result: cutShort(run, step, cause) };

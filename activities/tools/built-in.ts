@@ -1,0 +1,31 @@
+import type { ToolDefinition } from '../../src/core/tools.js';
+import type { ToolOutcome } from '../../src/core/steps.js';
+
+/** A tool that has a second form, with fuller descriptions and higher limits, for a model that is not small. */
+export interface BuiltInTool<Args = unknown> extends ToolDefinition<Args> {
+  capable?: Partial<ToolDefinition<Args>>;
+  /** A tool that the capable form's results refer to. It is renamed where a user's tool has its name. */
+  companion?: ToolDefinition;
+}
+
+export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDefinition {
+  return capable && tool.capable ? { ...tool, ...tool.capable } : tool;
+}
+
+/** A result, with the plain text that the model reads in its place and what the call saw of a file. */
+export class Annotated {
+  constructor(
+    readonly value: unknown,
+    readonly annotations: Pick<ToolOutcome, 'text' | 'seen'>,
+  ) {}
+}
+
+/** A failure whose message is recorded and identifies the mistake, while the model reads `text`. */
+export class ExplainedError extends Error {
+  constructor(
+    message: string,
+    readonly text: string,
+  ) {
+    super(message);
+  }
+}

@@ -1,0 +1,149 @@
+import { distance } from 'fastest-levenshtein';
+import { clip } from '../../../src/core/text.js';
+import { ExplainedError } from '../built-in.js';
+import type { Place } from './paths.js';
+import { numberedLines } from './plain-text.js';
+import { bytesIn, MOST_MEGABYTES, readWhole, textIn, withLf } from './whole-file.js';
+import { writeAtomically } from './write.js';
+
+const CONTEXT_LINES = 3;
+const SHOWN_PLACES = 10;
+const SHOWN_CHARACTERS = 6000;
+/** How many places that share words with a missed text are compared with it closely. */
+const CANDIDATES = 20;
+
+export interface Edit {
+  old: string;
+  new: string;
+  replace_all?: boolean;
+}
+
+export interface Edited {
+  before: Buffer;
+  after: Buffer;
+  /** The line on which each replacement now starts. */
+  lines: number[];
+  /** The changed lines and those around them, numbered. */
+  excerpt: string;
+}
+
+/** Replaces a text and leaves every other byte alone. With `explain`, a refusal shows the lines that it concerns. */
+export async function replaceText(place: Place, edit: Edit, explain: boolean): Promise<Edited> {
+  const { name } = place;
+  const before = await readWhole(place);
+  if (!before) throw new Error(`${name} is over ${MOST_MEGABYTES} MB, too large to edit`);
+  const saved = textIn(before);
+  if (!saved) throw new Error(`${name} is binary or damaged; only text can be edited`);
+  const { text, encoding } = saved;
+  const [plain, sought, inserted] = [withLf(text), withLf(edit.old), withLf(edit.new)];
+
+  const first = plain.indexOf(sought);
+  if (first < 0) {
+    const message = `old is not in ${name}; read the file and copy the text exactly`;
+    const nearest = explain && nearestText(plain, sought);
+    const text = `old is not in ${name}, so nothing was changed. It must match exactly, with its indentation and without line numbers. The nearest text is:\n${nearest}`;
+    throw nearest ? new ExplainedError(message, text) : new Error(message);
+  }
+  const starts = occurrences(plain, sought, edit.replace_all ? sought.length : 1);
+  if (starts.length > 1 && !edit.replace_all) {
+    const message = `old is in ${name} more than once; add the lines around it`;
+    const lines = lineNumbers(plain, starts.slice(0, SHOWN_PLACES)).join(', ');
+    const text = `old is in ${name} ${starts.length} times (${starts.length > SHOWN_PLACES ? 'first ' : ''}on lines ${lines}), so nothing was changed. Add the lines around the one you mean, or set replace_all.`;
+    throw explain ? new ExplainedError(message, text) : new Error(message);
+  }
+  const growth = inserted.length - sought.length;
+  if (starts.length * growth > MOST_MEGABYTES * 2 ** 20)
+    throw new Error(`that would add over ${MOST_MEGABYTES} MB to ${name}; replace less`);
+
+  const changed = replaced(text, starts, sought.length, inserted);
+  const { bytes: after, lacks } = bytesIn(changed, encoding);
+  if (lacks)
+    throw new Error(`the file is in ${encoding}, which has no "${lacks}"; write_file saves it as UTF-8`);
+  await writeAtomically(place, after);
+
+  const result = withLf(changed);
+  const lines = lineNumbers(
+    result,
+    starts.map((start, index) => start + index * growth),
+  );
+  const height = inserted.replace(/\n$/, '').split('\n').length;
+  return { before, after, lines, excerpt: excerpt(result, lines.slice(0, SHOWN_PLACES), height) };
+}
+
+/** `starts` and `length` count CRLF as one character. A replacement gets the line end of the line that it is on. */
+function replaced(text: string, starts: number[], length: number, inserted: string): string {
+  const parts: string[] = [];
+  let [end, passed, lineEnd] = [0, 0, -1];
+  for (const at of starts) {
+    const start = advance(text, end, at - passed);
+    if (lineEnd < start) lineEnd = (text.indexOf('\n', start) + 1 || Infinity) - 1;
+    const crlf = lineEnd === Infinity ? undefined : text[lineEnd - 1] === '\r';
+    const ending =
+      (crlf ?? (inserted.includes('\n') && text[text.lastIndexOf('\n') - 1] === '\r')) ? '\r\n' : '\n';
+    parts.push(text.slice(end, start), inserted.replaceAll('\n', ending));
+    [end, passed] = [advance(text, start, length), at + length];
+  }
+  return parts.join('') + text.slice(end);
+}
+
+/** The index `count` characters on, where CRLF counts as one. */
+function advance(text: string, from: number, count: number): number {
+  let index = from;
+  for (let i = 0; i < count; i++) index += text.startsWith('\r\n', index) ? 2 : 1;
+  return index;
+}
+
+function occurrences(text: string, sought: string, step: number): number[] {
+  const found: number[] = [];
+  for (let at = text.indexOf(sought); at >= 0; at = text.indexOf(sought, at + step)) found.push(at);
+  return found;
+}
+
+/** The line of each of these ascending positions. */
+function lineNumbers(text: string, positions: number[]): number[] {
+  let [line, at] = [1, 0];
+  return positions.map((position) => {
+    for (; at < position; at++) if (text[at] === '\n') line++;
+    return line;
+  });
+}
+
+/** `height` lines from each of these ascending lines, with some context. */
+function excerpt(text: string, starts: number[], height: number): string {
+  const lines = text.replace(/^\ufeff/, '').split(/(?<=\n)/);
+  const ranges: { from: number; to: number }[] = [];
+  for (const start of starts) {
+    const range = { from: Math.max(0, start - 1 - CONTEXT_LINES), to: start - 1 + height + CONTEXT_LINES };
+    const last = ranges.at(-1);
+    if (last && range.from <= last.to) last.to = range.to;
+    else ranges.push(range);
+  }
+  const parts = ranges.map(({ from, to }) => numberedLines(lines.slice(from, to).join(''), from + 1));
+  return clip(parts.join('\n...\n'), SHOWN_CHARACTERS);
+}
+
+/** The lines most like `sought`: of those that share the most words with it, the ones fewest edits away. */
+function nearestText(text: string, sought: string): string | undefined {
+  const wordsOf = (line: string): string[] =>
+    line.toLowerCase().match(/[\p{L}\p{N}_]+|[^\s\p{L}\p{N}_]+/gu) ?? [];
+  const wanted = new Set(wordsOf(sought));
+  const lines = text.split('\n');
+  const height = sought.replace(/\n$/, '').split('\n').length;
+  const totals = [0];
+  for (const line of lines) {
+    const shared = new Set(wordsOf(line).filter((word) => wanted.has(word)));
+    totals.push(totals.at(-1)! + [...shared].join('').length);
+  }
+  const squeeze = (part: string): string => part.slice(0, 2000).replace(/\s+/g, ' ').trim();
+  const [best] = lines
+    .map((_line, at) => ({ at, shared: totals[Math.min(at + height, lines.length)]! - totals[at]! }))
+    .filter(({ shared }) => shared > 0)
+    .sort((a, b) => b.shared - a.shared)
+    .slice(0, CANDIDATES)
+    .map(({ at }) => ({
+      at,
+      edits: distance(squeeze(lines.slice(at, at + height).join('\n')), squeeze(sought)),
+    }))
+    .sort((a, b) => a.edits - b.edits);
+  return best && excerpt(text, [best.at + 1], height);
+}
