@@ -51,7 +51,7 @@ test('a write never overwrites in silence what the model has not seen', async ()
 
 test('a capable model reads plain text, with the hints of a memory that knows the recorded result', async () => {
   const next = (request) =>
-    call('read_output', { id: /id "(\w+)"/.exec(lastOf(request))[1], pattern: '^5000$' });
+    call('read_output', { id: /id "(\w+)"/.exec(lastOf(request))?.[1], pattern: '^5000$' });
   const missing = call('run_command', { command: 'no-such-program' });
   const { run, model } = await serve(
     inTurn([read, call('run_command', { command: 'seq 9999' }), next, missing, 'Done.']),
@@ -59,6 +59,7 @@ test('a capable model reads plain text, with the hints of a memory that knows th
   );
   const steps = toolSteps(await run());
   const results = model.requests.slice(1).map(lastOf);
+  expect(results[1].slice(-200)).toContain('read_output');
   expect([results[0], results[2]]).toEqual(['1\tskipper', '5000\t5000']);
   expect(steps[0].result).toBe('{"content":"skipper\\n"}');
   expect(results[3]).toMatch(/^Error: Exit code 127.\n\[stderr\]\n.*not found/);

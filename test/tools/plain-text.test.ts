@@ -103,8 +103,10 @@ test('the middle of a long output can be read and searched, for a day', async ()
   const { home, call, text } = workspace();
   const { text: shown, value } = await call('run_command', { command: 'seq 30000' });
   expect(value.stdout).toMatch(/^1\n.* left out\].*\n30000\n$/s);
-  const [, before, first, last, id, after] =
-    /(\d+)\n\[Lines (\d+) to (\d+) of 30000 .* id "(\w+)", offset \2\.\]\n(\d+)/.exec(shown);
+  const [, before, first, last, after, id] =
+    /(\d+)\n\[Lines (\d+) to (\d+) of 30000 are left out.\]\n(\d+)\n.* id "(\w+)", offset \2\.\]$/s.exec(
+      shown,
+    );
   expect([+first, +last]).toEqual([+before + 1, +after - 1]);
   expect(await text('read_output', { id, offset: 15_000, limit: 1 })).toMatch(
     /^15000\t15000\n.*offset 15001/,

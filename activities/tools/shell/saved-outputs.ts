@@ -38,11 +38,12 @@ export class SavedOutputs {
     const tail = sliceText(stream, -ENDS.tail).replace(/^[^\n]*\n(?=.)/s, '');
     const [first, last] = [lineAt(stream, head.length), lineAt(stream, stream.length - tail.length - 1)];
     const remedy = await this.save(stream).then(
-      (id) => `Read them with ${this.reader.name}: id "${id}", offset ${first}`,
-      (error: unknown) => `They could not be saved (${messageOf(error)}); ask for less output`,
+      (id) => `Read the lines left out with ${this.reader.name}: id "${id}", offset ${first}`,
+      (error: unknown) => `The lines left out could not be saved (${messageOf(error)}); ask for less output`,
     );
-    const notice = `[Lines ${first} to ${last} of ${lineAt(stream, stream.length - 1)} are left out. ${remedy}.]`;
-    return [head.replace(/\n$/, ''), notice, tail.replace(/\n$/, '')].join('\n');
+    const gap = `[Lines ${first} to ${last} of ${lineAt(stream, stream.length - 1)} are left out.]`;
+    // The remedy goes last, where it outlasts any further cut that the context needs.
+    return [head.replace(/\n$/, ''), gap, tail.replace(/\n$/, ''), `[${remedy}.]`].join('\n');
   }
 
   place(id: string): Place {
