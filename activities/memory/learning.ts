@@ -1,5 +1,6 @@
 import type { Aids } from '../../src/core/agent-file.js';
 import { canonicalJson, isRecord, parseJson, type Json } from '../../src/core/json.js';
+import { isCorrection } from '../../src/core/memory/correction.js';
 import type { Memory } from '../../src/core/memory/memory.js';
 import { mistakeOf } from '../../src/core/memory/reducer.js';
 import {
@@ -118,8 +119,14 @@ export function createLearning(store: Memory, options: LearningOptions): Learnin
   }
 
   async function recovered({ key, signature, failedArgs, args }: Recovery): Promise<void> {
-    const changes = changesBetween(fieldsOf(failedArgs), fieldsOf(args), (text) => clean(text, 100));
-    if (changes.length === 0) return;
+    const [before, after] = [fieldsOf(failedArgs), fieldsOf(args)];
+    const changes = changesBetween(before, after, (text) => clean(text, 100));
+    // The text of a fix shortens long values, and so can hide how they differ.
+    const corrected = [...before].every(
+      ([name, value]) =>
+        !after.has(name) || isCorrection(canonicalJson(value), canonicalJson(after.get(name))),
+    );
+    if (changes.length === 0 || !corrected) return;
     const text = clean(changes.join('; '), LIMITS.fix);
     await memory.write({ ...stamp(key), type: 'fixed', signature, text, source: 'inferred' });
   }

@@ -71,7 +71,8 @@ export function toolActivities(
     if (result.status === 'ok' && after) {
       await learning?.recovered({ key, signature: after.signature, failedArgs: after.arguments, args });
     }
-    if (result.status !== 'error' || learning?.tools.some(({ name }) => name === tool)) return result;
+    if (result.status !== 'error' || result.findings || learning?.tools.some(({ name }) => name === tool))
+      return result;
     const turn = step.path.slice(0, step.path.lastIndexOf(' / '));
     const mistake = await learning?.failed({
       key,

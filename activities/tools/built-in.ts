@@ -20,11 +20,11 @@ export class Annotated {
   ) {}
 }
 
-/** A failure whose message is recorded and identifies the mistake, while the model reads `text`. */
+/** A failure whose message is recorded and identifies the mistake, while the model may read other text. */
 export class ExplainedError extends Error {
   constructor(
     message: string,
-    readonly text: string,
+    readonly annotations: Pick<ToolOutcome, 'text' | 'findings'>,
   ) {
     super(message);
   }

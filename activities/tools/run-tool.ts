@@ -65,7 +65,7 @@ export async function runTool(
       return { status, content: `${tool.name} ${error.message}`, timedOut: true };
     }
     if (error instanceof ExplainedError)
-      return { status: 'error', content: describeThrown(error), text: error.text };
+      return { status: 'error', content: describeThrown(error), ...error.annotations };
     // `instanceof` would miss the class from another copy of this package, which a user's module may import.
     const declared = error instanceof Error && error.name === OutcomeUnknown.name;
     const unknown = declared || ((tool.effect ?? 'unsafe') === 'unsafe' && lostConnection(error));

@@ -194,6 +194,8 @@ export interface ToolOutcome extends ToolResult {
   ms?: number;
   /** What memory added to the content. */
   mistake?: { signature: string; count: number; hint: string; guard?: string };
+  /** The error is what a test or a build found. Memory learns nothing from it. */
+  findings?: true;
   /** Tools that the router found. */
   found?: string[];
   seen?: SeenFile;

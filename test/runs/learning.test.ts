@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { call, lastOf, perdure, serve, unique } from '../support/harness.js';
+import { call, folder, lastOf, perdure, serve, unique } from '../support/harness.js';
 import { textOf } from '../support/strategy-scripts.js';
 
 const tide = {
@@ -122,4 +122,13 @@ test('a small model plans first, and sees a like run as an example', async () =>
   const second = await run({ task: 'When is high water in Oban tomorrow?' });
   expect(second.remembered.exemplar).toContain('tide');
   expect(model.requests[4].messages[0].content).toContain(second.remembered.exemplar);
+});
+
+test('red tests are no mistake, and the next command is no fix', async () => {
+  const commands = ['echo 1 test failed; exit 1', 'cat nope.txt', 'rm -rf build'];
+  const script = [...commands.map((command) => call('run_command', { command })), 'Done'];
+  const { run, agent } = await serve(script, { memory: true, tools: { shell: true } }, { cwd: folder() });
+  expect(await run()).toMatchObject({ answer: 'Done' });
+  const { mistakes } = await perdure.memory(agent.name).list();
+  expect(mistakes).toMatchObject([{ args: expect.stringContaining('cat nope.txt'), fix: null }]);
 });

@@ -42,14 +42,14 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
     const message = `old is not in ${name}; read the file and copy the text exactly`;
     const nearest = explain && nearestText(plain, sought);
     const text = `old is not in ${name}, so nothing was changed. It must match exactly, with its indentation and without line numbers. The nearest text is:\n${nearest}`;
-    throw nearest ? new ExplainedError(message, text) : new Error(message);
+    throw nearest ? new ExplainedError(message, { text }) : new Error(message);
   }
   const starts = occurrences(plain, sought, edit.replace_all ? sought.length : 1);
   if (starts.length > 1 && !edit.replace_all) {
     const message = `old is in ${name} more than once; add the lines around it`;
     const lines = lineNumbers(plain, starts.slice(0, SHOWN_PLACES)).join(', ');
     const text = `old is in ${name} ${starts.length} times (${starts.length > SHOWN_PLACES ? 'first ' : ''}on lines ${lines}), so nothing was changed. Add the lines around the one you mean, or set replace_all.`;
-    throw explain ? new ExplainedError(message, text) : new Error(message);
+    throw explain ? new ExplainedError(message, { text }) : new Error(message);
   }
   const growth = inserted.length - sought.length;
   if (starts.length * growth > MOST_MEGABYTES * 2 ** 20)

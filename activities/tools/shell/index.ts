@@ -10,6 +10,7 @@ import type { CallContext } from '../environment.js';
 import { inside } from '../files/paths.js';
 import { childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
+import { reportsFindings } from './findings.js';
 import { SAVED_ENDS, SavedOutputs, SHOWN } from './saved-outputs.js';
 
 /** A command's time-out in seconds: where the call gives none, and the most that it may ask for. */
@@ -72,7 +73,11 @@ export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInToo
         const text = capable && (await plainText(result, notes, outputs));
         const answeredNo = result.returncode === 1 && result.stderr === '' && oneMeansNo(command);
         if (result.returncode === 0 || answeredNo) return text ? new Annotated(report, { text }) : report;
-        throw text ? new ExplainedError(JSON.stringify(report), text) : new Error(JSON.stringify(report));
+        const findings = reportsFindings(command, result);
+        throw new ExplainedError(JSON.stringify(report), {
+          ...(text && { text }),
+          ...(findings && { findings }),
+        });
       },
     };
   }

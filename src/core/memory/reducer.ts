@@ -1,5 +1,6 @@
 import { parseInput } from '../errors.js';
 import { digest } from '../text.js';
+import { isCredible } from './correction.js';
 import { fading, storesOf, knowledgeIn, weightAt, type Stores } from './retention.js';
 import {
   eventSchema,
@@ -27,7 +28,14 @@ export function emptyState(): MemoryState {
 
 /** The state that an execution starts from. One that cannot be read is an error, never an empty memory. */
 export function startState(input: unknown): MemoryState {
-  return input == null ? emptyState() : parseInput(stateSchema, input, 'The stored memory');
+  if (input == null) return emptyState();
+  const state = parseInput(stateSchema, input, 'The stored memory');
+  return { ...state, mistakes: state.mistakes.map(withCredibleFix) };
+}
+
+/** Release 1 took any later success for a fix. */
+function withCredibleFix({ fix, ...mistake }: Mistake): Mistake {
+  return fix && isCredible(fix) ? { ...mistake, fix } : mistake;
 }
 
 /** The events in a signal's argument. Anyone can send a signal, so whatever else it holds is ignored. */
@@ -80,6 +88,7 @@ function apply(stores: Stores, event: MemoryEvent): void {
     case 'failed':
       return mistakes.put(failed(mistakes.get(event.signature), event));
     case 'fixed': {
+      if (!isCredible(event)) return;
       const mistake = mistakes.get(event.signature);
       const fix = { text: event.text, source: event.source, at, regressed: false, shown: [] };
       return mistake && mistakes.put({ ...mistake, fix: betterFix(mistake.fix, fix) });
@@ -134,7 +143,7 @@ function imported(stores: Stores, { knowledge, at }: EventOf<'imported'>): void 
   const dated = <Entry extends { at: number }>(entries: Entry[]): Entry[] =>
     entries.map((entry) => ({ ...entry, at: Math.min(entry.at, at) }));
   const larger = (a: Tally, b: Tally): Tally => (b.ok + b.failed > a.ok + a.failed ? b : a);
-  for (const mistake of dated(knowledge.mistakes)) stores.mistakes.put(mistake, sameMistake);
+  for (const mistake of dated(knowledge.mistakes)) stores.mistakes.put(withCredibleFix(mistake), sameMistake);
   for (const note of dated(knowledge.notes)) stores.notes.put(note, sameNote);
   for (const exemplar of dated(knowledge.exemplars))
     stores.exemplars.put(exemplar, (a, b) => (b.at > a.at ? b : a));
