@@ -49,6 +49,14 @@ describe('checks', () => {
     }
   });
 
+  test('that ran out of tries get more in a fork', async () => {
+    const { run } = await serve(['1', '2', '3', '4', '42'], { checks: [exact] });
+    const { id, stopReason } = await run();
+    expect(stopReason).toBe('max_iterations');
+    const fork = await perdure.wait(await perdure.fork(id, {}));
+    expect([fork.answer, fork.stopReason]).toEqual(['42', 'answered']);
+  });
+
   test('stay hidden from a strategy that an eval scores by them', async () => {
     const { agent, run, model } = await serve(['41'], { checks: [exact] });
     agent.scoredByChecks = true;

@@ -111,7 +111,9 @@ describe('context', () => {
       const asked = messages.flatMap((message) => message.tool_calls?.map((one) => one.id) ?? []);
       expect(messages.flatMap((message) => message.tool_call_id ?? [])).toEqual(asked);
     }
-    expect(textOf(model.requests.at(-1))).toMatch(/^MY RULES\nMY TASK\n.*MY GUIDANCE\n.*\nRead up to \d+/);
+    expect(textOf(model.requests.at(-1))).toMatch(
+      /^MY RULES\n[^]*\nMY TASK\n.*MY GUIDANCE\n.*\nRead up to \d+/,
+    );
     const { steps } = await perdure.inspect(id);
     expect(steps.filter(({ path }) => path.endsWith('compact')).length).toBeGreaterThan(1);
     expect(steps[1].result).toHaveLength(800);

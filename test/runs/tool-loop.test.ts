@@ -17,8 +17,11 @@ test('a prompt is stored as its new messages, and read back exactly as sent', as
   const { history } = await readHistory(perdure.temporal, id);
   expect(history.executions.length).toBeGreaterThan(2);
   const requests = [...history.log.entries.values()].flatMap(({ request }) => request ?? []);
-  expect(requests.map(({ messages }) => messages.length)).toEqual(Array(turns + 1).fill(2));
-  expect(requests.filter(({ tools }) => Array.isArray(tools))).toHaveLength(1);
+  // Each execution holds its first prompt whole, since retention may delete the ones before it.
+  const whole = requests.filter(({ earlier }) => !earlier);
+  expect(whole.length).toBeLessThanOrEqual(history.executions.length);
+  expect(requests.filter(({ earlier, messages }) => earlier && messages.length !== 2)).toEqual([]);
+  expect(requests.filter(({ tools }) => Array.isArray(tools))).toEqual(whole);
   expect((await perdure.step(id, 2 * turns + 1)).messages).toEqual(model.requests.at(-1).messages);
 
   const sent = model.requests.map(({ messages }) => JSON.stringify(messages).slice(0, -1));

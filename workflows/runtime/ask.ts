@@ -42,8 +42,8 @@ export function ask(
     const paths = { question: scope.path + again, summary: `${scope.path} / compact${suffix}` };
 
     const plan = (role: Role): Call | { impossible: string } => {
-      const situation = run.model(role).small ? undefined : run.setup.situation;
       const whole = roomIn(run.model(role), run.state.learned[role]);
+      const situation = situationFor(run, role, whole);
       const room = { ...whole, tokens: whole.tokens - textTokens(situation ?? '') };
       const prompt = { messages: steered(run, asking.messages), tools };
       if (asked === profile.role) conversation.heard = run.state.steering.length;
@@ -101,6 +101,12 @@ function steered(run: Run, messages: readonly Message[]): readonly Message[] {
   const heard = messages.filter((message) => message.role === 'user' && message.pinned === 'steering').length;
   const news = run.state.steering.slice(heard).map((text) => user(run.say('steering', { text })));
   return [...messages, ...news.map((message): Message => ({ ...message, pinned: 'steering' }))];
+}
+
+/** A narrow window needs its room for the work. */
+function situationFor(run: Run, role: Role, room: Size): string | undefined {
+  const { situation } = run.setup;
+  return run.model(role).small || textTokens(situation ?? '') > room.tokens / 5 ? undefined : situation;
 }
 
 /**

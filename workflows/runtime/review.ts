@@ -16,7 +16,10 @@ export async function review(run: Run, agent: Agent, answer: Json, mayMend: bool
   if (run.setup.enforceChecks && !hasPassed(run, answer)) {
     const { pass, failures } = await agent.check(answer);
     if (!pass) {
-      const mends = mayMend && ++state.checked!.rejections <= MENDS;
+      const checked = state.checked!;
+      // A fork that begins where these tries ran out is there to go on.
+      if (state.fork && checked.rejections >= MENDS) checked.rejections = 0;
+      const mends = mayMend && ++checked.rejections <= MENDS;
       const feedback = user(agent.say('checksFailed', { failures: listFailures(failures) }));
       return { stopReason: 'max_iterations', goOn: mends ? [feedback] : undefined };
     }
