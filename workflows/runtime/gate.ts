@@ -18,6 +18,8 @@ const BYTES_IN_FLIGHT = 2_500_000;
 /** Counted for each activity beside its input, which also keeps the pending ones below Temporal's limit of 2,000. */
 const ACTIVITY_BYTES = 2500;
 const ROLL_OVER_BYTES = 8_000_000;
+/** The history that an execution with a large journal gets for new work. */
+const WORK_BYTES = 4_000_000;
 const DEFAULT_ROLL_OVER_AT = 2000;
 /** How long a history may grow while a slow step puts its rollover off. */
 const OVERDUE = { events: 10_000, bytes: 24_000_000 };
@@ -61,7 +63,9 @@ export class Gate {
   private lastWasInline = false;
   private readonly scope = CancellationScope.current();
 
-  constructor(private readonly state: RunState) {}
+  constructor(private readonly state: RunState) {
+    if (state.setup && state.setup.version > 1) this.begin();
+  }
 
   get rolloverDue(): boolean {
     const { historyLength, historySize } = workflowInfo();
@@ -69,7 +73,7 @@ export class Gate {
     if (this.state.fork || this.state.savedJournal || historyLength < this.rollOverNotBefore) return false;
     // An execution must finish one activity before a low limit applies, or it would roll over for ever.
     const events = (this.finished > 0 && this.state.setup?.rollOverAt) || DEFAULT_ROLL_OVER_AT;
-    const bytes = Math.max(ROLL_OVER_BYTES, 2 * this.loaded);
+    const bytes = Math.max(ROLL_OVER_BYTES, this.leastBytes);
     if (this.slow.size > 0) return historyLength >= OVERDUE.events || historySize >= OVERDUE.bytes;
     return historyLength >= events || historySize >= bytes || this.rolloverSuggested;
   }
@@ -77,7 +81,12 @@ export class Gate {
   /** Temporal suggests it from 4 MB, which a loaded journal alone may pass. */
   get rolloverSuggested(): boolean {
     const { historySize, continueAsNewSuggested } = workflowInfo();
-    return continueAsNewSuggested && historySize >= 2 * this.loaded;
+    return continueAsNewSuggested && historySize >= this.leastBytes;
+  }
+
+  /** An execution holds its conversations twice before it does anything new: as loaded, and as their first prompts. */
+  private get leastBytes(): number {
+    return 2 * this.loaded + Math.min(2 * this.loaded, WORK_BYTES);
   }
 
   /** The journal has been loaded. That was no progress, and its bytes are no reason to roll over. */

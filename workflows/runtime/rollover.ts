@@ -15,7 +15,7 @@ import type { StatusBoard } from './status.js';
 /** Temporal terminates a workflow at 51,200 events or 50 MB. */
 const LAST_EVENT = 45_000;
 const LAST_BYTE = 42_000_000;
-/** An execution holds its journal three times over: as loaded, as worked on and as saved. */
+/** An execution holds its journal three times over: as loaded, as sent in prompts and as saved. */
 const LARGEST_JOURNAL = 12_000_000;
 /** Characters. A page fits a payload even at three bytes each. */
 const PAGE = 500_000;
