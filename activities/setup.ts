@@ -64,13 +64,18 @@ export async function setUp(
   });
   const enforceChecks = agent.checks.length > 0 && !agent.scoredByChecks;
   const warnings = [...registry.skillErrors, ...registry.warnings, ...context.errors, ...context.warnings];
+  // A sub-agent is told of the date and the folder. The checks and the user are its caller's concern.
+  const surroundings =
+    agent.agents &&
+    !models.main.small &&
+    (await describeSituation(agent, { tools: [], checks: [], chatting: true, folderFacts }));
   return {
     agent: agent.name,
     version: STRATEGY_VERSION,
     options: { ...defaults, ...given },
     defaulted: Object.keys(defaults).filter((key) => !Object.hasOwn(given, key)),
     system: system.filter(Boolean).join('\n\n'),
-    sharedPrompt: agent.agents && [context.text, ...locale].filter(Boolean).join('\n\n'),
+    sharedPrompt: agent.agents && [context.text, ...locale, surroundings].filter(Boolean).join('\n\n'),
     situation: await describeSituation(agent, {
       tools,
       checks: enforceChecks && given.critic !== false ? agent.checks : [],

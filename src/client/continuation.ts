@@ -2,7 +2,7 @@ import { UsageError } from '../core/errors.js';
 import { assistant, type Message, user } from '../core/messages.js';
 import { historySchema, INPUT_LIMIT, parseRunInput, type RunInput, taskOf } from '../core/run-input.js';
 import { clip, digest, utf8Length } from '../core/text.js';
-import { WORDING } from '../core/wording.js';
+import { withoutWarning, WORDING } from '../core/wording.js';
 import type { RunHistory } from './history/run-history.js';
 import { PromptGone } from './history/step-log.js';
 import type { StartOptions } from './start.js';
@@ -56,7 +56,10 @@ function lastConversation({ log, setup }: RunHistory): Message[] | undefined {
   if (turns.length === 0) return undefined;
   try {
     const { messages } = log.prompt(turns.reduce((last, { n }) => Math.max(last, n), 0));
-    return messages.filter(({ content }) => content !== setup?.wording.lastCall);
+    const { lastCall, fewTurns = WORDING.fewTurns } = setup!.wording;
+    return messages
+      .filter(({ content }) => content !== lastCall)
+      .map((message) => withoutWarning(message, fewTurns));
   } catch (error) {
     if (error instanceof PromptGone) return undefined;
     throw error;

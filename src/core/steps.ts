@@ -58,7 +58,7 @@ export interface Setup {
   /** The options that were not given, and so follow the main model. */
   defaulted?: string[];
   system: string;
-  /** The part of `system` that sub-agents get too. */
+  /** The parts of `system` and `situation` that sub-agents get too. */
   sharedPrompt?: string;
   /** What is true of this run. It follows `system` in the prompts of a capable model. */
   situation?: string;

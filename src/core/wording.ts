@@ -186,3 +186,10 @@ export type Blanks = Record<string, string | number>;
 export function fill(template: string, blanks: Blanks = {}): string {
   return template.replace(/\{(\w+)\}/g, (whole, name: string) => String(blanks[name] ?? whole)).trim();
 }
+
+/** A message without the warning of few turns at its end, for a conversation that has been given more. */
+export function withoutWarning<Said extends { content: string }>(message: Said, template: string): Said {
+  const [before, after = ''] = template.split('{left}');
+  const start = message.content.endsWith(after) ? message.content.lastIndexOf(`\n${before}`) : -1;
+  return start < 0 ? message : { ...message, content: message.content.slice(0, start) };
+}

@@ -69,6 +69,19 @@ describe.each([
   });
 });
 
+test('a run that is given more turns no longer warns that few are left', async () => {
+  const { run, model } = await serve(
+    reader(5),
+    { tools: {}, options: { maxIterations: 4 } },
+    { tools: [pages().tool] },
+  );
+  const { id } = await run();
+  expect(resultsIn(model.requests.at(-1))[2]).toContain('Turns left');
+  await forked(id, { options: { maxIterations: 50 } });
+  await run({ task: 'More', continue: id, options: { maxIterations: 50 } });
+  expect(JSON.stringify(model.requests.slice(5))).not.toContain('Turns left');
+});
+
 test('a fork goes on after the last episode, and asks again where the replies were unusable', async () => {
   const verdict = (solved) => ({ json: { reason: 'Because', solved } });
   const { run } = await serve(

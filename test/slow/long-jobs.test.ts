@@ -46,7 +46,7 @@ test('eight sub-agents each read 120 pages of 30 KB side by side, across rollove
         ? 'Done'
         : { calls: names.map((task) => ({ name: 'reader', arguments: { task } })) };
     }
-    if (!tools) return 'Some pages were read.';
+    if (!tools) return 'Some pages were read, in order, and more are left to read.';
     const page = JSON.parse(
       messages.findLast(({ tool_calls }) => tool_calls)?.tool_calls[0].function.arguments ?? '{"page":0}',
     ).page;

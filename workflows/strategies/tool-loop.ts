@@ -5,6 +5,7 @@ import { type Message, type ToolCall, user } from '../../src/core/messages.js';
 import type { Outcome, StopReason } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
+import { withoutWarning } from '../../src/core/wording.js';
 import { type Agent, type AskOptions, ifUsable, type Reply } from '../agent.js';
 import { onlyAnnounces } from '../text/announcement.js';
 import { textToParse } from '../text/thinking.js';
@@ -128,7 +129,11 @@ export function limitAt(agent: Agent, turn: Turn, n: number, limits: Limits): St
 export function warned(agent: Agent, messages: Message[], n: number, limits: Limits): Message[] {
   const turns = turnsOf(agent, limits);
   const [left, few] = [turns - n, Math.min(10, Math.round(turns / 5))];
-  if (agent.version < 2 || turns < 4 || (left !== few && left !== 1)) return messages;
+  if (agent.version < 2) return messages;
+  // A fork may have raised the limit that earlier warnings were about.
+  const template = agent.say('fewTurns');
+  if (left > Math.max(few, 1)) return messages.map((message) => withoutWarning(message, template));
+  if (turns < 4 || (left !== few && left !== 1)) return messages;
   const last = messages.at(-1)!;
   return [
     ...messages.slice(0, -1),
