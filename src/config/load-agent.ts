@@ -142,7 +142,11 @@ function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string
   const files = spelledOut(tools.files);
   const servers = Object.entries(tools.mcp ?? {}).map(([name, server]) => {
     const { command = '' } = server;
-    return [name, /[/\\]/.test(command) ? { ...server, command: absolute(dir, command) } : server] as const;
+    // One that starts with a variable may be absolute once that is filled in.
+    return [
+      name,
+      /^(?!\$\{).*[/\\]/.test(command) ? { ...server, command: absolute(dir, command) } : server,
+    ] as const;
   });
   return {
     math: tools.math ?? false,

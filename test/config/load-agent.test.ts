@@ -38,7 +38,7 @@ tools:
   files: { root: ./work, write: true }
   shell: true
   modules: [t.mjs]
-  mcp: { near: { command: bin/server }, onPath: { command: npx, args: [./x] } }
+  mcp: { near: { command: bin/server }, own: { command: '\${HOME}/server' }, onPath: { command: npx, args: [./x] } }
 skills: [auto, ./auto, ~/skills]
 agentsMd: { sources: [packages, ../NOTES.md] }
 checks: [{ id: c, module: t.mjs }]
@@ -62,7 +62,11 @@ corpus: { dir: corpus }`,
         files: { root: at('work'), write: true },
         shell: {},
         modules: [at('t.mjs')],
-        mcp: { near: { command: at('bin/server') }, onPath: { command: 'npx', args: ['./x'] } },
+        mcp: {
+          near: { command: at('bin/server') },
+          own: { command: '${HOME}/server' },
+          onPath: { command: 'npx', args: ['./x'] },
+        },
       },
       skills: ['auto', at('auto'), join(homedir(), 'skills')],
       agentsMd: { sources: ['packages', join(cwd, 'NOTES.md')] },

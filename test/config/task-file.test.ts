@@ -93,3 +93,11 @@ test('the limit on a task is in bytes', async () => {
     ':2: the task is over the limit of 512 KB',
   );
 });
+
+test('an encoding that was guessed is a warning', async () => {
+  const dir = tree({ 'old.txt': Buffer.from('café', 'latin1'), 'new.txt': 'café' });
+  const warnings = [];
+  for (const name of ['old.txt', 'new.txt'])
+    await readTaskFile(join(dir, name), (text) => warnings.push(text));
+  expect(warnings).toEqual([expect.stringMatching(/old.txt: .* read as Windows-1252/)]);
+});

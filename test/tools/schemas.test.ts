@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { runTool, specOf } from '../../activities/tools/run-tool.js';
+import { jsonObjectFrom } from '../../src/cli/input.js';
 import { schemaFault } from '../../src/host/json-schema.js';
 import { contextIn } from './calling.js';
 
@@ -75,3 +76,10 @@ test.each([
     expect((await call(input, given)).value?.a).toEqual(taken);
   },
 );
+
+test('arguments typed at the command line are refused where a number would be rounded', () => {
+  expect(() => jsonObjectFrom('{"id":1234567890123456789}', '--args')).toThrow(
+    '1234567890123456789 would be rounded',
+  );
+  expect(jsonObjectFrom('{"id":"1234567890123456789","n":6.02e23}', '--args').n).toBe(6.02e23);
+});

@@ -8,7 +8,8 @@ import type { Gate } from './gate.js';
 /** Hands a fork the original run's results, for the steps between its checkpoint and the step that it forks at. */
 export class ForkReplay {
   private readonly steps = new Map<string, RecordedStep>();
-  private liveModels: Models | undefined;
+  /** The models of a fork's own steps. */
+  liveModels: Models | undefined;
   private stopAt: number | undefined;
 
   constructor(

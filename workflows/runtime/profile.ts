@@ -71,6 +71,7 @@ export function resultReaderOf({ tools }: Profile): ToolSpec | undefined {
 /** The run's tools, each in the form that suits the role's model. */
 function toolsFor(run: Run, role: Role): ToolInfo[] {
   const { tools } = run.setup;
-  if (!run.model(role).small) return tools.map((tool) => ({ ...tool, ...tool.capable }));
+  const models = run.replay.liveModels ?? run.setup.models;
+  if (!(models[role] ?? models.main).small) return tools.map((tool) => ({ ...tool, ...tool.capable }));
   return tools.flatMap((tool) => (tool.companionOf ? [] : { ...tool, capable: undefined }));
 }
