@@ -1,5 +1,6 @@
 import type { AgentConfig, Aids } from '../src/core/agent-file.js';
 import { lowerBudget } from '../src/core/budget.js';
+import { bothSchemas } from '../src/core/json.js';
 import type { ModelInfo } from '../src/core/model.js';
 import { modelProfile } from '../src/core/model-profiles.js';
 import { type RunInput, taskOf } from '../src/core/run-input.js';
@@ -88,7 +89,7 @@ export async function setUp(
     tools: [...tools, resultReader(tools)],
     checks: agent.checks.map(({ id, severity = 'fail', rule }) => ({ id, severity, rule })),
     enforceChecks: enforceChecks || undefined,
-    output: agent.output,
+    output: bothSchemas(agent.output, input.output),
     budget,
     aids,
     onUnknownOutcome: agent.onUnknownOutcome,

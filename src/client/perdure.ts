@@ -81,7 +81,7 @@ export class Perdure {
   async launch(start: Start): Promise<boolean> {
     if (await this.create(start, start.input)) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
-    const asked = ({ task, messages }: RunInput): string => canonicalJson(task ?? messages ?? null);
+    const asked = ({ task, messages, output }: RunInput): string => canonicalJson([task ?? messages, output]);
     const agent = history.origin?.agent ?? history.setup?.agent ?? start.origin.agent;
     if (asked(history.input) !== asked(start.input))
       throw new Conflict(`Run ${start.id} exists with another task; choose another id`);

@@ -50,3 +50,17 @@ export function nestsTooDeep(value: unknown, levels: number = DEEPEST_JSON): boo
   if (typeof value !== 'object' || value === null) return false;
   return levels === 0 || Object.values(value).some((child) => nestsTooDeep(child, levels - 1));
 }
+
+/** A schema for the values that fit both. An `$id` keeps each one's references to itself whole. */
+export function bothSchemas(
+  first: JsonSchema | undefined,
+  second: JsonSchema | undefined,
+): JsonSchema | undefined {
+  if (!first || !second) return first ?? second;
+  const allOf = [first, second].map(({ $schema: _draft, ...schema }, index) => ({
+    ...schema,
+    $id: `part${index + 1}`,
+  }));
+  const $schema = first.$schema ?? second.$schema;
+  return $schema ? { $schema, allOf } : { allOf };
+}

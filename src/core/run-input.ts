@@ -46,6 +46,8 @@ export const runInputSchema = z.strictObject({
   budget: budgetSchema.optional(),
   /** Another model at the agent's endpoint. */
   model: z.string().min(1).max(500).optional(),
+  /** @internal A JSON Schema that the answer must fit, beside the agent's own: a chat's `response_format`. */
+  output: jsonObjectSchema.optional(),
   /** Handed to the worker's `apiKeyFor`. */
   tenant: z.string().min(1).max(200).optional(),
 });

@@ -1,6 +1,7 @@
 /** The part of OpenAI's chat completions that an agent can speak. */
 import { z } from 'zod';
 import type { Run } from '../client/types.js';
+import { jsonObjectSchema } from '../core/json.js';
 import type { RunInput } from '../core/run-input.js';
 import { isSuccess, STOP_REASONS } from '../core/run.js';
 import { HttpError } from './errors.js';
@@ -21,12 +22,29 @@ const message = z.object({
   content: z.union([z.string(), z.array(part)], 'expected text or a list of parts').nullish(),
 });
 
+const responseFormat = z.discriminatedUnion('type', [
+  z.object({ type: z.enum(['text', 'json_object']) }),
+  z.object({
+    type: z.literal('json_schema'),
+    json_schema: z.object({ schema: jsonObjectSchema.optional() }),
+  }),
+]);
+
 export const chatRequestSchema = z.object({
   model: z.string().describe('The name of an agent'),
   messages: z.array(message),
   stream: z.boolean().nullish(),
   stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
+  user: z.unknown().optional().describe('Tells apart callers that send the same messages'),
+  response_format: responseFormat.nullish(),
+  // These change the shape of the answer, so they are read in order to be refused.
+  n: z.number().nullish(),
+  tool_choice: z.unknown().optional(),
+  function_call: z.unknown().optional(),
+  logprobs: z.boolean().nullish(),
+  modalities: z.array(z.string()).nullish(),
 });
+export type ChatRequest = z.infer<typeof chatRequestSchema>;
 
 export function conversationOf(messages: z.infer<typeof message>[]): RunInput['messages'] {
   return messages

@@ -1,11 +1,13 @@
 import { createHash } from 'node:crypto';
 import type { Context } from 'hono';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { Conflict } from '../client/control.js';
 import { followUntil } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
 import { isFinished } from '../core/run.js';
+import { answerSchemaOf } from './answer-shape.js';
 import {
   chatRequestSchema,
   completionOf,
@@ -23,7 +25,12 @@ import { eventStream, whileWanted } from './stream.js';
 /** OpenAI's clients obey this header. Without it they retry a 409 or a 5xx, and each retry would be a run. */
 const SHOULD_RETRY = 'x-should-retry';
 
+/** LangChain ignores that header, and repeats a request that got a 422 for about this long. */
+const REPEATS_MS = 120_000;
+
 export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
+  /** The runs that gave a 422, by a hash of their caller and request. */
+  const unanswered = new LRUCache<string, string>({ max: 10_000, ttl: REPEATS_MS, noUpdateTTL: true });
   const created = Math.floor(Date.now() / 1000);
   const modelOf = (id: string): z.infer<typeof modelSchema> => ({
     id,
@@ -71,28 +78,39 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
       async handle(c, { body }) {
         const served = agentFor(body.model);
         const messages = conversationOf(body.messages);
+        const output = answerSchemaOf(body, served.agent);
         const key = c.req.header('idempotency-key');
         runs.requireRunning();
         // From here on a run may exist, and only a key keeps a retry from starting another.
         if (!key) c.header(SHOULD_RETRY, 'false');
-        const id = key ? idFor(body.model, key) : undefined;
-        const { run } = await runs.start(served, { messages, id }).catch((error: unknown) => {
+        const fingerprint = hashOf(JSON.stringify([c.req.header('authorization'), body]));
+        const id = key ? idFor(body.model, key) : unanswered.get(fingerprint);
+        const { run } = await runs.start(served, { messages, output, id }).catch((error: unknown) => {
           if (!(error instanceof Conflict)) throw error;
           c.header(SHOULD_RETRY, 'false');
           throw new HttpError(409, 'This Idempotency-Key was used with other messages; use a new key');
         });
         c.header('x-perdure-run-id', run.id);
         if (body.stream) return streamed(c, service, run, body.stream_options?.include_usage === true);
-        return c.json(
-          completionOf(await whileWanted(c, service, (signal) => answered(service.perdure, run.id, signal))),
-        );
+        try {
+          const ended = await whileWanted(c, service, (signal) => answered(service.perdure, run.id, signal));
+          unanswered.delete(fingerprint);
+          return c.json(completionOf(ended));
+        } catch (error) {
+          if (!key && error instanceof HttpError && error.status === 422) unanswered.set(fingerprint, run.id);
+          throw error;
+        }
       },
     }),
   ];
 }
 
 function idFor(agent: string, key: string): string {
-  return `chat-${createHash('sha256').update(`${agent} ${key}`).digest('hex').slice(0, 32)}`;
+  return `chat-${hashOf(`${agent} ${key}`)}`;
+}
+
+function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 32);
 }
 
 /** The answer comes in one piece: until a run ends, nobody knows which of its replies that will be. */

@@ -26,6 +26,8 @@ export class HttpError extends Error {
     readonly status: keyof typeof CODES,
     message: string,
     readonly code: string = CODES[status],
+    /** The parameter of a chat request that is at fault. */
+    readonly param: string | null = null,
   ) {
     super(oneLine(message, 2000));
   }
@@ -34,9 +36,9 @@ export class HttpError extends Error {
     return { error: this.message, code: this.code };
   }
 
-  get openAiBody(): { error: { message: string; type: string; param: null; code: string } } {
+  get openAiBody(): { error: { message: string; type: string; param: string | null; code: string } } {
     const type = this.status >= 500 ? 'server_error' : 'invalid_request_error';
-    return { error: { message: this.message, type, param: null, code: this.code } };
+    return { error: { message: this.message, type, param: this.param, code: this.code } };
   }
 }
 

@@ -18,7 +18,7 @@ import type { Service } from './service.js';
 const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional();
 
 // The model and the tenant decide what is spent and with whose key, so neither is a caller's to name.
-const startSchema = runInputSchema.omit({ model: true, tenant: true, history: true }).extend({
+const startSchema = runInputSchema.omit({ model: true, tenant: true, history: true, output: true }).extend({
   continue: z
     .string()
     .optional()

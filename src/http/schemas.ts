@@ -155,5 +155,5 @@ export const eventSchema = describing<StreamedEvent>()(
 
 export const errorSchema = z.object({ error: text, code: text }).meta({ id: 'Error' });
 export const openAiErrorSchema = z
-  .object({ error: z.object({ message: text, type: text, param: z.null(), code: text }) })
+  .object({ error: z.object({ message: text, type: text, param: text.nullable(), code: text }) })
   .meta({ id: 'OpenAiError' });

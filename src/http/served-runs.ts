@@ -6,6 +6,8 @@ import { runOf } from '../client/history/views.js';
 import type { ForkOptions } from '../client/perdure.js';
 import { checkStart, type StartOptions } from '../client/start.js';
 import type { Run } from '../client/types.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import type { RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
@@ -47,6 +49,7 @@ export class ServedRuns {
     const { agent, provider } = served;
     if (options.continue !== undefined) await this.find(options.continue);
     const start = checkStart(await perdure.continued({ ...options, agent }));
+    requireChecks(agent, start.input.options);
     start.origin.provider = provider;
     if (agent.workflows && !isBuiltIn(start.strategy)) await requireStrategy(agent.workflows, start.strategy);
     await checkNewRun(served, start.input);
@@ -67,6 +70,7 @@ export class ServedRuns {
     const { perdure } = this.service;
     const { served, described } = await this.find(id);
     const { name, file, workspace } = served.agent;
+    requireChecks(served.agent, options.options);
     const origin = originOf(described);
     // A foreground run's agent may have the same name as one served here, but other tools and files.
     if (
@@ -84,6 +88,12 @@ export class ServedRuns {
     if (!this.service.worker.isRunning())
       throw new HttpError(503, 'This server is stopping and starts no run; try again');
   }
+}
+
+/** A caller cannot weaken an agent's checks, as it cannot raise its budget. */
+function requireChecks(agent: AgentConfig, options: RunInput['options']): void {
+  if (agent.checks.length > 0 && options?.critic === false && agent.options.critic !== false)
+    throw new HttpError(400, `options.critic: false would skip the checks of ${agent.name}; leave it out`);
 }
 
 function originOf({ memo }: WorkflowExecutionDescription): Origin | undefined {

@@ -2,13 +2,25 @@ import OpenAI from 'openai';
 import { expect, test } from 'vitest';
 import { completionSchema } from '../../src/http/chat-shapes.js';
 import { perdure, unique, until } from '../support/harness.js';
-import { eventsIn, serveHere } from './support.js';
+import { eventsIn, obedient, serveHere } from './support.js';
 
-const [agent, brief] = [unique('clerk'), unique('brief')];
-const { face, release, model } = await serveHere([
-  { name: agent, approval: ['refund'] },
-  { name: brief, options: { maxIterations: 2 } },
-]);
+const [agent, brief, strict] = [unique('clerk'), unique('brief'), unique('strict')];
+/** What the model says when it is asked to turn an answer into JSON. */
+let reshaped;
+const script = (request) =>
+  /into the required JSON/.test(JSON.stringify(request.messages)) ? { json: reshaped } : obedient(request);
+const { face, release, model } = await serveHere(
+  [
+    { name: agent, approval: ['refund'] },
+    { name: brief, options: { maxIterations: 2 } },
+    {
+      name: strict,
+      checks: [{ id: 'fine', command: 'true' }],
+      output: { type: 'object', required: ['sure'] },
+    },
+  ],
+  { script },
+);
 const api = await face('a-token-for-tests');
 
 let sent = 0;
@@ -24,7 +36,7 @@ const streamed = (content, more = {}) =>
   openai.chat.completions.stream(asking(content, more)).finalChatCompletion();
 
 test('each agent is a model', async () => {
-  expect((await openai.models.list()).data.map(({ id }) => id)).toEqual([agent, brief]);
+  expect((await openai.models.list()).data.map(({ id }) => id)).toEqual([agent, brief, strict]);
   expect(await openai.models.retrieve(brief)).toMatchObject({ id: brief, object: 'model' });
   await expect(chat('say hello', { model: 'gpt' })).rejects.toMatchObject({
     status: 404,
@@ -127,4 +139,60 @@ test('after an approval the same key collects the answer', async () => {
   const error = await chat('call refund', {}, { headers }).catch((thrown) => thrown);
   await perdure.approve(error.headers.get('x-perdure-run-id'));
   expect((await chat('call refund', {}, { headers })).choices[0].message.content).toBe('Got refunded');
+});
+
+test('a client that repeats a request after a 422 gets the same run, until that has answered', async () => {
+  const post = (more = {}) => api.post('/v1/chat/completions', asking('call refund {"order":7}', more));
+  const replies = [await post(), await post(), await post({ user: 'another' })];
+  const ids = replies.map(({ headers }) => headers['x-perdure-run-id']);
+  expect([replies.map(({ status }) => status), ids.map((id) => id === ids[0])]).toEqual([
+    [422, 422, 422],
+    [true, true, false],
+  ]);
+  await perdure.approve(ids[0]);
+  expect((await post()).body.id).toBe(ids[0]);
+  expect((await post()).headers['x-perdure-run-id']).not.toBe(ids[0]);
+});
+
+const format = (schema) => ({ response_format: { type: 'json_schema', json_schema: { name: 'a', schema } } });
+const CITY = {
+  type: 'object',
+  properties: { city: { $ref: '#/$defs/name' } },
+  required: ['city'],
+  $defs: { name: { type: 'string' } },
+};
+
+test("response_format shapes the answer, on top of the agent's own schema", async () => {
+  const contentOf = async (...request) => (await chat(...request)).choices[0].message.content;
+  reshaped = { city: 'Oslo', sure: true };
+  const whole = JSON.stringify(reshaped);
+  expect(await contentOf('say It is Oslo.', format(CITY))).toBe(whole);
+  expect(await contentOf('say It is Oslo.', { response_format: { type: 'json_object' } })).toBe(whole);
+  expect(await contentOf('say {"city":"Bern"}', format(CITY))).toBe('{"city":"Bern"}');
+  for (const half of ['{"city":"Bern"}', '{"sure":false}'])
+    expect(await contentOf(`say ${half}`, { model: strict, ...format(CITY) })).toBe(whole);
+});
+
+test.each([
+  ['response_format', format({ type: 'town' })],
+  ['response_format', format({ type: 'array' })],
+  ['response_format', format({ ...CITY, additionalProperties: false })],
+  ['n', { n: 2 }],
+  ['tool_choice', { tool_choice: 'required' }],
+  ['tool_choice', { tool_choice: { type: 'function', function: { name: 'extract' } } }],
+])('a shape that cannot be given is refused by the name %s', async (param, more) => {
+  await expect(chat('say hello', { model: strict, ...more })).rejects.toMatchObject({ status: 400, param });
+});
+
+test("a start cannot turn off an agent's checks", async () => {
+  const start = { task: 'say hello', strategy: 'revise', options: { critic: false } };
+  expect(await api.post('/runs', { ...start, agent: strict })).toMatchObject({
+    status: 400,
+    body: { error: expect.stringContaining('would skip the checks') },
+  });
+  expect((await api.post('/runs', { ...start, agent })).status).toBe(201);
+  const { id } = (await api.post('/runs', { agent: strict, task: 'say hello', strategy: 'revise' })).body;
+  expect((await api.post(`/runs/${id}/fork`, { at: 1, options: start.options })).body.error).toContain(
+    'would skip',
+  );
 });

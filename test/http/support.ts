@@ -71,8 +71,8 @@ export function eventsIn(text) {
 }
 
 /** Serves agents in this process for a whole test file. `face` opens one more port on the same worker. */
-export async function serveHere(files, { client = perdure, cwd = folder() } = {}) {
-  const model = await startScriptedModel(obedient);
+export async function serveHere(files, { client = perdure, cwd = folder(), script = obedient } = {}) {
+  const model = await startScriptedModel(script);
   const agents = await Promise.all(
     files.map((file) =>
       loadAgent(
