@@ -16,6 +16,7 @@ import { strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine, summaryOf } from '../core/text.js';
 import { isGone } from './history/reader.js';
 import { Conflict } from './control.js';
+import { cronWarnings } from './cron-warnings.js';
 import type { Start } from './start.js';
 
 /** This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep. */
@@ -42,6 +43,8 @@ export interface Schedule extends Timing {
   runs: number;
   /** How many starts were skipped because the previous run was still open. */
   skipped: number;
+  /** Only from `create`: where the timing does not mean what it seems to. */
+  warnings?: string[];
 }
 
 /** Validates a timing, except for the cron expression, which only the server parses. */
@@ -54,12 +57,16 @@ export function specOf({ cron, timezone, every }: Timing): ScheduleSpec {
       throw new UsageError('Bad --every: give whole seconds, from 1s up to 3650d');
     return { intervals: [{ every: ms }] };
   }
+  return { cronExpressions: [cron!], timezone: timezone === undefined ? undefined : zoneOf(timezone) };
+}
+
+/** The zone's name as the server must have it spelled. */
+function zoneOf(timeZone: string): string {
   try {
-    Intl.DateTimeFormat('en', { timeZone: timezone });
+    return Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
   } catch {
-    throw new UsageError(`Unknown time zone "${oneLine(timezone!, 60)}"; give one such as Europe/Lisbon`);
+    throw new UsageError(`Unknown time zone "${oneLine(timeZone, 60)}"; give one such as Europe/Lisbon`);
   }
-  return { cronExpressions: [cron!], timezone };
 }
 
 /** Each run's id is `start.id` with its time added. */
@@ -98,7 +105,8 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
   // Temporal's lists lag, and a `list` straight after a `create` should show it.
   const deadline = Date.now() + LISTED_WITHIN_MS;
   while (Date.now() < deadline && !(await idsOf(client)).includes(id)) await sleep(100);
-  return schedule;
+  const warnings = timing.cron === undefined ? [] : cronWarnings((await handle.describe()).spec);
+  return warnings.length > 0 ? { ...schedule, warnings } : schedule;
 }
 
 export async function listSchedules(client: Client): Promise<Schedule[]> {

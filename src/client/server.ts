@@ -5,6 +5,7 @@ import type { DataConverter } from '@temporalio/common';
 import { builtFile } from '../config/package.js';
 import type { Env } from '../core/agent-file.js';
 import { messageOf, UsageError } from '../core/errors.js';
+import { goesDirect, splitHost } from '../host/proxy.js';
 import type { LocalOptions } from '../local/progress.js';
 import { codecFromEnv, KEYLESS } from './encryption.js';
 import { retentionDays } from './namespace.js';
@@ -18,6 +19,8 @@ export interface Server {
   namespace: string;
   uiUrl: string;
   embedded: boolean;
+  /** No proxy applies to its address. */
+  direct?: boolean;
   apiKey?: string;
   tls?: TLSConfig | boolean;
   dataConverter?: DataConverter;
@@ -42,6 +45,7 @@ export async function findServer(options: LocalOptions): Promise<Server> {
     namespace: env.TEMPORAL_NAMESPACE ?? 'default',
     uiUrl: env.PERDURE_UI_URL?.replace(/\/$/, '') ?? usualUiUrl(address),
     embedded: false,
+    direct: goesDirect(splitHost(address), env),
     apiKey: env.TEMPORAL_API_KEY,
     tls: tlsOf(env),
     dataConverter,
@@ -50,7 +54,11 @@ export async function findServer(options: LocalOptions): Promise<Server> {
 
 export async function openClient(server: Server): Promise<Client> {
   const { address, namespace, apiKey, tls, dataConverter = { payloadCodecs: [KEYLESS] } } = server;
-  const channelArgs = { 'grpc.max_receive_message_length': LARGEST_MESSAGE };
+  const channelArgs = {
+    'grpc.max_receive_message_length': LARGEST_MESSAGE,
+    // gRPC follows `https_proxy` even to loopback, and knows no NO_PROXY in upper case.
+    'grpc.enable_http_proxy': server.embedded || server.direct ? 0 : 1,
+  };
   const connection = await Connection.connect({
     address,
     apiKey,

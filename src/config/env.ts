@@ -9,6 +9,8 @@ import { UsageError } from '../core/errors.js';
 // Node 20's parser takes a line of spaces or an indented comment as part of the next name,
 // so it is given the assignments alone.
 const ASSIGNMENT = /^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|`[^`]*`|.*)/gm;
+/** An unquoted value whose first `#` touches its text. */
+const CUT_SHORT = /^(?!["'`])[^#]*[^\s#]#|^#\S/;
 
 /** `base` over the `.env` files of these folders, the earlier over the later. A blank value is unset. */
 export function loadEnv(dirs: string[], base: Env = process.env): Env {
@@ -18,15 +20,33 @@ export function loadEnv(dirs: string[], base: Env = process.env): Env {
   );
 }
 
+/** Names the values in force that a `#` cut short. After a space it plainly starts a comment. */
+export function envWarnings(dirs: string[], base: Env = process.env): string[] {
+  const env = loadEnv(dirs, base);
+  return [...new Set(dirs)].flatMap((dir) =>
+    assignmentsIn(join(dir, '.env'))
+      .filter(({ name, written, value }) => CUT_SHORT.test(written) && (env[name] ?? '') === value)
+      .map(
+        ({ name }) =>
+          `${join(dir, '.env')}: ${name} ends at its #, which starts a comment; put the value in quotes`,
+      ),
+  );
+}
+
 function readEnvFile(path: string): Env {
+  return Object.fromEntries(assignmentsIn(path).map(({ name, value }) => [name, value]));
+}
+
+function assignmentsIn(path: string): { name: string; written: string; value: string | undefined }[] {
   try {
-    const assignments = [...decodeFile(readFileSync(path)).matchAll(ASSIGNMENT)];
-    return Object.fromEntries(
-      assignments.flatMap(([, name, value = '']) => Object.entries(parseEnv(`${name}=${value.trimEnd()}\n`))),
-    );
+    return [...decodeFile(readFileSync(path)).matchAll(ASSIGNMENT)].map(([, name = '', written = '']) => ({
+      name,
+      written,
+      value: (parseEnv(`${name}=${written.trimEnd()}\n`) as Env)[name],
+    }));
   } catch (error) {
     // A folder named .env is usually a Python virtual environment.
-    if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return {};
+    if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return [];
     throw new UsageError(`${path}: ${fileFault(error)}`);
   }
 }

@@ -1,4 +1,6 @@
+import { RESERVED } from '../../activities/tools/registry.js';
 import { readHistory } from '../client/history/reader.js';
+import type { RunHistory } from '../client/history/run-history.js';
 import { runOf } from '../client/history/views.js';
 import { candidates } from '../client/list.js';
 import type { Perdure } from '../client/perdure.js';
@@ -15,11 +17,12 @@ interface Rehearsal {
   errors: string[];
 }
 
-/** Replays the open runs against this build: the agent's own, and with `everyAgent` the others' too. */
+/** Replays the open runs against this build: the agent's own, and with `everyAgent` the others' too. `tools` are the agent's now. */
 export async function replayRunning(
   { temporal: client, server }: Perdure,
   agent: AgentConfig,
   everyAgent: boolean,
+  tools: readonly string[],
 ): Promise<Rehearsal> {
   const found: Rehearsal = { checked: 0, warnings: [], errors: [] };
 
@@ -39,6 +42,7 @@ export async function replayRunning(
           );
           continue;
         }
+        if (run.agent === agent.name) found.errors.push(...removedTools(history, tools));
         yield {
           workflowId: id,
           history: await client.workflow.getHandle(id, described.runId).fetchHistory(),
@@ -58,4 +62,18 @@ export async function replayRunning(
   });
   found.errors.push(...broken.map(({ id, cause }) => `This build would break run ${id}: ${cause}`));
   return found;
+}
+
+/** Replay cannot find these: it runs no activity. */
+function removedTools({ id, pending, log }: RunHistory, tools: readonly string[]): string[] {
+  // A call to a tool that the run never had has no effect.
+  const underWay = [...log.entries.values()].flatMap(({ step }) =>
+    step.kind === 'tool' && step.status === 'running' && step.effect ? step.tool : [],
+  );
+  return [...new Set([...pending.map(({ tool }) => tool), ...underWay])]
+    .filter((tool) => !tools.includes(tool) && !RESERVED.includes(tool))
+    .map(
+      (tool) =>
+        `This agent file would hold up run ${id}: it waits on the tool ${tool}, which the file does not give. Put the tool back, or deny the call or cancel the run`,
+    );
 }

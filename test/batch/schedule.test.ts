@@ -59,6 +59,20 @@ describe('perdure schedule', () => {
   });
 
   it.each([
+    ['0 7 * * MON-FRI', 'europe/lisbon', []],
+    ['*/30 * * * *', 'America/New_York', []],
+    ['30 2 * * *', undefined, []],
+    ['0 9 15 * MON', undefined, [/both day fields/]],
+    ['30 2 14 3 *', 'America/New_York', [/^On 20\d\d-03-14 the clocks in America.New_York skip 02:30/]],
+    ['30 1 * 11 *', 'America/New_York', [/^On 20\d\d-11-0\d .* show 01:30 twice/]],
+  ])('takes "%s" in %s, with the warnings %s', async (cron, timezone, expected) => {
+    const id = unique('odd');
+    deleteAfter(id);
+    const { warnings = [] } = await createSchedule(temporal, startOf(id), { cron, timezone });
+    expect(warnings).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
+  });
+
+  it.each([
     [{}, 'either --cron or --every'],
     [{ cron: '* * * * *', every: '1h' }, 'either --cron or --every'],
     [{ cron: 'at dawn' }, 'A cron expression looks like'],

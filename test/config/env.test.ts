@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { loadEnv } from '../../src/config/env.js';
+import { envWarnings, loadEnv } from '../../src/config/env.js';
 import { SAVED_AS, tree } from '../context/tree.js';
 
 test('the real environment wins, then the earlier folder; a blank hides nothing', () => {
@@ -32,4 +32,19 @@ test('odd lines cost no variable', () => {
 
 test.each(SAVED_AS)('reads a file saved with %s', (_how, save) => {
   expect(loadEnv([tree({ '.env': save('A=café\nB=2\n') })], {})).toEqual({ A: 'café', B: '2' });
+});
+
+test.each(SAVED_AS)('a value that a # cuts short gets a warning, in a file saved as %s', (_name, save) => {
+  const lines = [
+    'CUT=abc#def',
+    'ALL=#def',
+    'QUOTED="abc#def"',
+    'NOTED=abc # a#b',
+    'EMPTY= # none',
+    'SET=abc#def',
+  ];
+  const warnings = envWarnings([tree({ '.env': save(lines.join('\n')) })], { SET: 'in the shell' });
+  expect(warnings.map((warning) => warning.split('.env: ')[1])).toEqual(
+    ['CUT', 'ALL'].map((name) => `${name} ends at its #, which starts a comment; put the value in quotes`),
+  );
 });

@@ -139,7 +139,7 @@ test("a fork's record holds the inherited prompts and its own", async () => {
 });
 
 test('steps that Temporal has deleted are counted, and never replace a record that has them', async () => {
-  const { run } = await serve(
+  const { run, model } = await serve(
     ({ messages }) => (messages.length < 8 ? call('page', { n: messages.length }) : 'Read.'),
     {},
     { tools: [page(100)], rollOverAt: 1 },
@@ -170,6 +170,9 @@ test('steps that Temporal has deleted are counted, and never replace a record th
 
   const { out, warnings } = await perdure.export(id, { out: folder() });
   expect(warnings).toEqual(['Temporal has deleted 2 of the early steps']);
-  expect(read(out, namesIn(out, 'calls').at(-1))).toMatchObject({ messages: null, text: 'Read.' });
+  expect(read(out, namesIn(out, 'calls').at(-1))).toMatchObject({ text: 'Read.' });
+  const { messages, tools } = model.requests.at(-1);
+  expect(await perdure.step(id, 7)).toMatchObject({ messages, tools: { length: tools.length } });
+  await expect(perdure.step(id, 1)).rejects.toThrow(/Step 1 .* is gone/);
   await expect(perdure.export(id, { out: whole })).rejects.toThrow('steps that Temporal has since deleted');
 });

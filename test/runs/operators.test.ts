@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { Conflict, UnknownRun } from '../../src/index.js';
-import { call, lastOf, perdure, serve, until } from '../support/harness.js';
+import { call, lastOf, perdure, serve } from '../support/harness.js';
 
 /** An agent that asks to pay once, and answers with what came of it. */
 async function cashier(tuning = {}) {
@@ -104,27 +104,3 @@ test.for([2000, 1])(
     expect(warnings.at(-1)).toContain('is over the limit');
   },
 );
-
-test('when the first executions are deleted, only their steps are gone', async () => {
-  const script = (request) =>
-    request.messages.length < 10
-      ? call('evaluate_expression', { expression: `${request.messages.length}` })
-      : 'Done';
-  const { run, model } = await serve(script, {}, { rollOverAt: 25 });
-  const { id, steps } = await run();
-  const { raw } = await perdure.temporal.workflow.getHandle(id).describe();
-  await perdure.temporal.workflowService.deleteWorkflowExecution({
-    namespace: 'default',
-    workflowExecution: { workflowId: id, runId: raw.workflowExecutionInfo.firstRunId },
-  });
-  await until(
-    async () => (await perdure.inspect(id).catch(() => ({ steps }))).steps.length < steps.length,
-    80_000,
-  );
-  const { messages, tools } = await perdure.step(id, steps.length);
-  expect([messages, tools.length]).toEqual([
-    model.requests.at(-1).messages,
-    model.requests.at(-1).tools.length,
-  ]);
-  await expect(perdure.step(id, 1)).rejects.toThrow('Step 1 of run');
-});

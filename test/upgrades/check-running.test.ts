@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { cli, env, folder, perdure, scripted, serve, unique, until } from '../support/harness.js';
+import { call, cli, env, folder, perdure, scripted, serve, unique, until } from '../support/harness.js';
 
 const strategy = (steps) => `
   import { defineStrategy } from 'perdure/workflows';
@@ -88,4 +88,17 @@ test('replays encrypted runs, and passes none that it cannot read', async () => 
     await client.temporal.workflow.getHandle(id).terminate();
     await client.close();
   }
+});
+
+test('names a run that waits on a tool which the agent file no longer gives', async () => {
+  const tools = [{ name: 'refund', description: 'Refunds', run: () => 'Done' }];
+  const script = [call('refund'), call('evaluate_expression', { expression: '1' })];
+  const { agent, run } = await serve(script, { approval: ['refund', 'evaluate_*'] }, { tools });
+  const [removed, kept] = [await run(), await run()];
+  await listed(removed.id, kept.id);
+  const result = await check(agent.name, {});
+  expect([result.code, result.json().errors]).toEqual([
+    2,
+    [expect.stringMatching(`${removed.id}.*tool refund`)],
+  ]);
 });

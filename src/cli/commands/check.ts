@@ -20,8 +20,14 @@ async function addRunning(found: Findings, agent: AgentConfig, everyAgent: boole
     import('../connection.js'),
     import('../../worker/replay-running.js'),
   ]);
+  const tools = found.tools.map(({ name }) => name);
   try {
-    const { checked, warnings, errors } = await replayRunning(await open(agent.env), agent, everyAgent);
+    const { checked, warnings, errors } = await replayRunning(
+      await open(agent.env),
+      agent,
+      everyAgent,
+      tools,
+    );
     found.running = { checked };
     found.warnings.push(...warnings);
     found.errors.push(...errors);

@@ -66,7 +66,8 @@ export function control(
 
 async function show(perdure: Perdure, schedule: Schedule, flags: JsonFlag): Promise<void> {
   await warnOfUnserved(perdure, [schedule]);
-  const { id, paused, nextAt } = schedule;
+  const { id, paused, nextAt, warnings = [] } = schedule;
+  for (const warning of warnings) tell(`Warning: ${warning}`);
   emit(flags, schedule, () => (paused ? `${id} is paused` : `${id} runs next at ${nextAt}`));
 }
 
