@@ -1,4 +1,6 @@
 import type { AgentConfig, Env, ModelConfig } from '../../src/core/agent-file.js';
+import { messageOf } from '../../src/core/errors.js';
+import { proxyFor } from '../../src/host/proxy.js';
 import { blocked, type Dialect, type Role } from '../../src/core/model.js';
 import { providerOf, type Provider } from '../../src/core/provider.js';
 import { PROTOCOLS } from './protocols/index.js';
@@ -29,6 +31,7 @@ export interface Endpoint {
   /** Without credentials or a query, so it is safe to show. */
   url: string;
   query: Record<string, string>;
+  proxy?: URL;
   /** Set at OpenAI's and Anthropic's own addresses. */
   vendor?: { model: string };
   apiKey?: string;
@@ -98,10 +101,19 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
     protocol,
     url: address.origin + path,
     query: Object.fromEntries(address.searchParams),
+    proxy: proxyOf(address, env),
     vendor: vendor && new URL(vendor.url).origin === address.origin ? vendor : undefined,
     apiKey: (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined,
     keyEnv,
   };
+}
+
+function proxyOf(address: URL, env: Env): URL | undefined {
+  try {
+    return proxyFor(address, env);
+  } catch (error) {
+    throw blocked(`${messageOf(error)}.`);
+  }
 }
 
 /** A key is required at a vendor's own address, and wherever the agent file names a variable for one. */

@@ -14,7 +14,13 @@ import { toolboxesOf } from './toolboxes.js';
 import { waitingTools } from './waiting.js';
 
 /** Names that the runtime keeps for its own tools. */
-const RESERVED = ['find_tools', 'read_skill_file', 'mistakes_resolve', 'memory_remember', 'memory_recall'];
+export const RESERVED = [
+  'find_tools',
+  'read_skill_file',
+  'mistakes_resolve',
+  'memory_remember',
+  'memory_recall',
+];
 const ROUTED_TOOLS = 10;
 const TYPO_EDITS = 2;
 const SKILL_INPUT = {
@@ -43,6 +49,7 @@ export class ToolRegistry {
     await registry.loadTools(agent, workerTools);
     if (agent.skills.length > 0) await registry.loadSkills(agent);
     registry.addWaitingTools(agent);
+    await registry.addFetchTool(agent);
     registry.addSubAgents(agent);
     return registry;
   }
@@ -159,11 +166,19 @@ export class ToolRegistry {
   }
 
   private addWaitingTools(agent: AgentConfig): void {
-    for (const { waitsFor, answerWithinMs, ...tool } of waitingTools(agent.tools)) {
-      if (this.tools.has(tool.name))
-        this.warnings.push(`Your own tool ${tool.name} takes the place of perdure's; rename it to have both`);
-      else this.register({ ...tool, run: onlyInRuns }, { waitsFor, answerWithinMs });
-    }
+    for (const { waitsFor, answerWithinMs, ...tool } of waitingTools(agent.tools))
+      this.addUnlessTaken({ ...tool, run: onlyInRuns }, { waitsFor, answerWithinMs });
+  }
+
+  private async addFetchTool({ tools: { fetch }, env }: AgentConfig): Promise<void> {
+    if (fetch)
+      this.addUnlessTaken((await import('./web/fetch.js')).fetchTool({ allow: fetch.allow ?? [], env }));
+  }
+
+  private addUnlessTaken(tool: ToolDefinition, extra?: Partial<ToolInfo>): void {
+    if (this.tools.has(tool.name))
+      this.warnings.push(`Your own tool ${tool.name} takes the place of perdure's; rename it to have both`);
+    else this.register(tool, extra);
   }
 
   private addSubAgents({ agents = {} }: AgentConfig): void {

@@ -12,7 +12,7 @@ import { modernSchema } from '../host/modern-schema.js';
 import { oneLine } from '../core/text.js';
 import { nameOfFile } from './agent-name.js';
 import { Document } from './document.js';
-import { loadEnv } from './env.js';
+import { envWarnings, loadEnv } from './env.js';
 import { nearest, type KeyPath } from './faults.js';
 import { fromPersona, isPersona } from './persona.js';
 
@@ -68,7 +68,7 @@ export async function loadAgent(
     workflows: agent.workflows && place(agent.workflows),
     record: agent.record && place(agent.record),
     corpus: corpus && { ...corpus, dir: place(corpus.dir) },
-    warnings,
+    warnings: [...warnings, ...envWarnings([cwd, dir], options.env)],
   };
 }
 
@@ -156,6 +156,7 @@ function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string
     web: spelledOut(tools.web),
     ask: spelledOut(tools.ask),
     wait: spelledOut(tools.wait),
+    fetch: spelledOut(tools.fetch),
     modules: (tools.modules ?? []).map((path) => absolute(dir, path)),
     mcp: Object.fromEntries(servers),
     activities: tools.activities ?? [],

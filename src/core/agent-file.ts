@@ -49,6 +49,17 @@ const webSchema = z
   .partial();
 const askSchema = z.strictObject({ timeout: durationSchema }).partial();
 const waitSchema = z.strictObject({ max: durationSchema }).partial();
+const fetchSchema = z
+  .strictObject({
+    allow: z
+      .array(
+        z.string().regex(/^((\*\.)?[^\s/:@*[\]]+|\[[\da-fA-F:.]+\])(:\d{1,5})?$/, {
+          error: 'give a host, perhaps with a port, such as wiki.internal, *.corp.example or "[::1]:8080"',
+        }),
+      )
+      .describe('Hosts that may be fetched although they are not public'),
+  })
+  .partial();
 const mcpServerSchema = z
   .strictObject({
     command: text,
@@ -130,6 +141,7 @@ export const agentFileSchema = z
         web: z.union([z.boolean(), webSchema]),
         ask: z.union([z.boolean(), askSchema]).describe('ask_user: a question that waits for a person'),
         wait: z.union([z.boolean(), waitSchema]).describe('wait: a sleep that holds no worker'),
+        fetch: z.union([z.boolean(), fetchSchema]).describe('fetch_url: a web page as Markdown'),
         modules: texts,
         mcp: z.record(z.string(), mcpServerSchema),
         activities: z.array(activityToolSchema),
@@ -195,6 +207,7 @@ export interface AgentConfig {
     web?: WebConfig;
     ask?: z.infer<typeof askSchema>;
     wait?: z.infer<typeof waitSchema>;
+    fetch?: z.infer<typeof fetchSchema>;
     modules: string[];
     mcp: Record<string, McpServerConfig>;
     activities: ActivityToolConfig[];

@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { messageOf } from '../core/errors.js';
 import { fileSize, isFile, withLock } from '../host/files.js';
+import { proxyFetch } from '../host/proxy.js';
 import { type LocalOptions, progressBar } from './progress.js';
 
 export interface RemoteFile {
@@ -66,7 +67,7 @@ async function transfer(
     'accept-encoding': 'identity',
     ...(from > 0 && { range: `bytes=${from}-` }),
   };
-  const response = await fetch(file.url, { headers });
+  const response = await proxyFetch(options.env, file.url, { headers });
   if (!response.ok || !response.body) {
     await response.body?.cancel();
     if (response.status === 416) return from === file.size && matches(file, await hashOf(path));

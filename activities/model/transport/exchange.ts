@@ -47,8 +47,8 @@ export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done
   let answered = false;
   let refusal: ServerError | undefined;
   // The SDKs' own errors drop any body that lacks their vendor's wrapper.
-  const fetch: typeof httpFetch = async (...request) => {
-    const response = await httpFetch(...request);
+  const fetch: typeof httpFetch = async (input, init) => {
+    const response = await httpFetch(input, init, endpoint.proxy);
     if (response.ok) return response;
     throw (refusal = new ServerError(
       await response.text().catch(messageOf),

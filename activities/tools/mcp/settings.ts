@@ -21,6 +21,8 @@ export interface StdioTarget {
 export interface HttpTarget {
   url: URL;
   headers: Record<string, string>;
+  /** Names the proxy. */
+  env: Env;
 }
 
 /** A server's configuration with its variables filled in. */
@@ -75,7 +77,7 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
         cwd: dir,
         env: { ...inherited, ...expand(config.env) },
       }
-    : httpTarget(name, URL.parse(fill(config.url!)), bearer, expand(config.headers));
+    : { ...httpTarget(name, URL.parse(fill(config.url!)), bearer, expand(config.headers)), env };
   const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_VARIABLE.test(each));
   return {
     name,
@@ -87,7 +89,11 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
   };
 }
 
-function httpTarget(name: string, url: URL | null, ...sources: Record<string, string>[]): HttpTarget {
+function httpTarget(
+  name: string,
+  url: URL | null,
+  ...sources: Record<string, string>[]
+): Omit<HttpTarget, 'env'> {
   if (!url)
     throw new UsageError(
       `MCP server "${name}" has no valid url once its variables are filled in: check them`,

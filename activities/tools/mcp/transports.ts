@@ -9,6 +9,7 @@ import {
 } from '@modelcontextprotocol/client';
 import { quoteInexact } from '../../../src/core/numbers.js';
 import { endGroup, startGroup, within } from '../../../src/host/process.js';
+import { proxyFetch } from '../../../src/host/proxy.js';
 import type { HttpTarget, StdioTarget } from './settings.js';
 
 const MESSAGE_MEGABYTES = 10;
@@ -88,11 +89,11 @@ export class GroupTransport implements Transport {
 export class HttpTransport extends StreamableHTTPClientTransport {
   private ending?: Promise<void>;
 
-  constructor({ url, headers }: HttpTarget, onLost: OnLost) {
+  constructor({ url, headers, env }: HttpTarget, onLost: OnLost) {
     super(url, {
       requestInit: { headers },
       async fetch(address, init) {
-        const response = await fetch(address, init);
+        const response = await proxyFetch(env, address, init);
         if (typeof init?.body !== 'string') return response;
         return limited(response, onLost, init.body.includes('"method":"tools/call"'));
       },

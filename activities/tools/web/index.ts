@@ -4,6 +4,7 @@ import { messageOf } from '../../../src/core/errors.js';
 import { parseJson } from '../../../src/core/json.js';
 import { oneLine } from '../../../src/core/text.js';
 import { defineTool, RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
+import { proxyFetch } from '../../../src/host/proxy.js';
 import type { SearchResult } from './html.js';
 import { PROVIDERS, type Provider } from './providers.js';
 
@@ -21,6 +22,7 @@ interface Service {
   url?: string;
   keyEnv?: string;
   key: string;
+  env: Env;
 }
 
 export function webTools(config: WebConfig, env: Env): ToolDefinition[] {
@@ -59,7 +61,13 @@ export function webFault(config: WebConfig, env: Env): string | undefined {
 function serviceOf(config: WebConfig, env: Env): Service {
   const provider = PROVIDERS[config.provider ?? 'duckduckgo'];
   const keyEnv = provider.keyEnv && (config.apiKeyEnv ?? provider.keyEnv);
-  return { provider, url: config.url ?? provider.origin, keyEnv, key: (keyEnv && env[keyEnv]?.trim()) ?? '' };
+  return {
+    provider,
+    url: config.url ?? provider.origin,
+    keyEnv,
+    key: (keyEnv && env[keyEnv]?.trim()) ?? '',
+    env,
+  };
 }
 
 async function search(service: Service, query: string, count: number, signal: AbortSignal) {
@@ -73,12 +81,16 @@ async function search(service: Service, query: string, count: number, signal: Ab
   }
   // A redirect would carry the key to another host.
   const redirect = key ? 'manual' : 'follow';
-  const response = await fetch(url, { method: body ? 'POST' : 'GET', headers, body, redirect, signal }).catch(
-    (error: Error) => {
-      const cause = messageOf(error.cause ?? error) || 'no connection';
-      throw new Error(`cannot reach ${url.host} (${cause}); try later`);
-    },
-  );
+  const response = await proxyFetch(service.env, url, {
+    method: body ? 'POST' : 'GET',
+    headers,
+    body,
+    redirect,
+    signal,
+  }).catch((error: Error) => {
+    const cause = messageOf(error.cause ?? error) || 'no connection';
+    throw new Error(`cannot reach ${url.host} (${cause}); try later`);
+  });
   const text = await boundedText(response);
   if (response.status === 200) return provider.results(text);
   const said = errorReply.safeParse(parseJson(text)).data;

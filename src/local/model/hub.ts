@@ -1,5 +1,6 @@
 import type { Env } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
+import { proxyFetch } from '../../host/proxy.js';
 import { HttpError, type RemoteFile } from '../download.js';
 
 const LOOKUP_TIMEOUT_MS = 60_000;
@@ -38,13 +39,13 @@ export function hubFile(
 }
 
 /** The size and SHA-256 that the hub states for a large file. */
-export async function lookUpChecksum({
-  url,
-  headers,
-}: Pick<RemoteFile, 'url' | 'headers'>): Promise<Checksum> {
+export async function lookUpChecksum(
+  { url, headers }: Pick<RemoteFile, 'url' | 'headers'>,
+  env: Env,
+): Promise<Checksum> {
   let location = new URL(url);
   for (let hop = 0; hop <= MAX_REDIRECTS && location.origin === new URL(url).origin; hop++) {
-    const response = await fetch(location, {
+    const response = await proxyFetch(env, location, {
       method: 'HEAD',
       headers: { ...headers, 'accept-encoding': 'identity' },
       // The size and checksum are headers of the hub's redirect, which following it would lose.

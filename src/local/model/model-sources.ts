@@ -32,7 +32,7 @@ export function hubGguf(from: Repository, file: string, pinned?: Checksum): Mode
     path,
     async fetch(options) {
       const remote = hubFile(from, file, options.env);
-      const checksum = pinned ?? (await lookUpChecksum(remote));
+      const checksum = pinned ?? (await lookUpChecksum(remote, options.env));
       await download({ ...remote, ...checksum, label: name }, path(options.env), options);
     },
   };

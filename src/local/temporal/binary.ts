@@ -2,6 +2,7 @@ import { mkdir, rename, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { UsageError } from '../../core/errors.js';
+import { proxyFetch } from '../../host/proxy.js';
 import { createOnce, download, failureOf } from '../download.js';
 import { executableName, findOnPath, isExecutable } from '../../host/files.js';
 import { cacheDir } from '../../host/paths.js';
@@ -71,7 +72,7 @@ async function fromTemporal(scratch: string, options: LocalOptions): Promise<str
     format: 'tar.gz',
     ...SDK,
   });
-  const response = await fetch(`${LOOKUP_URL}?${query.toString()}`, {
+  const response = await proxyFetch(options.env, `${LOOKUP_URL}?${query.toString()}`, {
     signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
   });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);

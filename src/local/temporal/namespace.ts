@@ -15,7 +15,11 @@ export const NAMESPACE_REFRESH_MS = 500;
 /** Checks the server's health, lengthens its retention and registers perdure's search attributes. */
 export async function prepareNamespace(address: string): Promise<void> {
   const { Connection } = await import('@temporalio/client');
-  const connection = Connection.lazy({ address, interceptors: [] });
+  const connection = Connection.lazy({
+    address,
+    interceptors: [],
+    channelArgs: { 'grpc.enable_http_proxy': 0 },
+  });
   try {
     await connection.withDeadline(Date.now() + CALL_TIMEOUT_MS, async () => {
       const { status } = await connection.healthService.check({

@@ -1,0 +1,172 @@
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { pipeline, type Readable } from 'node:stream';
+import { Worker } from 'node:worker_threads';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import iconv from 'iconv-lite';
+import { LRUCache } from 'lru-cache';
+import { Agent, type Dispatcher } from 'undici';
+import { z } from 'zod';
+import type { Env } from '../../../src/core/agent-file.js';
+import { messageOf } from '../../../src/core/errors.js';
+import { oneLine } from '../../../src/core/text.js';
+import { defineTool, type ToolDefinition } from '../../../src/core/tools.js';
+import { decodeFile } from '../../../src/host/encoding.js';
+import { proxyAgent, proxyFor } from '../../../src/host/proxy.js';
+import { destinationOf, type Resolver } from './destination.js';
+
+const PART_CHARACTERS = 20_000;
+const MEGABYTES = 5;
+const SECONDS = 30;
+const REDIRECTS = 10;
+const TEXT_TYPE = /^text\/|[/+](json|xml|yaml|toml|javascript)$/;
+const HEADERS = {
+  'user-agent': 'Mozilla/5.0 (compatible; perdure)',
+  accept: 'text/markdown, text/html;q=0.9, */*;q=0.5',
+  'accept-encoding': 'gzip, br',
+};
+const MARKDOWN_THREAD = join(
+  dirname(createRequire(import.meta.url).resolve('perdure/package.json')),
+  'dist/activities/tools/web/markdown-thread.js',
+);
+
+/** The program's global dispatcher might follow a redirect by itself, unchecked. */
+const direct = new Agent();
+
+interface Reach {
+  allow: readonly string[];
+  env: Env;
+  resolve?: Resolver;
+}
+
+interface Page {
+  /** After redirects. */
+  url: string;
+  text: string;
+}
+
+export function fetchTool(reach: Reach): ToolDefinition {
+  // Later parts come from the same copy, so that offsets hold. A worker that lacks it fetches the page again.
+  const recent = new LRUCache<string, Page>({
+    ttl: 600_000,
+    maxSize: 20_000_000,
+    sizeCalculation: ({ text }) => text.length + 10_000,
+  });
+  return defineTool({
+    name: 'fetch_url',
+    description: `Read a web page as Markdown, or a text or JSON file, of up to ${MEGABYTES} MB. It gives ${PART_CHARACTERS} characters at a time, and the offset of the rest. It runs no scripts.`,
+    effect: 'read',
+    timeout: SECONDS,
+    input: z.object({ url: z.string().trim().min(1).max(8000), offset: z.int().min(0).optional() }),
+    async run({ url, offset = 0 }, { signal }) {
+      try {
+        const page = (offset > 0 && recent.get(url)) || (await fetchPage(url, reach, signal));
+        recent.set(url, page);
+        return partOf(page, offset);
+      } catch (error) {
+        throw new Error(`Cannot fetch ${oneLine(url, 200)}: ${oneLine(messageOf(error), 600)}`);
+      }
+    },
+  });
+}
+
+async function fetchPage(address: string, reach: Reach, signal: AbortSignal): Promise<Page> {
+  let url = URL.parse(address.includes('://') ? address : `https://${address}`);
+  for (let redirects = 0; redirects <= REDIRECTS; redirects++) {
+    if (!url) throw new Error('that is not an address; give one such as https://example.com/page');
+    const response = await get(url, reach, signal);
+    const { statusCode: status, headers, body } = response;
+    try {
+      const location = status >= 300 && status < 400 && headers.location;
+      if (!location) return { url: url.href, text: await textOf(response, url, signal) };
+      url = URL.parse(String(location), url.href);
+    } finally {
+      body.on('error', () => {}).destroy();
+    }
+  }
+  throw new Error(`it redirects more than ${REDIRECTS} times`);
+}
+
+async function get(
+  url: URL,
+  { allow, env, resolve }: Reach,
+  signal: AbortSignal,
+): Promise<Dispatcher.ResponseData> {
+  if (url.username || url.password) throw new Error('an address may hold no user name or password');
+  const origin = await destinationOf(url, allow, resolve);
+  const proxy = proxyFor(url, env);
+  const dispatcher = proxy ? await proxyAgent(proxy) : direct;
+  // undici checks the certificate against the name in `host`.
+  const headers = { ...HEADERS, host: url.host };
+  return dispatcher.request({ origin, path: url.pathname + url.search, method: 'GET', headers, signal });
+}
+
+async function textOf(response: Dispatcher.ResponseData, url: URL, signal: AbortSignal): Promise<string> {
+  const { statusCode: status, headers } = response;
+  if (status >= 300) throw new Error(`HTTP ${status}${status === 429 || status >= 500 ? '; try later' : ''}`);
+  const declared = String(headers['content-type'] ?? '');
+  const type = declared.split(';')[0]!.trim().toLowerCase();
+  const generic = type === '' || type === 'application/octet-stream';
+  const notText = new Error(`it is ${type || 'binary'}, and only web pages and text can be read`);
+  if (!generic && !TEXT_TYPE.test(type)) throw notText;
+
+  const bytes = await bytesOf(response);
+  if (generic && bytes.includes(0)) throw notText;
+  const start = bytes.toString('latin1', 0, 2048);
+  const isHtml = generic ? /^\s*<(!doctype )?html/i.test(start) : type.includes('html');
+  const text = decoded(bytes, `${declared} ${isHtml ? start : ''}`);
+  return isHtml ? markdownOf(text, url.href, signal) : text;
+}
+
+/** The limit counts bytes as they are after decompression. */
+async function bytesOf({ headers, body }: Dispatcher.ResponseData): Promise<Buffer> {
+  const encoding = String(headers['content-encoding']).toLowerCase();
+  const unpack =
+    encoding === 'br' ? createBrotliDecompress() : /gzip|deflate/.test(encoding) && createUnzip();
+  const stream: Readable = unpack ? pipeline(body, unpack, () => {}) : body;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > MEGABYTES * 2 ** 20) throw new Error(`it is over ${MEGABYTES} MB; look for a smaller page`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function decoded(bytes: Buffer, declarations: string): string {
+  const named = /charset=["']?([\w-]+)/i.exec(declarations)?.[1];
+  // Browsers read both of these as Windows-1252, and pages rely on it.
+  const charset = named?.replace(/^(iso-8859-1|us-ascii)$/i, 'windows-1252');
+  return charset && iconv.encodingExists(charset) ? iconv.decode(bytes, charset) : decodeFile(bytes);
+}
+
+async function markdownOf(html: string, url: string, signal: AbortSignal): Promise<string> {
+  const thread = new Worker(MARKDOWN_THREAD, {
+    workerData: { html, url },
+    execArgv: [],
+    resourceLimits: { maxOldGenerationSizeMb: 1024 },
+  });
+  try {
+    return ((await once(thread, 'message', { signal })) as [string])[0];
+  } catch (error) {
+    throw new Error(`its HTML cannot be converted (${messageOf(error)})`);
+  } finally {
+    void thread.terminate();
+  }
+}
+
+function partOf({ url, text }: Page, offset: number): string {
+  if (offset > 0 && offset >= text.length)
+    throw new Error(`it has only ${text.length} characters; give a lower offset`);
+  let end = offset + PART_CHARACTERS;
+  const head = `URL: ${oneLine(url, 2000)}\n\n`;
+  if (end >= text.length)
+    return head + (text.slice(offset) || '[The page has no text. It may need scripts.]');
+  // A part ends with a line where one is near, and never inside a character.
+  const line = text.lastIndexOf('\n', end - 1) + 1;
+  if (line > end - PART_CHARACTERS / 10) end = line;
+  else if (text.codePointAt(end - 1)! > 0xffff) end--;
+  return `${head}${text.slice(offset, end)}\n[Characters ${offset} to ${end} of ${text.length}. For the rest, call again with offset ${end}.]`;
+}
