@@ -8,13 +8,14 @@ import {
   MAX_ATTEMPTS,
   type ModelChoice,
   type ModelProgress,
+  type ModelStep,
   type Models as ModelInfos,
   type ModelResult,
   SILENT_ATTEMPT,
 } from '../../src/core/steps.js';
 import { oneLine, sliceText } from '../../src/core/text.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
-import type { Models } from './models.js';
+import type { Models, RunOptions } from './models.js';
 import type { PromptCache } from './prompt-cache.js';
 
 const STREAMED_TAIL = 4000;
@@ -39,12 +40,11 @@ export function modelActivities(
 ): Pick<Activities, 'callModel'> & {
   describe(this: void, choice: ModelChoice, signal: AbortSignal): Promise<ModelInfos>;
 } {
-  async function access(
-    role: Role,
-    { model, tenant }: ModelChoice,
-  ): Promise<{ name?: string; apiKey?: string }> {
+  async function access(role: Role, choice: ModelChoice | ModelStep): Promise<RunOptions> {
+    const { model, tenant } = choice;
     try {
-      return { name: model, apiKey: await apiKeyFor?.({ id: currentRunId(), tenant, role }) };
+      const step = 'step' in choice ? choice : undefined;
+      return { name: model, step, apiKey: await apiKeyFor?.({ id: currentRunId(), tenant, role }) };
     } catch (error) {
       throw new ModelError('blocked', `apiKeyFor gave no key for this run: ${messageOf(error)}`);
     }
@@ -82,8 +82,15 @@ export function modelActivities(
         if (step.metered && failedAttempts.some(({ lost }) => lost))
           throw fault('lost', SILENT_ATTEMPT.error, progress, true);
         try {
-          const { role, schema, stop, temperature, maxTokens } = step;
-          const request = { ...(await prompts.promptOf(step)), schema, stop, temperature, maxTokens };
+          const { role, schema, stop, temperature, maxTokens, toolChoice } = step;
+          const request = {
+            ...(await prompts.promptOf(step)),
+            schema,
+            stop,
+            temperature,
+            maxTokens,
+            toolChoice,
+          };
           const options = await access(role, step);
           if (step.price && isDearer(await models.info(role, options), step.price))
             throw fault(

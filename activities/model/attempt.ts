@@ -1,15 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import { milliseconds } from '../../src/core/duration.js';
-import type { JsonObject } from '../../src/core/json.js';
+import { isRecord, type JsonObject } from '../../src/core/json.js';
 import { lostReply, ModelError, type Completion } from '../../src/core/model.js';
-import { oneLine } from '../../src/core/text.js';
+import { ceilingOf, completionOf } from './completion.js';
+import { lineageOf } from './reasoning.js';
 import { classify } from './transport/classify.js';
 import { Draft } from './reply/draft.js';
 import { exchange } from './transport/exchange.js';
 import { PROTOCOLS, type Call, type Protocol } from './protocols/index.js';
-import { isOneOff, quirkFor, type Quirk } from './protocols/quirks.js';
-import { readReply } from './reply/reply.js';
+import { capQuirk, isOneOff, quirkFor, type Quirk } from './protocols/quirks.js';
 import { ServerError } from './transport/server-error.js';
-import { lowCountWarning, usageOf } from './usage.js';
 import { visibleText } from './reply/visible-text.js';
 
 const STREAM_SILENCE_MS = 120_000;
@@ -27,13 +27,16 @@ export interface Watcher {
  * One attempt at a call. If the server refuses a parameter, the request is changed and sent again at
  * once. A change that worked is added to `learnt`, and later calls start with it.
  */
-export async function attempt(call: Call, learnt: Set<Quirk>, watcher: Watcher): Promise<Completion> {
-  const protocol = await PROTOCOLS[call.endpoint.protocol].load();
+export async function attempt(asked: Call, learnt: Set<Quirk>, watcher: Watcher): Promise<Completion> {
+  const protocol = await PROTOCOLS[asked.endpoint.protocol].load();
+  const { reasoningFrom, origin } = lineageOf(asked);
   const quirks = [...learnt];
   const mayBeStale = quirks.length > 0;
   const lasting: Quirk[] = [];
   for (;;) {
-    const body = protocol.body(call, quirks);
+    const maxTokens = asked.maxTokens && Math.min(asked.maxTokens, ceilingOf(asked, quirks));
+    const call = { ...asked, maxTokens, ...(reasoningFrom > 0 && { reasoningFrom }) };
+    const body = withExtras(protocol.body(call, quirks), call.endpoint.settings.body);
     const draft = new Draft();
     try {
       await receive(protocol, call, body, draft, watcher);
@@ -42,22 +45,38 @@ export async function attempt(call: Call, learnt: Set<Quirk>, watcher: Watcher):
       // OpenAI reports a cap that was used up by reasoning as an error.
       draft.cut = error.status === 400 && /output limit was reached/.test(error.message);
       if (!draft.cut) {
-        const quirk = draft.started ? undefined : quirkFor(error, body, quirks);
-        if (!quirk) {
+        const lowerCap =
+          maxTokens && !call.endpoint.settings.maxTokens ? capQuirk(error, maxTokens) : undefined;
+        const quirk = draft.started ? undefined : (lowerCap ?? quirkFor(error, body, quirks));
+        // What the agent file asks for is laid over every change, and sending the same again would not help.
+        const changed =
+          quirk && withExtras(protocol.body(call, [...quirks, quirk]), call.endpoint.settings.body);
+        if (!quirk || (!lowerCap && isDeepStrictEqual(changed, body))) {
           const fault = classify(error, call.endpoint, draft.started);
           if (!mayBeStale || error.status !== 400 || fault.kind !== 'blocked') throw withOutput(fault, draft);
           // The server behind the address may have changed, and now refuse what it once asked for.
           learnt.clear();
-          return attempt(call, learnt, watcher);
+          return attempt(asked, learnt, watcher);
         }
         quirks.push(quirk);
-        if (!isOneOff(error)) lasting.push(quirk);
+        if (lowerCap || !isOneOff(error)) lasting.push(quirk);
         continue;
       }
     }
     for (const quirk of lasting) learnt.add(quirk);
-    return completionOf(draft, call, quirks);
+    const restart = quirks.includes('no_reasoning') && !learnt.has('no_reasoning');
+    return completionOf(draft, call, quirks, { origin, restart });
   }
+}
+
+/** The agent file's `body` over a request. Objects merge, as one may hold both its fields and ours. */
+function withExtras(body: JsonObject, extras: JsonObject = {}): JsonObject {
+  const merged = { ...body };
+  for (const [key, extra] of Object.entries(extras)) {
+    const own = body[key];
+    merged[key] = isRecord(own) && isRecord(extra) ? withExtras(own, extra) : extra;
+  }
+  return merged;
 }
 
 /** A server charges for what it wrote before the reply was lost. */
@@ -76,7 +95,9 @@ async function receive(
 ): Promise<void> {
   const { endpoint } = call;
   const { provider, timeout } = endpoint.settings;
-  const slow = provider === 'local' || provider === 'ollama' || !body.stream;
+  // OpenAI's protocols send nothing, not even pings, while a model reasons.
+  const silent = !body.stream || (call.thinks && endpoint.protocol !== 'anthropic');
+  const slow = provider === 'local' || provider === 'ollama' || silent;
   let shown = 0;
   const showText = (): void => {
     // Each update scans the whole text, so long text is shown less often.
@@ -106,16 +127,4 @@ async function receive(
   if (draft.full) return;
   if (!draft.finished) throw lostReply(`The reply from ${endpoint.url} stopped before its end.`);
   if (!draft.started) throw new ModelError('retryable', `${endpoint.url} answered with no message.`);
-}
-
-async function completionOf(draft: Draft, call: Call, quirks: Quirk[]): Promise<Completion> {
-  const reply = await readReply(draft, call);
-  const warning = lowCountWarning(draft.tokens.input, Boolean(reply.message.tool_calls), call);
-  return {
-    ...reply,
-    usage: await usageOf(draft, call),
-    model: draft.model ? oneLine(draft.model, 200) : call.model,
-    dialect: { protocol: call.endpoint.protocol, ...(quirks.length > 0 && { flags: quirks.toSorted() }) },
-    ...(warning && { warnings: [warning] }),
-  };
 }

@@ -1,16 +1,24 @@
 import { z } from 'zod';
 import type { Json } from '../../src/core/json.js';
-import { blocked } from '../../src/core/model.js';
+import { blocked, type Listing } from '../../src/core/model.js';
 import { oneLine } from '../../src/core/text.js';
 import { classify } from './transport/classify.js';
 import { requireKey, type Endpoint } from './endpoint.js';
+import { askOllama } from './ollama.js';
 import { exchange } from './transport/exchange.js';
-import { maybeCount } from './protocols/lenient.js';
+import { maybe, maybeCount } from './protocols/lenient.js';
 import { PROTOCOLS } from './protocols/index.js';
 import { ServerError } from './transport/server-error.js';
 
 const LIST_TIMEOUT_MS = 15_000;
+const LOOK_UP_TIMEOUT_MS = 5000;
 
+/** OpenRouter lists dollars for one token, as text, and -1 where the price varies. */
+const perMillion = z
+  .string()
+  .min(1)
+  .transform((usd) => Number((Number(usd) * 1e6).toPrecision(10)))
+  .pipe(z.number().min(0));
 const entriesSchema = z.array(
   z.object({
     id: z.string().min(1),
@@ -19,6 +27,17 @@ const entriesSchema = z.array(
     context_window: maybeCount,
     max_context_length: maybeCount,
     max_input_tokens: maybeCount,
+    max_tokens: maybeCount,
+    max_completion_tokens: maybeCount,
+    top_provider: maybe(z.object({ max_completion_tokens: maybeCount })),
+    pricing: maybe(
+      z.object({
+        prompt: perMillion,
+        completion: perMillion,
+        input_cache_read: maybe(perMillion),
+        input_cache_write: maybe(perMillion),
+      }),
+    ),
   }),
 );
 const listSchema = z.union([
@@ -26,13 +45,11 @@ const listSchema = z.union([
   z.object({ data: entriesSchema.nullable() }).transform(({ data }) => data ?? []),
 ]);
 
-export interface ListedModel {
-  name: string;
-  contextTokens?: number;
-}
-
 /** The endpoint's models, or undefined where it keeps no list. */
-export async function listModels(endpoint: Endpoint): Promise<ListedModel[] | undefined> {
+export async function listModels(
+  endpoint: Endpoint,
+  timeoutMs: number = LIST_TIMEOUT_MS,
+): Promise<Listing[] | undefined> {
   requireKey(endpoint);
   const protocol = await PROTOCOLS[endpoint.protocol].load();
   let body: Json | undefined;
@@ -40,7 +57,7 @@ export async function listModels(endpoint: Endpoint): Promise<ListedModel[] | un
     await exchange(endpoint, {
       send: (options) => protocol.listModels(options, endpoint),
       onEvent: (event) => (body = event),
-      timeoutMs: LIST_TIMEOUT_MS,
+      timeoutMs,
     });
   } catch (error) {
     if (!(error instanceof ServerError)) throw error;
@@ -48,19 +65,45 @@ export async function listModels(endpoint: Endpoint): Promise<ListedModel[] | un
     if ([400, 403, 404, 405, 501].includes(error.status)) return undefined;
     throw classify(error, endpoint);
   }
-  return listSchema
-    .safeParse(body)
-    .data?.map(({ id, ...windows }) => ({ name: id, contextTokens: Object.values(windows).find(Boolean) }));
+  return listSchema.safeParse(body).data?.map(listingOf);
+}
+
+function listingOf(entry: z.infer<typeof entriesSchema>[number]): Listing {
+  const { id, max_tokens, max_completion_tokens, top_provider, pricing, ...windows } = entry;
+  const contextTokens = Object.values(windows).find(Boolean);
+  const longestReply = top_provider?.max_completion_tokens || max_completion_tokens || max_tokens;
+  const price = pricing && {
+    input: pricing.prompt,
+    output: pricing.completion,
+    cachedInput: pricing.input_cache_read,
+    cacheWrite: pricing.input_cache_write,
+  };
+  return {
+    name: id,
+    ...(contextTokens && { contextTokens }),
+    ...(longestReply && { longestReply }),
+    ...(price && { price }),
+  };
+}
+
+/** What the endpoint says of a model. A run can do without, so a failure gives nothing. */
+export async function lookUp(endpoint: Endpoint, name: string): Promise<Listing | undefined> {
+  try {
+    if (endpoint.settings.provider === 'ollama') return await askOllama(endpoint, name);
+    return (await listModels(endpoint, LOOK_UP_TIMEOUT_MS))?.find((model) => model.name === name);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The model to use where none is named. */
-export async function onlyModel(endpoint: Endpoint): Promise<ListedModel> {
+export async function onlyModel(endpoint: Endpoint): Promise<Listing> {
   const models = (await listModels(endpoint)) ?? [];
   if (models[0] && models.length === 1) return models[0];
   const listed = models.length > 0 ? `${models.length} models: ${namesOf(models)}` : 'no model';
   throw blocked(`${endpoint.url} lists ${listed}. Name one with model.name, PERDURE_MODEL or --model.`);
 }
 
-export function namesOf(models: readonly ListedModel[]): string {
+export function namesOf(models: readonly Listing[]): string {
   return oneLine(models.map(({ name }) => name).join(', '), 600);
 }

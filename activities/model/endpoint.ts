@@ -55,7 +55,8 @@ export function settingsFor({ model, roles, env }: AgentConfig, role: Role, name
   const mainUrl = addressOf(main, env).replace(/\/+$/, '');
   if (provider !== main.provider || (override.baseUrl && override.baseUrl.replace(/\/+$/, '') !== mainUrl)) {
     const elsewhere = { baseUrl: undefined, apiKey: undefined, apiKeyEnv: undefined, headers: undefined };
-    return { ...unnamed(main), ...elsewhere, ...override, provider };
+    const dialect = { api: undefined, effort: undefined, body: undefined };
+    return { ...unnamed(main), ...elsewhere, ...dialect, ...override, provider };
   }
   const inherited = override.name && override.name !== main.name ? unnamed(main) : main;
   return { ...inherited, ...(override.apiKeyEnv && { apiKey: undefined }), ...override, provider };
@@ -75,8 +76,9 @@ function addressOf(settings: Settings, env: Env): string {
   return settings.baseUrl ?? (vendor ? env[vendor.urlEnv]?.trim() || vendor.url : OLLAMA_URL);
 }
 
-export function protocolOf({ provider }: Settings): Dialect['protocol'] {
-  return provider === 'anthropic' ? 'anthropic' : 'openai';
+function protocolOf({ provider, api }: Settings, atVendor: boolean): Dialect['protocol'] {
+  if (provider === 'anthropic') return 'anthropic';
+  return provider !== 'local' && (api ? api === 'responses' : atVendor) ? 'responses' : 'openai';
 }
 
 /** `runKey` is a key for one run, and wins over the agent's own. */
@@ -92,7 +94,11 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
       `The address of ${address.host} holds credentials. Move them to an Authorization header in model.headers.`,
     );
   }
-  const protocol = protocolOf(settings);
+  // A region's address, such as eu.api.openai.com, is the vendor's too.
+  const atVendor =
+    vendor !== undefined &&
+    new URL(vendor.url).origin === address.origin.replace(/(?<=\/\/)[a-z]{2}\.(?=api\.)/, '');
+  const protocol = protocolOf(settings, atVendor);
   const path =
     address.pathname.replace(PROTOCOLS[protocol].route, '') || (settings.provider === 'ollama' ? '/v1' : '');
   const keyEnv = settings.apiKeyEnv ?? vendor?.keyEnv;
@@ -102,7 +108,7 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
     url: address.origin + path,
     query: Object.fromEntries(address.searchParams),
     proxy: proxyOf(address, env),
-    vendor: vendor && new URL(vendor.url).origin === address.origin ? vendor : undefined,
+    vendor: atVendor ? vendor : undefined,
     apiKey: (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined,
     keyEnv,
   };

@@ -6,24 +6,24 @@ import {
   ModelError,
   ROLES,
   type Completion,
+  type Listing,
   type ModelInfo,
   type ModelRequest,
   type Role,
+  usualReplyCap,
 } from '../../src/core/model.js';
+import type { ModelStep } from '../../src/core/steps.js';
 import { attempt, type Watcher } from './attempt.js';
-import { onlyModel, type ListedModel } from './catalog.js';
-import { endpointOf, protocolOf, requireKey, settingsFor, type Endpoint, type Settings } from './endpoint.js';
+import { lookUp, onlyModel } from './catalog.js';
+import { endpointOf, requireKey, settingsFor, type Settings } from './endpoint.js';
 import { limiterFor } from './transport/limiter.js';
 import { PROTOCOLS } from './protocols/index.js';
-import { isSmall } from '../../src/core/provider.js';
-import { tariffFor } from './price.js';
-import { probeModel, type Findings } from './probe.js';
+import { describe, isWorthAsking, type Located, takesTemperature } from './traits.js';
+import { probeModel, type Findings, type Needs } from './probe.js';
 import type { Quirk } from './protocols/quirks.js';
 
-const DEFAULT_WINDOW = 128_000;
-const OLLAMA_WINDOW = 4096;
 const DEFAULT_CONCURRENCY = 64;
-const ANTHROPIC_MAX_TOKENS = 8192;
+const LISTING_TTL_MS = 60_000;
 
 interface ModelHooks {
   /** Starts the local model's server unless it is running. */
@@ -33,11 +33,13 @@ interface ModelHooks {
   ): Promise<{ baseUrl: string; apiKey: string; model: string; contextTokens: number }>;
 }
 
-interface RunOptions {
+export interface RunOptions {
   /** Replaces the main model's name, also for the roles that inherit it. */
   name?: string;
   /** A key for this run, which wins over the environment's. */
   apiKey?: string;
+  /** The step being taken, which holds what its run has pinned. */
+  step?: Pick<ModelStep, 'version' | 'listing'>;
 }
 
 interface CallContext extends RunOptions, Watcher {
@@ -53,47 +55,49 @@ export interface Models {
   complete(role: Role, request: ModelRequest, context: CallContext): Promise<Completion>;
   /** Imports the SDK ahead of time. During a call, the import could delay heartbeats and cause a retry. */
   warmUp(): Promise<void>;
-  /** Tries the role's endpoint with at most two tiny calls. Never starts the local model. */
-  probe(role: Role, options: { tools: boolean }): Promise<Findings>;
+  /** Tries the role's endpoint with a few small calls. Only `deep` starts the local model. */
+  probe(role: Role, needs: Needs): Promise<Findings>;
 }
 
 export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
   const quirks = new LRUCache<string, Set<Quirk>>({ max: 200, memoMethod: () => new Set() });
-  const onlyModels = new Map<string, ListedModel>();
+  const onlyModels = new Map<string, Listing>();
+  const listings = new LRUCache<string, Listing>({ max: 200, ttl: LISTING_TTL_MS });
 
-  async function locate(settings: Settings, runKey?: string): Promise<ListedModel & { endpoint: Endpoint }> {
+  async function locate(settings: Settings, { apiKey: runKey, step }: RunOptions): Promise<Located> {
     if (settings.provider === 'local') {
       const { baseUrl, apiKey, model, contextTokens } = await hooks
         .local(settings.name, settings.maxConcurrent)
         .catch((error: unknown) => {
           throw blocked(`The local model did not start: ${messageOf(error)}`);
         });
-      return { endpoint: endpointOf({ ...settings, baseUrl, apiKey }, {}), name: model, contextTokens };
+      const endpoint = endpointOf({ ...settings, baseUrl, apiKey }, {});
+      return { endpoint, name: model, listing: { name: model, contextTokens, thinks: false } };
     }
-    const endpoint = endpointOf(settings, agent.env, runKey);
+    // A run that began on chat completions stays there, unless the agent file now says otherwise.
+    const api = settings.api ?? (isLegacy(step) ? 'chat' : undefined);
+    const endpoint = endpointOf({ ...settings, api }, agent.env, runKey);
     const name = settings.name ?? endpoint.vendor?.model;
-    if (name) return { endpoint, name };
+    if (name) return { endpoint, name, listing: step?.listing?.name === name ? step.listing : undefined };
     // The result is cached and not the promise, so that one run's bad key fails no other run.
-    const model = onlyModels.get(endpoint.url) ?? (await onlyModel(endpoint));
-    onlyModels.set(endpoint.url, model);
-    return { endpoint, ...model };
+    const only = onlyModels.get(endpoint.url) ?? (await onlyModel(endpoint));
+    onlyModels.set(endpoint.url, only);
+    return { endpoint, name: only.name, listing: step?.listing?.name === only.name ? step.listing : only };
+  }
+
+  /** Like `locate`, but asks the endpoint for what the agent file and the price library leave open. */
+  async function discover(settings: Settings, options: RunOptions): Promise<Located> {
+    const located = await locate(settings, options);
+    if (options.step || !(await isWorthAsking(located))) return located;
+    const { endpoint, name } = located;
+    const key = `${endpoint.url} ${name}`;
+    const listing = listings.get(key) ?? (await lookUp(endpoint, name));
+    if (listing) listings.set(key, listing, { noUpdateTTL: true });
+    return { ...located, listing };
   }
 
   async function info(role: Role, options: RunOptions = {}): Promise<ModelInfo> {
-    const settings = settingsFor(agent, role, options.name);
-    const { provider } = settings;
-    const { endpoint, name, contextTokens: listed } = await locate(settings, options.apiKey);
-    const tariff = await tariffFor(endpoint, name);
-    const known = provider === 'ollama' ? OLLAMA_WINDOW : (listed ?? tariff.contextTokens);
-    const maxTokens = maxTokensOf(settings);
-    return {
-      provider,
-      name,
-      contextTokens: settings.contextTokens ?? known ?? DEFAULT_WINDOW,
-      ...(maxTokens && { maxTokens }),
-      price: tariff.price,
-      small: isSmall(settings, provider),
-    };
+    return describe(await discover(settingsFor(agent, role, options.name), options));
   }
 
   async function complete(role: Role, request: ModelRequest, context: CallContext): Promise<Completion> {
@@ -105,15 +109,26 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
       const place = isLocal ? 'local' : endpointOf(settings, agent.env).url;
       const concurrent = settings.maxConcurrent ?? (isLocal ? 1 : DEFAULT_CONCURRENCY);
       const limits = { concurrent, perMinute: settings.maxPerMinute ?? Infinity };
-      const caps = [maxTokensOf(settings), request.maxTokens].filter((cap) => cap !== undefined);
-      const maxTokens = caps.length > 0 ? Math.min(...caps) : undefined;
-      const temperature = settings.temperature ?? request.temperature;
       return await limiterFor(place).run(limits, signal, async () => {
-        const { endpoint, name } = await unlessAborted(locate(settings, context.apiKey), signal);
+        const located = await unlessAborted(locate(settings, context), signal);
+        const { endpoint, name, listing } = located;
         requireKey(endpoint);
+        const model = await describe(located);
+        // Anthropic's protocol has no request without a cap.
+        const needed = endpoint.protocol === 'anthropic' ? usualReplyCap(model) : undefined;
+        const call = {
+          ...request,
+          ...(request.toolChoice === 'none' && { tools: undefined, withheldTools: request.tools }),
+          maxTokens: request.maxTokens ?? settings.maxTokens ?? needed,
+          temperature: settings.temperature ?? (takesTemperature(model) ? request.temperature : undefined),
+          endpoint,
+          model: name,
+          listing,
+          thinks: model.thinks ?? false,
+          legacy: isLegacy(context.step),
+        };
         context.onSent?.();
-        const call = { ...request, maxTokens, temperature, endpoint, model: name };
-        return attempt(call, quirks.memo(`${place} ${name}`), context);
+        return attempt(call, quirks.memo(`${place} ${endpoint.protocol} ${name}`), context);
       });
     } catch (error) {
       signal.throwIfAborted();
@@ -121,21 +136,21 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     }
   }
 
-  async function probe(role: Role, { tools }: { tools: boolean }): Promise<Findings> {
+  async function probe(role: Role, needs: Needs): Promise<Findings> {
     const settings = settingsFor(agent, role);
-    if (settings.provider === 'local') return { errors: [], warnings: [] };
+    if (settings.provider === 'local' && !needs.deep) return { errors: [], warnings: [] };
     try {
-      const { endpoint, name } = await locate(settings);
       const { signal } = new AbortController();
-      const warnings = await probeModel(endpoint, name, tools, (asked) => complete(role, asked, { signal }));
-      return { errors: [], warnings };
+      return await probeModel(await discover(settings, {}), needs, (asked) =>
+        complete(role, asked, { signal }),
+      );
     } catch (error) {
       return { errors: [messageOf(error)], warnings: [] };
     }
   }
 
   async function warmUp(): Promise<void> {
-    await PROTOCOLS[protocolOf(settingsFor(agent, 'main'))].load();
+    await PROTOCOLS[settingsFor(agent, 'main').provider === 'anthropic' ? 'anthropic' : 'responses'].load();
     // Node loads its fetch classes and web streams at their first use.
     await new Response('').text();
   }
@@ -146,10 +161,8 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
   return { roles, info, complete, warmUp, probe };
 }
 
-/** Anthropic's protocol has no request without a cap. */
-function maxTokensOf({ provider, maxTokens, contextTokens = Infinity }: Settings): number | undefined {
-  if (maxTokens || provider !== 'anthropic') return maxTokens;
-  return Math.min(ANTHROPIC_MAX_TOKENS, Math.floor(contextTokens / 4));
+function isLegacy(step: RunOptions['step']): boolean {
+  return step !== undefined && (step.version ?? 1) < 2;
 }
 
 /** Stops waiting for work that others share, such as a download, without stopping the work. */

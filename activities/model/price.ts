@@ -1,10 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import type { ModelInfo } from '../../src/core/model.js';
+import type { Listing, ModelInfo } from '../../src/core/model.js';
 import type { TokenCounts } from './reply/draft.js';
 import type { Endpoint } from './endpoint.js';
 
 interface Tariff {
   price: ModelInfo['price'];
+  tiers?: ModelInfo['tiers'];
   contextTokens?: number;
   cost(tokens: TokenCounts): number | null;
 }
@@ -13,20 +14,29 @@ const MILLION = 1_000_000;
 const UNPRICED: Tariff = { price: null, cost: () => null };
 const listed = new LRUCache<string, Tariff>({ max: 200 });
 
-/** The agent file's price, else the price library's for that model at that service. */
-export async function tariffFor({ settings, url }: Endpoint, name: string): Promise<Tariff> {
+/** The agent file's price, else the price library's for that model at that service, else the endpoint's own. */
+export async function tariffFor(
+  { settings, url }: Endpoint,
+  name: string,
+  listing?: Listing,
+): Promise<Tariff> {
   const hosted =
     (settings.provider === 'openai' || settings.provider === 'anthropic') && url.startsWith('https:');
   const key = `${url} ${name}`;
   const tariff = hosted ? (listed.get(key) ?? (await lookUp(url, name))) : UNPRICED;
   if (hosted) listed.set(key, tariff);
-  if (!settings.price) return tariff;
-  const { input, output, cachedInput = input } = settings.price;
+  const flat: Listing['price'] = settings.price ?? (tariff.price ? undefined : listing?.price);
+  if (!flat) return tariff;
+  const { input, output, cachedInput = input, cacheWrite = input } = flat;
   return {
     price: { input, output },
     contextTokens: tariff.contextTokens,
-    cost: ({ input: all, cached = 0, output: written }) =>
-      ((all - cached) * input + cached * cachedInput + written * output) / MILLION,
+    cost: ({ input: all, cached = 0, cacheWrites = 0, output: written }) =>
+      ((all - cached - cacheWrites) * input +
+        cacheWrites * cacheWrite +
+        cached * cachedInput +
+        written * output) /
+      MILLION,
   };
 }
 
@@ -52,9 +62,19 @@ async function lookUp(url: string, name: string): Promise<Tariff> {
   const sample = quote({ input: 1000, output: 1000 });
   const contextTokens = sample?.model.context_window;
   if (sample?.model_price.input_mtok === undefined) return { ...UNPRICED, contextTokens };
-  const perMillion = (usd: number): number => Number((usd * 1000).toPrecision(10));
+  const priceAt = (input: number): { input: number; output: number } => {
+    const { input_price, output_price } = quote({ input, output: MILLION })!;
+    const rounded = (usd: number): number => Number(usd.toPrecision(10));
+    return { input: rounded((input_price * MILLION) / input), output: rounded(output_price) };
+  };
+  const { input_mtok: rate } = sample.model_price;
+  const tiers =
+    typeof rate === 'object'
+      ? rate.tiers.map(({ start }) => ({ above: start, ...priceAt(start + 1) }))
+      : undefined;
   return {
-    price: { input: perMillion(sample.input_price), output: perMillion(sample.output_price) },
+    price: priceAt(1000),
+    tiers,
     contextTokens,
     cost: (tokens) => quote(tokens)?.total_price ?? null,
   };

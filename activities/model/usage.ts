@@ -19,7 +19,7 @@ export async function usageOf({ tokens, text, reasoning, calls }: Draft, call: C
   const estimated = !tokens.input || (!tokens.output && output > 0);
   const cached = Math.min(tokens.cached ?? 0, input);
   const cacheWrites = Math.min(tokens.cacheWrites ?? 0, input - cached);
-  const tariff = await tariffFor(call.endpoint, call.model);
+  const tariff = await tariffFor(call.endpoint, call.model, call.listing);
   return {
     inputTokens: input,
     outputTokens: estimated ? Math.max(output, 1) : output,

@@ -16,6 +16,7 @@ export const PROBLEMS = {
   oversized: truncated('The reply passed the limit of 400 KB. Be briefer.'),
   noTools: malformed('No tools are available now. Reply without calling one.'),
   brokenCall: malformed('The tool call is incomplete or not well formed, so it was not run.'),
+  offSchema: malformed('The reply did not fit its schema, so it was discarded and no call was run.'),
   tooManyCalls: (most: number): ReplyProblem => malformed(`Make at most ${most} tool calls in one reply.`),
   notAnObject: (name: string, given: string): ReplyProblem =>
     malformed(`The arguments of ${name} are not a JSON object: ${oneLine(given, 200)}`),
@@ -47,3 +48,10 @@ export const PROBE_TOOL: ToolSpec = {
   description: 'Gives the current date and the time of day in a time zone',
   input: { type: 'object', properties: { zone: { type: 'string' } }, required: ['zone'] },
 };
+export const PROBE_CALL = 'Call get_time to find the time in the zone Europe/Oslo.';
+export const PROBE_SCHEMA = {
+  type: 'object',
+  properties: { city: { type: 'string' }, capital: { type: 'boolean' } },
+  required: ['city', 'capital'],
+};
+export const PROBE_JSON = `Name a city in Norway, and say whether it is the capital. Reply only with JSON that fits this schema: ${JSON.stringify(PROBE_SCHEMA)}`;

@@ -160,6 +160,7 @@ define(
   async () => (await import('./commands/check.js')).check,
 )
   .option(...AGENT_OPTION)
+  .option('--deep', 'also try a tool call and JSON output on each model')
   .option('--running', 'also replay the open runs, and name those that this build would break');
 define(
   program,

@@ -99,7 +99,7 @@ export function formatStep(step: WholeStep): string {
       ? []
       : ['', `--- ${title}`, typeof value === 'string' ? value : JSON.stringify(value, undefined, 2)];
   const prompt = (step.messages ?? []).flatMap((message) => {
-    const { role = '', content = '', ...rest } = isRecord(message) ? message : {};
+    const { type = '', role = type, content = '', ...rest } = isRecord(message) ? message : {};
     return [
       '',
       `--- ${asText(role)}`,

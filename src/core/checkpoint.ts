@@ -69,7 +69,7 @@ export interface RunState extends Conversation {
   /** Those of the skills and sub-agents at work, by the step that called each. */
   conversations?: Record<number, Conversation>;
   /** By role: the window that an overflow revealed, and the ratio of real tokens to estimated ones. */
-  learned: Partial<Record<Role, { window?: number; density?: number }>>;
+  learned: Partial<Record<Role, { window?: number; density?: number; replyTokens?: number }>>;
   fallbackUntil?: number;
   headline?: string;
   checked?: Checked;

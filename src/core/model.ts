@@ -9,6 +9,8 @@ export type Role = (typeof ROLES)[number] | SubAgentRole;
 export interface ModelRequest {
   messages: readonly Message[];
   tools?: readonly ToolSpec[];
+  /** The tools are declared only so that the prompt starts as it did before. */
+  toolChoice?: 'none';
   /** Asks for JSON of this shape. The caller has put the schema in the prompt too. */
   schema?: JsonSchema;
   stop?: readonly string[];
@@ -31,8 +33,11 @@ export interface CallUsage {
 
 /** How the messages were put on the wire. With it, `asSent` gives the prompt exactly as sent. */
 export interface Dialect {
-  protocol: 'openai' | 'anthropic';
+  /** `openai` is chat completions. */
+  protocol: 'openai' | 'responses' | 'anthropic';
   flags?: string[];
+  /** The messages before this index went without their reasoning, which had gone stale. */
+  reasoningFrom?: number;
 }
 
 /** Why a reply can be neither an answer nor a call. */
@@ -50,6 +55,8 @@ export interface Completion {
   /** The validated value, where the request had a schema. */
   json?: Json;
   problem?: ReplyProblem;
+  /** The cap that cut the reply, where the model and the agent file allow a higher one. */
+  cutAt?: number;
   usage: CallUsage;
   model: string;
   dialect: Dialect;
@@ -93,7 +100,28 @@ export interface ModelInfo {
   maxTokens?: number;
   /** Dollars for a million tokens, or null where unknown. */
   price: { input: number; output: number } | null;
+  /** Higher prices for prompts of more than `above` tokens, lowest first. */
+  tiers?: { above: number; input: number; output: number }[];
   small: boolean;
   /** The model reasons before it replies, so no prompt needs to ask for that. */
   thinks?: true;
+  api?: 'responses';
+  listing?: Listing;
+}
+
+/** What an endpoint says of one of its models. A run pins it, so that no call has to ask again. */
+export interface Listing {
+  name: string;
+  contextTokens?: number;
+  longestReply?: number;
+  price?: { input: number; output: number; cachedInput?: number; cacheWrite?: number };
+  thinks?: boolean;
+}
+
+/** No cap grows past this by itself. */
+export const LONGEST_REPLY = 128_000;
+
+/** The cap for a reply that must have one, where the agent file sets none. Thinking counts toward it. */
+export function usualReplyCap({ thinks, contextTokens }: ModelInfo): number {
+  return Math.min(thinks ? 32_768 : 8192, Math.floor(contextTokens / 4));
 }

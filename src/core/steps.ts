@@ -107,6 +107,9 @@ export interface ModelStep extends StepRef, Omit<ModelRequest, 'messages' | 'too
   digest: string;
   tools?: ToolSpec[] | Reference;
   estimatedTokens: number;
+  /** The run's strategy version. Release 1 left it out. */
+  version?: number;
+  listing?: ModelInfo['listing'];
   /** After a lost attempt the workflow retries, and not Temporal: it has a budget to ask, or a wait to keep. */
   metered?: true;
   /** Under a `usd` budget, the price at which the call was reserved. A worker with a dearer model declines it. */

@@ -11,6 +11,9 @@ export function textTokens(text: string): number {
 }
 
 export function messageTokens(message: Message): number {
+  // Signed or encrypted reasoning costs the tokens that it was made of, whatever its bytes.
+  if (message.role === 'assistant' && typeof message.echo?.tokens === 'number')
+    return messageTokens({ ...message, echo: undefined }) + message.echo.tokens;
   const extra =
     message.role === 'assistant' && (message.tool_calls || message.echo)
       ? JSON.stringify([message.tool_calls, message.echo])

@@ -10,22 +10,37 @@ export type WireFlag =
   | 'fill_reasoning'
   | 'no_reasoning'
   | 'no_extra_content'
+  | 'fill_signature'
   | 'short_ids'
   | 'no_cache';
 
 type Has = (flag: WireFlag) => boolean;
+/** The flags for the message at an index. */
+type HasAt = (index: number) => Has;
+type Prompt = { messages: Json[]; system?: Json };
 
 const FILLER = '(empty)';
+/** What Gemini takes in place of a signature, on a call that another model made. */
+const NO_SIGNATURE = { google: { thought_signature: 'skip_thought_signature_validator' } };
+const LONGEST_CALL_ID = 64;
 
 /** The prompt exactly as the endpoint received it. */
-export function asSent(messages: readonly Message[], dialect: Dialect): { messages: Json[]; system?: Json } {
+export function asSent(messages: readonly Message[], dialect: Dialect): Prompt {
   const has: Has = (flag) => dialect.flags?.includes(flag) ?? false;
-  return wellFormed(
-    dialect.protocol === 'anthropic'
-      ? forAnthropic(messages, has)
-      : { messages: messages.map((message) => forOpenAi(message, has)) },
-  );
+  const hasAt =
+    (index: number): Has =>
+    (flag) =>
+      has(flag) || (flag === 'no_reasoning' && index < (dialect.reasoningFrom ?? 0));
+  return wellFormed(PROMPTS[dialect.protocol](messages, hasAt));
 }
+
+const PROMPTS: Record<Dialect['protocol'], (messages: readonly Message[], hasAt: HasAt) => Prompt> = {
+  openai: (messages, hasAt) => ({
+    messages: messages.map((message, index) => forOpenAi(message, hasAt(index))),
+  }),
+  responses: forResponses,
+  anthropic: forAnthropic,
+};
 
 function forOpenAi(message: Message, has: Has): JsonObject {
   const idOf = (id: string): string => (has('short_ids') ? shortId(id) : id);
@@ -39,10 +54,11 @@ function forOpenAi(message: Message, has: Has): JsonObject {
     from?.[key] === undefined || has(unless) ? {} : { [key]: from[key] };
   if (message.tool_calls?.length) {
     if (content !== message.content && !has('fill_content')) sent.content = null;
-    sent.tool_calls = message.tool_calls.map((call) => ({
+    sent.tool_calls = message.tool_calls.map((call, index) => ({
       id: idOf(call.id),
       type: 'function',
       function: { name: call.function.name, arguments: call.function.arguments },
+      ...(index === 0 && has('fill_signature') && { extra_content: NO_SIGNATURE }),
       ...echo(call.echo, 'extra_content', 'no_extra_content'),
     }));
   }
@@ -57,27 +73,81 @@ function forOpenAi(message: Message, has: Has): JsonObject {
   };
 }
 
+/** `messages` is the request's `input`, and `system` its `instructions`. */
+function forResponses(messages: readonly Message[], hasAt: HasAt): Prompt {
+  const system: string[] = [];
+  const input: Json[] = [];
+  for (const [index, message] of messages.entries()) {
+    const { role, content } = message;
+    if (role === 'system' && input.length === 0) system.push(content);
+    else if (role === 'assistant') input.push(...outputItems(message, hasAt(index)));
+    else if (role === 'tool')
+      input.push({
+        type: 'function_call_output',
+        call_id: responsesId(message.tool_call_id),
+        output: content,
+      });
+    else input.push({ role, content });
+  }
+  return { messages: input, ...(system.length > 0 && { system: system.join('\n\n') }) };
+}
+
+/** A turn as the items that it came in, in their order. `echo.items` is their outline. */
+function outputItems({ content, tool_calls = [], echo }: AssistantMessage, has: Has): JsonObject[] {
+  const given = (Array.isArray(echo?.items) ? echo.items : []) as JsonObject[];
+  const outline = given.filter(({ type }) => type !== 'reasoning' || !has('no_reasoning'));
+  if (!outline.some(({ type }) => type === 'message'))
+    outline.splice(outline.findLastIndex(({ type }) => type === 'reasoning') + 1, 0, { type: 'message' });
+  // An item's id is refused without the reasoning that came with it.
+  const keepsIds = outline.some(({ type }) => type === 'reasoning');
+  const calls = tool_calls.map(({ id, function: call }) => ({
+    type: 'function_call',
+    call_id: responsesId(id),
+    name: call.name,
+    arguments: call.arguments,
+  }));
+  const items = outline.flatMap((item): JsonObject[] => {
+    const { type, phase, text = content } = item;
+    if (type === 'reasoning') return [item];
+    const id = keepsIds ? item.id : undefined;
+    if (type === 'function_call') return calls.splice(0, 1).map((call) => ({ ...call, ...(id && { id }) }));
+    if (!text) return [];
+    const said = { role: 'assistant', ...(phase && { phase }) };
+    const parts = [{ type: 'output_text', text, annotations: [] }];
+    return [
+      id ? { type: 'message', id, status: 'completed', ...said, content: parts } : { ...said, content: text },
+    ];
+  });
+  items.push(...calls);
+  // So is reasoning that leads to nothing.
+  return items.slice(0, items.findLastIndex(({ type }) => type !== 'reasoning') + 1);
+}
+
+function responsesId(id: string): string {
+  return id.length > LONGEST_CALL_ID ? shortId(id) : id;
+}
+
 /**
  * Only the system prompt carries a cache mark. The request's own `cache_control` marks the end of
  * the conversation, so that no message changes from one turn to the next.
  */
-function forAnthropic(messages: readonly Message[], has: Has): { messages: Json[]; system?: Json } {
+function forAnthropic(messages: readonly Message[], hasAt: HasAt): Prompt {
   const system: JsonObject[] = [];
   const turns: { role: 'user' | 'assistant'; content: Json[] }[] = [];
-  for (const message of messages) {
+  for (const [index, message] of messages.entries()) {
     if (message.role === 'system' && turns.length === 0) {
       system.push(...textBlocks(message.content));
       continue;
     }
     const role = message.role === 'assistant' ? 'assistant' : 'user';
-    const content = blocksOf(message, has);
+    const content = blocksOf(message, hasAt(index));
     const last = turns.at(-1);
     if (last?.role === role) last.content.push(...content);
     else if (content.length > 0) turns.push({ role, content });
   }
   const end = system.at(-1);
   if (!end) return { messages: turns };
-  if (!has('no_cache')) end.cache_control = { type: 'ephemeral' };
+  if (!hasAt(0)('no_cache')) end.cache_control = { type: 'ephemeral' };
   return { messages: turns, system };
 }
 

@@ -2,18 +2,20 @@ import { stat } from 'node:fs/promises';
 import { loadCheckModule } from '../../activities/checks/code-checks.js';
 import type { OpenAgent } from '../../activities/index.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
+import type { Findings, Needs } from '../../activities/model/probe.js';
 import { aidsOf, basePrompt, projectContext } from '../../activities/setup.js';
 import { findServer, openClient } from '../client/server.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import type { Role } from '../core/model.js';
+import { isSmall } from '../core/provider.js';
 import type { Effect } from '../core/tools.js';
 import { checkCorpus, checkNewRun, openAgent } from './open-agent.js';
 
 export interface Diagnosis {
   agent: string;
   strategy: string;
-  models: Record<string, { provider: string; name: string }>;
+  models: Record<string, { provider: string; name: string; can?: Findings['can'] }>;
   tools: { name: string; effect: Effect; approval?: true }[];
   skills: { name: string; description: string }[];
   systemPrompt: string;
@@ -23,8 +25,8 @@ export interface Diagnosis {
 
 const WITHOUT_NATIVE_TOOLS = ['react', 'chain-of-thought', 'tree-of-thoughts'];
 
-/** Finds every fault in a set-up. It starts neither Temporal nor the local model, and downloads nothing. */
-export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
+/** Finds every fault in a set-up. It downloads nothing and starts no Temporal; only `deep` starts the local model. */
+export async function diagnose(agent: AgentConfig, { deep }: { deep?: boolean } = {}): Promise<Diagnosis> {
   const opened = await openAgent(agent, {
     memory() {
       throw new Error('A check reads no memory');
@@ -35,12 +37,15 @@ export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
   const context = await projectContext(agent);
   const tools = registry.own;
   const needsTools = tools.length > 0 && !WITHOUT_NATIVE_TOOLS.includes(agent.strategy);
-  const roles = await Promise.all(models.roles.map((role) => examineRole(opened, role, needsTools)));
+  const needs = { tools: needsTools ? tools.length + registry.skills.size : 0, deep };
+  const roles = await Promise.all(models.roles.map((role) => examineRole(opened, role, needs)));
   const thrown = await Promise.allSettled(otherChecks(opened));
   return {
     agent: agent.name,
     strategy: agent.strategy,
-    models: Object.fromEntries(roles.map(({ role, provider, name }) => [role, { provider, name }])),
+    models: Object.fromEntries(
+      roles.map(({ role, provider, name, can }) => [role, { provider, name, ...(can && { can }) }]),
+    ),
     tools: tools.map(({ name, effect, approval }) => ({ name, effect, approval })),
     skills: [...registry.skills.values()].map(({ name, description }) => ({ name, description })),
     systemPrompt: basePrompt(agent, context.text),
@@ -62,13 +67,22 @@ export async function diagnose(agent: AgentConfig): Promise<Diagnosis> {
 async function examineRole(
   { agent, models }: OpenAgent,
   role: Role,
-  needsTools: boolean,
-): Promise<{ role: Role; provider: string; name: string; errors: string[]; warnings: string[] }> {
-  const { provider, name } = settingsFor(agent, role);
+  { tools, deep }: Needs,
+): Promise<Findings & { role: Role; provider: string; name: string }> {
+  const settings = settingsFor(agent, role);
+  const { provider, name } = settings;
+  // The router offers only a few tools at a time.
+  const routed = aidsOf(agent, { provider, small: isSmall(settings, provider) }).toolRouter;
+  const offered = routed ? Math.min(tools, 1) : tools;
+  const needs = {
+    tools: role === 'main' || role === 'fallback' || role.startsWith('agent:') ? offered : 0,
+    deep,
+  };
   if (provider === 'local') {
     const { localModelStatus } = await import('../local/model/model-server.js');
     try {
       const { ready, model } = await localModelStatus({ env: agent.env, name });
+      if (ready && deep) return { role, provider, name: model, ...(await models.probe(role, needs)) };
       return {
         role,
         provider,
@@ -80,14 +94,12 @@ async function examineRole(
       return { role, provider, name: name ?? '', errors: [messageOf(error)], warnings: [] };
     }
   }
-  const { errors, warnings } = await models.probe(role, {
-    tools: needsTools && (role === 'main' || role === 'fallback' || role.startsWith('agent:')),
-  });
+  const { errors, warnings, can } = await models.probe(role, needs);
   const info = await models.info(role).catch(() => undefined);
   if (role === 'main' && info && agent.roles.escalation && !aidsOf(agent, info).escalation) {
     warnings.push('roles.escalation is never asked; set aids.escalation or model.small');
   }
-  return { role, provider, name: info?.name ?? name ?? '', errors, warnings };
+  return { role, provider, name: info?.name ?? name ?? '', errors, warnings, can };
 }
 
 function otherChecks(opened: OpenAgent): Promise<unknown>[] {

@@ -1,4 +1,4 @@
-// Both providers against a real Ollama server, which must be on the PATH, with the local model's file.
+// All three protocols against a real Ollama server, which must be on the PATH, with the local model's file.
 import { execFileSync, spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -48,11 +48,12 @@ beforeAll(async () => {
 });
 afterAll(() => server?.kill());
 
-const agentOn = (provider, name) => ({
+const agentOn = (provider, name, api?) => ({
   cwd: folder({
     'agent.json': {
       model: {
         provider,
+        api,
         name,
         baseUrl: `http://${host}${provider === 'anthropic' ? '' : '/v1'}`,
         timeout: '10m',
@@ -63,16 +64,19 @@ const agentOn = (provider, name) => ({
   }),
 });
 
-test.for(['openai', 'anthropic'])('%s completes a run with a tool', async (provider) => {
-  const run = (
-    await cli(
-      ['run', `Use evaluate_expression. ${PRODUCT_TASK}`, '-a', 'agent.json', '--json'],
-      agentOn(provider, 'tooled'),
-    )
-  ).json();
-  expect(run, run.answer).toMatchObject({ stopReason: 'answered', usage: { modelCalls: 2, toolCalls: 1 } });
-  expect(run.answer.replaceAll(',', '')).toContain(PRODUCT);
-});
+test.for([['openai', 'chat'], ['openai', 'responses'], ['anthropic']])(
+  '%s %s completes a run with a tool',
+  async ([provider, api]) => {
+    const run = (
+      await cli(
+        ['run', `Use evaluate_expression. ${PRODUCT_TASK}`, '-a', 'agent.json', '--json'],
+        agentOn(provider, 'tooled', api),
+      )
+    ).json();
+    expect(run, run.answer).toMatchObject({ stopReason: 'answered', usage: { modelCalls: 2, toolCalls: 1 } });
+    expect(run.answer.replaceAll(',', '')).toContain(PRODUCT);
+  },
+);
 
 test.for(['ollama', 'anthropic'])(
   'check notices a model that refuses tools, through %s',

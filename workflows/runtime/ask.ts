@@ -8,9 +8,10 @@ import type { ToolSpec } from '../../src/core/tools.js';
 import { type AskOptions, type Reply, type Round, UnusableReplies } from '../agent.js';
 import { clipToFit, fractionUsed, roomIn } from './compaction.js';
 import type { Scope } from './journal.js';
-import { callModel, type PlannedCall } from './model-call.js';
-import { type Profile, resultReaderOf } from './profile.js';
+import { callModel, FALLBACK_MS, type PlannedCall } from './model-call.js';
+import { offeredTools, type Profile, resultReaderOf } from './profile.js';
 import { type Size, sizeOf } from './prompts.js';
+import { hasMoreRoom } from './reply-room.js';
 import type { Run } from './run.js';
 import { type Compacting, planSummary } from './summary.js';
 
@@ -35,7 +36,7 @@ export function ask(
   const { role: asked = profile.role, schema, stop, temperature } = options;
   return scope.loop<Asking, Reply>('', { messages, repairs: 0 }, (_scope, asking, round) => {
     const { repairs, doubted } = asking;
-    const tools = toolsFor(profile, asking, options);
+    const offered = toolsFor(profile, asking, options);
     const suffix = round > 1 ? ` ${round}` : '';
     const again =
       repairs > 0 ? ` / repair${suffix}` : asking.compacted && round === 2 ? '' : suffix && ` / try${suffix}`;
@@ -45,6 +46,7 @@ export function ask(
       const whole = roomIn(run.model(role), run.state.learned[role]);
       const situation = situationFor(run, role, whole);
       const room = { ...whole, tokens: whole.tokens - textTokens(situation ?? '') };
+      const tools = offered ?? toolsToKeep(run, profile, role, asking);
       const prompt = { messages: steered(run, asking.messages), tools };
       if (asked === profile.role) conversation.heard = run.state.steering.length;
       if (!asking.compacted && (compactedInOriginal(run, paths) ?? fractionUsed(prompt, room) > 1)) {
@@ -66,9 +68,16 @@ export function ask(
       if (!fitted) return { impossible: tooLong(run, role, sizeOf(prompt), room) };
       return {
         path: paths.question,
-        request: { messages: situated(run, fitted, situation), tools, schema, stop, temperature },
+        request: {
+          messages: situated(run, fitted, situation),
+          tools,
+          toolChoice: tools && !offered ? 'none' : undefined,
+          schema,
+          stop,
+          temperature,
+        },
         conclude: (result) =>
-          'overflow' in result
+          'overflow' in result || asksAgain(run, role, result)
             ? { next: { messages: prompt.messages, repairs, doubted } }
             : judge(run, conversation, { messages: fitted, repairs, doubted }, result, options),
       };
@@ -93,6 +102,31 @@ function toolsFor(profile: Profile, asking: Asking, options: AskOptions): readon
   const lost = asking.messages.some((message) => message.role === 'user' && message.replaces?.length);
   const reader = lost && resultReaderOf(profile);
   return reader && !tools.some(({ name }) => name === reader.name) ? [...tools, reader] : tools;
+}
+
+/** Claude's thinking and its prompt cache are bound to the tools, so a turn that offers none still declares them. */
+function toolsToKeep(
+  run: Run,
+  profile: Profile,
+  role: Role,
+  asking: Asking,
+): readonly ToolSpec[] | undefined {
+  if (run.setup.version < 2 || run.model(role).provider !== 'anthropic') return undefined;
+  const hasCalls = asking.messages.some((message) => message.role === 'tool');
+  return hasCalls ? toolsFor(profile, asking, { tools: offeredTools(profile) }) : undefined;
+}
+
+/** Whether the same prompt is worth sending again: with more room after a cut, or to the fallback after a refusal. */
+function asksAgain(run: Run, role: Role, { cutAt, usage, problem }: Completion): boolean {
+  if (cutAt) return hasMoreRoom(run, role, usage.inputTokens, cutAt);
+  const fallBack = isFinalRefusal(run, problem) && role !== 'fallback' && run.setup.models.fallback;
+  if (fallBack) run.state.fallbackUntil = Date.now() + FALLBACK_MS;
+  return Boolean(fallBack);
+}
+
+/** A service that has refused a conversation goes on refusing it, so a repair turn would be wasted. */
+function isFinalRefusal(run: Run, problem: Completion['problem']): boolean {
+  return run.setup.version >= 2 && problem?.kind === 'refused';
 }
 
 /** Adds the steering that this conversation has not heard yet. */
@@ -148,7 +182,7 @@ function judge(
   if (options.asIs) return { done: { ...reply, problem } };
 
   const doubted = fault === undefined ? reply : asking.doubted;
-  if (asking.repairs >= (options.repairs ?? REPAIRS)) {
+  if (asking.repairs >= (options.repairs ?? REPAIRS) || isFinalRefusal(run, result.problem)) {
     if (doubted) return accept(doubted);
     throw new UnusableReplies(problem);
   }

@@ -1,6 +1,7 @@
+import type { RunState } from '../../src/core/checkpoint.js';
 import { asText, isRecord, type Json, parseJson } from '../../src/core/json.js';
 import type { Message } from '../../src/core/messages.js';
-import type { ModelInfo } from '../../src/core/model.js';
+import { type ModelInfo, usualReplyCap } from '../../src/core/model.js';
 import { clip } from '../../src/core/text.js';
 import { WORDING } from '../../src/core/wording.js';
 import { type Prompt, type Size, sizeOf } from './prompts.js';
@@ -13,9 +14,10 @@ const SHORTEST_CLIP = 200;
 const SHORTEST_ARGUMENT = 20;
 
 /** The room for a prompt, in estimated tokens: the window less the reply, and a margin for the estimate. */
-export function roomIn(model: ModelInfo, learned: { window?: number; density?: number } = {}): Size {
+export function roomIn(model: ModelInfo, learned: RunState['learned']['main'] = {}): Size {
   const window = Math.min(model.contextTokens, learned.window ?? Infinity);
-  const reply = Math.min(model.maxTokens ?? 8192, window / (model.maxTokens ? 2 : 4));
+  const usual = model.thinks ? usualReplyCap(model) : 8192;
+  const reply = Math.min(model.maxTokens ?? learned.replyTokens ?? usual, window / (model.maxTokens ? 2 : 4));
   return { tokens: Math.floor(((window - reply) * 0.95) / (learned.density ?? 1)), bytes: CONTEXT_BYTES };
 }
 

@@ -4,10 +4,11 @@ import { MAX_ATTEMPTS, type ModelResult, progressOf } from '../../src/core/steps
 import { modelUsage } from '../../src/core/usage.js';
 import type { Profile } from './profile.js';
 import { sizeOf } from './prompts.js';
+import { learnFromCut, termsOf } from './reply-room.js';
 import { faultOf, type Run } from './run.js';
 
 /** How long the fallback keeps the work before the main model is tried again. */
-const FALLBACK_MS = 300_000;
+export const FALLBACK_MS = 300_000;
 const LONGEST_COSTLY_WAIT_MS = 3_600_000;
 
 export interface PlannedCall<T> {
@@ -56,7 +57,8 @@ export async function callModel<T>(
     const { messages, tools, maxTokens, ...settings } = planned.request;
     const size = sizeOf(planned.request);
     const tokens = Math.ceil(size.tokens * (state.learned[role]?.density ?? 1));
-    const reservation = meter.reserve(tokens, run.model(role), maxTokens);
+    const terms = termsOf(run, role, tokens, maxTokens);
+    const reservation = meter.reserve(tokens, terms.model, terms.wanted);
     if (!reservation) {
       await meter.changed();
       continue;
@@ -77,6 +79,8 @@ export async function callModel<T>(
             ...delta,
             ...settings,
             ...run.choice,
+            version: run.setup.version,
+            listing: terms.model.listing,
             maxTokens: reservation.maxTokens,
             estimatedTokens: size.tokens,
             metered: meter.metered || costly || undefined,
@@ -135,6 +139,7 @@ function learnFrom(
   } else if (!result.usage.estimated && estimate > 200) {
     learned.density = Math.min(3, Math.max(1, result.usage.inputTokens / estimate));
   }
+  if ('cutAt' in result && result.cutAt) learnFromCut(run, role, result.cutAt);
   const reply = 'overflow' in result ? undefined : result.usage;
   return modelUsage(reply, result.failedAttempts, estimate, run.model(role).price);
 }

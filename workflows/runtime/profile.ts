@@ -29,6 +29,12 @@ export interface Profile {
   ): Promise<Outcome>;
 }
 
+export function offeredTools({ tools, conversation }: Profile): ToolSpec[] {
+  return tools
+    .filter(({ name, hidden }) => hidden !== 'router' || conversation.found.includes(name))
+    .map(({ name, description, input }) => ({ name, description, input }));
+}
+
 export function mainProfile(run: Run, skillLoop: Profile['skillLoop']): Profile {
   const { setup, state } = run;
   const tools = toolsFor(run, 'main').filter(({ hidden }) => hidden !== 'skill');

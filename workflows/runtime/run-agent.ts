@@ -13,7 +13,7 @@ import { escalate } from './aids.js';
 import { ask } from './ask.js';
 import { checkDraft } from './checks.js';
 import type { Scope } from './journal.js';
-import { type Profile, resultReaderOf } from './profile.js';
+import { offeredTools, type Profile, resultReaderOf } from './profile.js';
 import { review } from './review.js';
 import type { Run } from './run.js';
 import { callTool } from './tools/call.js';
@@ -34,9 +34,7 @@ export class RunAgent implements Agent {
   }
 
   get tools(): ToolSpec[] {
-    return this.profile.tools
-      .filter(({ name, hidden }) => hidden !== 'router' || this.profile.conversation.found.includes(name))
-      .map(({ name, description, input }) => ({ name, description, input }));
+    return offeredTools(this.profile);
   }
 
   get hasChecks(): boolean {

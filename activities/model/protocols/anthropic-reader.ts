@@ -19,10 +19,12 @@ const usageSchema = z.object({
   cache_read_input_tokens: maybeCount,
   cache_creation_input_tokens: maybeCount,
 });
+const stopSchema = maybe(z.object({ category: maybeText, explanation: maybeText }));
 const messageSchema = z.object({
   model: maybeText,
   content: maybe(z.array(blockSchema)),
   stop_reason: maybeText,
+  stop_details: stopSchema,
   usage: maybe(usageSchema),
 });
 const eventSchema = messageSchema
@@ -38,6 +40,7 @@ const eventSchema = messageSchema
         signature: maybeText,
         partial_json: maybeText,
         stop_reason: maybeText,
+        stop_details: stopSchema,
       }),
     ),
   })
@@ -69,7 +72,10 @@ export function reader(draft: Draft): (event: Json) => void {
     draft.started ||= Boolean(message.content ?? content_block ?? reason);
     draft.finished ||= Boolean(reason) || type === 'message_stop';
     draft.cut ||= reason === 'max_tokens' || reason === 'model_context_window_exceeded';
-    if (reason === 'refusal') draft.refusal = STOPPED;
+    draft.invalid ||= reason === 'schema_enforcement_failed';
+    if (reason !== 'refusal') return;
+    const { category, explanation } = delta?.stop_details ?? message.stop_details ?? {};
+    draft.refusal = `${category ? `(${category}) ` : ''}${explanation || STOPPED}`;
   };
 }
 

@@ -31,7 +31,7 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {
     model: call.model,
-    ...asSent(call.messages, { protocol: 'anthropic', flags: quirks }),
+    ...asSent(call.messages, { protocol: 'anthropic', flags: quirks, reasoningFrom: call.reasoningFrom }),
   };
   if (call.maxTokens) json.max_tokens = call.maxTokens;
   if (!has('no_cache')) json.cache_control = { type: 'ephemeral' };
@@ -41,7 +41,16 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
     if (!call.tools?.length) json.tool_choice = { type: 'none' };
   }
   const schema = call.schema && !has('no_json_schema') && outputSchema(call.schema, 'anthropic');
-  if (schema) json.output_config = { format: { type: 'json_schema', schema } };
+  const { effort, body: extra } = endpoint.settings;
+  const output = {
+    ...(schema && { format: { type: 'json_schema', schema } }),
+    ...(effort && effort !== 'none' && { effort: effort === 'minimal' ? 'low' : effort }),
+  };
+  if (Object.keys(output).length > 0) json.output_config = output;
+  // A summary of the thinking costs nothing, and the record would otherwise hold only signatures.
+  const summarized = call.thinks && !extra?.thinking && !has('no_summary');
+  if (effort === 'none') json.thinking = { type: 'disabled' };
+  else if (summarized) json.thinking = { type: 'adaptive', display: 'summarized' };
   if (temperature !== undefined && !has('no_temperature')) json.temperature = Math.min(temperature, 1);
   const stops = call.stop?.filter((marker) => marker.trim()) ?? [];
   if (stops.length > 0 && !has('no_stop')) json.stop_sequences = stops;

@@ -30,7 +30,7 @@ const cacheSchema = z.object({
   cache_write_tokens: maybeCount,
   cache_creation_input_tokens: maybeCount,
 });
-const usageSchema = z.object({
+export const usageSchema = z.object({
   prompt_tokens: maybeCount,
   completion_tokens: maybeCount,
   total_tokens: maybeCount,
@@ -91,7 +91,7 @@ export function reader(draft: Draft): (event: Json) => void {
   };
 }
 
-function readUsage(draft: Draft, usage: z.infer<typeof usageSchema>): void {
+export function readUsage(draft: Draft, usage: z.infer<typeof usageSchema>): void {
   const input = usage.prompt_tokens || usage.input_tokens;
   const places = [usage.prompt_tokens_details, usage.input_tokens_details, usage];
   const count = (...names: (keyof typeof cacheSchema.shape)[]): number | undefined =>

@@ -12,7 +12,7 @@ export { reader } from './openai-reader.js';
 const MAX_STOPS = 4;
 
 /** Each of these options would otherwise be read from `process.env`. */
-function sdk({ client }: SdkOptions): OpenAI {
+export function sdk({ client }: SdkOptions): OpenAI {
   const defaultHeaders = headersNamedIn('OPENAI_CUSTOM_HEADERS', null);
   return new OpenAI({ ...client, adminAPIKey: null, organization: null, project: null, defaultHeaders });
 }
@@ -31,7 +31,7 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {
     model: call.model,
-    ...asSent(call.messages, { protocol: 'openai', flags: quirks }),
+    ...asSent(call.messages, { protocol: 'openai', flags: quirks, reasoningFrom: call.reasoningFrom }),
   };
   const tools = declaredTools(call, has('declare_tools'));
   if (tools.length > 0) {
@@ -42,6 +42,9 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
     if (!call.tools?.length) json.tool_choice = 'none';
     if (has('no_reasoning_effort')) json.reasoning_effort = 'none';
   }
+  if (endpoint.settings.effort) json.reasoning_effort = endpoint.settings.effort;
+  // OpenRouter, whose name for Claude this is, caches a prompt only when asked.
+  if (/^~?anthropic\//.test(call.model) && !has('no_cache')) json.cache_control = { type: 'ephemeral' };
   const format = call.schema && responseFormat(call.schema, has);
   if (format) json.response_format = format;
   if (temperature !== undefined && !has('no_temperature')) json.temperature = temperature;
@@ -56,7 +59,10 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   return json;
 }
 
-function responseFormat(schema: JsonSchema, has: (quirk: Quirk) => boolean): JsonObject | undefined {
+export function responseFormat(
+  schema: JsonSchema,
+  has: (quirk: Quirk) => boolean,
+): { type: string; json_schema?: JsonObject } | undefined {
   const isObject = schema.type === 'object';
   if (has('no_json_schema')) return isObject && !has('no_json_object') ? { type: 'json_object' } : undefined;
   const strict = outputSchema(schema, 'openai');

@@ -14,16 +14,34 @@ export type Quirk =
   | 'no_reasoning_effort'
   | 'no_json_schema'
   | 'no_json_object'
-  | 'declare_tools';
+  | 'no_summary'
+  | 'no_encrypted_content'
+  | 'declare_tools'
+  | `max_tokens=${number}`;
 
 /** A quirk applies where the server's error matches `words` and the refused request's JSON matches `sent`. */
 type Rule = [quirk: Quirk, words: RegExp, sent: RegExp];
 
-const FORMAT = /response.format|json.(schema|object|mode)|output_config|structured output|grammar/i;
+const FORMAT =
+  /response.format|text\.format|json.(schema|object|mode)|output_config|structured output|grammar/i;
 const EMPTY = /\bcontent\b(?! (policy|filter|management))|\bempty\b/i;
+
+const TOO_HIGH = /too (large|high|big)|at most|maximum|less than|range|[<>]/i;
 
 const RULES: Rule[] = [
   ['no_reasoning_effort', /reasoning_effort.*'none'/, /"tools":/],
+  ['fill_signature', /missing.{0,20}thought.?signature/i, /"tool_calls":/],
+  [
+    'no_summary',
+    /reasoning\.summary|reasoning summar|'reasoning'.{0,20}not supported|parameter: 'reasoning'|^reasoning$/i,
+    /"summary":"auto"/,
+  ],
+  ['no_summary', /adaptive|\bdisplay\b/, /"display":"summarized"/],
+  [
+    'no_encrypted_content',
+    /^include|'include'|encrypted.content.{0,20}not supported/i,
+    /"include":\["reasoning/,
+  ],
   ['no_temperature', /temperature/i, /"temperature":/],
   ['no_stop', /\bstop(_sequences)?\b/i, /"stop(_sequences)?":/],
   ['no_stream_options', /stream_options|include_usage/i, /"stream_options":/],
@@ -36,10 +54,14 @@ const RULES: Rule[] = [
     /^(?=.*reasoning_content)(?=.*(missing|passed back|required|lack))/is,
     /"role":"assistant"/,
   ],
-  ['no_reasoning', /reasoning|thinking/i, /"reasoning(_content|_details)?":|"type":"(redacted_)?thinking"/],
+  [
+    'no_reasoning',
+    /reasoning(?!.effort)|thinking(?!\.type)|encrypted.content/i,
+    /"reasoning(_content|_details)?":[["]|"type":"(reasoning|(redacted_)?thinking)"/,
+  ],
   ['no_extra_content', /extra_content/, /"extra_content":/],
   ['short_ids', /tool.call.{0,8}\bid\b.*(length|too long)/i, /"tool_call_id":/],
-  ['declare_tools', /\btools\b|toolConfig/, /^(?!.*"tools":).*"tool_(call|use)_id":/s],
+  ['declare_tools', /\btools\b|toolConfig/, /^(?!.*"tools":).*"(tool_use_|tool_call_|call_)id":/s],
   ['null_content', EMPTY, /"content":"(\s|\\n)*"/],
   ['fill_content', EMPTY, /"content":null/],
 ];
@@ -52,9 +74,8 @@ export function quirkFor(error: ServerError, body: JsonObject, known: readonly Q
   if (!refused || isOverflow(error)) return undefined;
   const sent = JSON.stringify(body);
   const cap = 'max_tokens' in body ? 'max_tokens' : 'max_completion_tokens';
-  // A cap that is merely too high is for the user to lower: under its other name it may be ignored.
-  const tooHigh = /too (large|high|big)|at most|maximum|less than|range|[<>]/i.test(error.message);
-  const swap: Rule[] = tooHigh
+  // A cap that is merely too high keeps its name: under the other one it may be ignored.
+  const swap: Rule[] = TOO_HIGH.test(error.message)
     ? []
     : [['other_max_tokens', new RegExp(`\\b${cap}\\b`), new RegExp(`"${cap}":`)]];
   // The parameter that the server names is a surer sign than its prose.
@@ -70,7 +91,21 @@ export function quirkFor(error: ServerError, body: JsonObject, known: readonly Q
 
 /** Whether a refusal was about this one request, and so says nothing of the next. */
 export function isOneOff({ message }: ServerError): boolean {
-  return /invalid schema|too (complex|large|many)|must contain the word|signature|cannot be (modified|combined)/i.test(
+  return /invalid schema|too (complex|large|many)|must contain the word|(?<!missing.{0,20})signature|cannot be (modified|combined)|could not be (verified|decrypted)|without its required/i.test(
     message,
   );
+}
+
+/** The model's limit, from an error that refuses `cap` as too high. */
+export function capQuirk(error: ServerError, cap: number): Quirk | undefined {
+  const text = error.message.replace(/(?<=\d),(?=\d{3})/g, '');
+  const isAboutCap = /max_?(completion_?|output_?)?tokens/i.test(text) && TOO_HIGH.test(text);
+  if (![400, 422].includes(error.status) || !isAboutCap || isOverflow(error)) return undefined;
+  const limits = (text.match(/(?<![\w-])\d{3,}\b/g) ?? []).map(Number).filter((limit) => limit < cap);
+  return limits.length > 0 ? `max_tokens=${Math.max(...limits)}` : undefined;
+}
+
+/** The lowest limit that `capQuirk` has found. */
+export function knownCap(quirks: readonly Quirk[]): number {
+  return Math.min(...quirks.map((quirk) => Number(/^max_tokens=(\d+)/.exec(quirk)?.[1] ?? Infinity)));
 }

@@ -5,8 +5,8 @@ import {
   type JsonObject,
   type JsonSchema,
 } from '../../../src/core/json.js';
-import type { ModelRequest } from '../../../src/core/model.js';
 import { WITHDRAWN_TOOL } from '../wording.js';
+import type { Call } from './index.js';
 import { resolveRef } from './output-schema.js';
 
 const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
@@ -18,11 +18,12 @@ const offered = new WeakMap<JsonSchema, JsonObject>();
 
 /** Some servers refuse a prompt that calls an undeclared tool. With none on offer, `withEarlier` declares those. */
 export function declaredTools(
-  { tools, messages }: ModelRequest,
+  { tools, withheldTools, messages }: Call,
   withEarlier: boolean,
 ): { name: string; description: string; schema: JsonObject }[] {
-  if (tools?.length)
-    return tools.map(({ name, description, input }) => ({
+  const given = tools?.length ? tools : withheldTools;
+  if (given?.length)
+    return given.map(({ name, description, input }) => ({
       name,
       description: description.toWellFormed(),
       schema: offeredSchema(input),

@@ -36,6 +36,8 @@ export class Draft {
   finished = false;
   /** The reply met the token cap. */
   cut = false;
+  /** The server says that the reply breaks its schema, and must not be used. */
+  invalid = false;
   /** The reply passed the size limit. */
   full = false;
   bytes = 0;
@@ -71,6 +73,12 @@ export class Draft {
   fits(value: unknown): boolean {
     this.fit(JSON.stringify(value));
     return !this.full;
+  }
+
+  /** Gives back the room that deltas took, for a protocol that ends by repeating them whole. */
+  restart(): { text: string; reasoning: string } {
+    this.bytes = this.written = 0;
+    return { text: this.text, reasoning: this.reasoning };
   }
 
   addCall(): DraftCall {

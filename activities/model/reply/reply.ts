@@ -36,6 +36,7 @@ async function interpret(
 ): Promise<Usable | ReplyProblem> {
   const { tools = [], schema, maxTokens = Infinity } = request;
   if (draft.refusal) return PROBLEMS.refused(draft.refusal);
+  if (draft.invalid) return PROBLEMS.offSchema;
   const lastCall = draft.calls.at(-1);
   if (draft.full && (lastCall || !stopped)) return PROBLEMS.oversized;
   if (draft.cut && (lastCall || !stopped)) return lastCall ? PROBLEMS.cutCall : PROBLEMS.cut;

@@ -61,11 +61,14 @@ function refusesTools({ message, fields }: ServerError): boolean {
   return NO_TOOLS.test(message) || (fields.param === 'tools' && fields.code === 'unsupported_parameter');
 }
 
-function remedyFor(error: ServerError, { keyEnv, apiKey, settings }: Endpoint): string {
+function remedyFor(error: ServerError, { keyEnv, apiKey, settings, protocol }: Endpoint): string {
   const { status, codes, message, headers } = error;
   if (status === 402 || NO_CREDIT.test(codes) || /credit balance/i.test(message)) {
     return "Add credit or raise the account's spending limit.";
   }
+  if (protocol === 'openai' && /v1\/responses|responses api/i.test(message))
+    return 'Set model.api to responses.';
+  if (settings.effort && /effort|thinking/i.test(message)) return 'Change or remove model.effort.';
   if (refusesTools(error)) return 'Use the react strategy, which needs no tool support, or another model.';
   if (status === 401 || status === 403) {
     return apiKey
@@ -79,7 +82,7 @@ function remedyFor(error: ServerError, { keyEnv, apiKey, settings }: Endpoint): 
   if (status === 404 || codes.includes('model_not_found')) {
     return settings.provider === 'ollama'
       ? 'Check model.name, and fetch the model with ollama pull.'
-      : 'Check model.name and model.baseUrl.';
+      : `Check model.name and model.baseUrl${protocol === 'responses' ? ', or set model.api to chat' : ''}.`;
   }
   return "Check the agent file's model settings, or use another model.";
 }

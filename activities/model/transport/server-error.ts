@@ -9,7 +9,7 @@ const STATUS_BY_CODE: [RegExp, number][] = [
   [/permission/, 403],
   [/not_found/, 404],
   [/request_too_large/, 413],
-  [/invalid_request|invalid_argument|bad_?request/, 400],
+  [/invalid_request|invalid_prompt|invalid_argument|bad_?request/, 400],
 ];
 
 /** What a server said went wrong, out of whichever wrapper it came in. */

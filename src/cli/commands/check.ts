@@ -7,9 +7,11 @@ import { emit, EXIT, type JsonFlag, table } from '../output.js';
 
 type Findings = Diagnosis & { running?: { checked: number } };
 
-export async function check(flags: JsonFlag & { agent?: string; running?: boolean }): Promise<number> {
+export async function check(
+  flags: JsonFlag & { agent?: string; running?: boolean; deep?: boolean },
+): Promise<number> {
   const agent = await loadAgent(flags.agent);
-  const found: Findings = await diagnose(agent);
+  const found: Findings = await diagnose(agent, { deep: flags.deep });
   if (flags.running) await addRunning(found, agent, flags.agent === undefined);
   emit(flags, found, () => format(found));
   return found.errors.length > 0 ? EXIT.usage : EXIT.ok;
@@ -46,7 +48,16 @@ function format(found: Findings): string {
     `Agent ${agent}, strategy ${strategy}`,
     ...section(
       'Models',
-      table(Object.entries(models).map(([role, { provider, name }]) => [role, provider, name])),
+      table(
+        Object.entries(models).map(([role, { provider, name, can }]) => [
+          role,
+          provider,
+          name,
+          ...(can
+            ? [`tool calls: ${can.tools ? 'yes' : 'no'}`, `JSON: ${can.json ? `by ${can.json}` : 'no'}`]
+            : []),
+        ]),
+      ),
     ),
     ...section(
       'Tools',

@@ -136,11 +136,11 @@ export class StepLog {
     const tools =
       request.tools && 'step' in request.tools ? this.request(request.tools.step).tools : request.tools;
     const result = this.entries.get(n)?.result;
-    const provider = (this.models?.[request.role] ?? this.models?.main)?.provider;
+    const { provider, api = 'openai' } = this.models?.[request.role] ?? this.models?.main ?? {};
     const dialect: Dialect =
       result && 'dialect' in result
         ? result.dialect
-        : { protocol: provider === 'anthropic' ? 'anthropic' : 'openai' };
+        : { protocol: provider === 'anthropic' ? 'anthropic' : api };
     return { messages: parts.reverse().flat(), tools: tools as ToolSpec[] | undefined, dialect };
   }
 

@@ -85,7 +85,8 @@ function blocks(values: Record<string, unknown>): Block[] {
 /** For reading. The call's file has the message exactly as sent, with its ids. */
 function messageBlock(message: Json): Block {
   const {
-    role = '',
+    type = '',
+    role = type,
     content,
     tool_calls: calls,
     tool_call_id: _id,
