@@ -43,6 +43,16 @@ const SMOLLM_WORDING = {
   correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
 } satisfies Partial<Record<Phrase, string>>;
 
+/** This model has reasoned already, and some services refuse a prompt that asks to see that. */
+const THINKER_WORDING = {
+  react:
+    'In every reply, write either one Action or the Final Answer. A Thought before it is optional, and only says what you will do. For example:\n\n{examples}\n\nYour tools are only these:\n{tools}\n\nAction is exactly one of: {names}.',
+  reactMathExample:
+    'Question: What is 4816 times 375?\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nFinal Answer: 1806000',
+  workSoFar: 'Your work so far, which may hold mistakes:\n{work}\n\nThe task again: {task}',
+  chainOfThought: 'Work the problem out, and end with a line that starts "Final Answer:".',
+} satisfies Partial<Record<Phrase, string>>;
+
 /** The phrases that a role other than the main one reads. */
 const READERS: Partial<Record<Phrase, Role>> = {
   plan: 'planner',
@@ -68,7 +78,12 @@ export function modelProfile(strategy: string, models: Models): ModelProfile {
   return { wording, defaults: STRATEGY_OPTIONS[strategy].parse(limits) };
 }
 
-function wordingFor({ name, small }: ModelInfo): Record<Phrase, string> {
+function wordingFor({ name, small, thinks }: ModelInfo): Record<Phrase, string> {
   const isSmolLm2 = /smollm(?![-_ ]?3(?!\d))/i.test(name);
-  return { ...WORDING, ...((small || isSmolLm2) && SMALL_WORDING), ...(isSmolLm2 && SMOLLM_WORDING) };
+  return {
+    ...WORDING,
+    ...((small || isSmolLm2) && SMALL_WORDING),
+    ...(isSmolLm2 && SMOLLM_WORDING),
+    ...(thinks && THINKER_WORDING),
+  };
 }

@@ -138,17 +138,21 @@ test.each([
   [{}, 128_000, false],
   [{ provider: 'ollama' }, 4096, true],
   [{ provider: 'ollama', contextTokens: 8000, small: false }, 8000, false],
-])('a named model with %j needs no request', async (model, contextTokens, small) => {
-  const { models, requests } = await connect(ok, model);
+])('a named model with %j does without a list', async (model, contextTokens, small) => {
+  const { models } = await connect(() => ({ status: 404, body: 'Not found' }), model);
   expect(await models.info('main')).toMatchObject({ contextTokens, small });
-  expect(requests).toEqual([]);
+});
+
+test('a named model whose window is given needs no request', async () => {
+  const { models, requests } = await connect(ok, { contextTokens: 8000 });
+  expect([(await models.info('main')).contextTokens, requests]).toEqual([8000, []]);
 });
 
 test('asks for the local server before every attempt, and never in a probe', async () => {
   const { url, requests } = await serve(ok);
   const local = vi.fn(async () => ({ baseUrl: url, apiKey: 'own', model: 'smol', contextTokens: 8192 }));
   const models = modelsFor({ provider: 'local' }, { local, env: { OPENAI_API_KEY: 'no' } });
-  expect(await models.probe('main', { tools: true })).toEqual({ errors: [], warnings: [] });
+  expect(await models.probe('main', { tools: 1 })).toEqual({ errors: [], warnings: [] });
   expect(local).not.toHaveBeenCalled();
   expect(await models.info('main')).toEqual({
     provider: 'local',
@@ -233,9 +237,11 @@ test.each([
   ['refused tools', listing('m'), () => refusal('m does not support tools'), true, ['react'], [], 1],
   ['ignored tools', listing('m'), counts(30), true, [], ['react'], 2],
 ])('a probe of %s', async (_, list, answer, tools, errors, warnings, asked) => {
-  const { models, requests } = await connect((request) => (request.body ? answer(request) : list));
+  const { models, requests } = await connect((request) => (request.body ? answer(request) : list), {
+    contextTokens: 9000,
+  });
   const containing = (all) => all.map((words) => expect.stringContaining(words));
-  expect(await models.probe('main', { tools })).toEqual({
+  expect(await models.probe('main', { tools: Number(tools) })).toEqual({
     errors: containing(errors),
     warnings: containing(warnings),
   });

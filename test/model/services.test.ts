@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { agentFileSchema } from '../../src/core/agent-file.js';
+import { modelProfile } from '../../src/core/model-profiles.js';
 import { termsOf } from '../../workflows/runtime/reply-room.js';
 import { after, call, chat, connect, faultOf, modelsFor, ok, refusal, TOOLS } from './harness.js';
 
@@ -97,6 +98,14 @@ test.each([
   expect(
     (await modelsFor({ baseUrl: 'http://a.example', name, contextTokens: 9000 }).info('main')).thinks,
   ).toBe(thinks);
+});
+
+test('only a model that does not think by itself is asked to write its reasoning out', () => {
+  const demands = (thinks) =>
+    Object.entries(modelProfile('react', { main: { name: 'm', thinks } }).wording)
+      .filter(([, text]) => /step by step|explain your reasoning/i.test(text))
+      .map(([phrase]) => phrase);
+  expect([demands(undefined), demands(true)]).toEqual([['react', 'workSoFar', 'chainOfThought'], []]);
 });
 
 test("a cap that perdure chose comes down to the model's limit, and the user's does not", async () => {
