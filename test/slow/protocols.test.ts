@@ -33,7 +33,12 @@ test.for(['chat', 'responses', 'anthropic'])('all strategies finish on %s', asyn
     }
     return longProductScript(strategy)(request);
   });
-  const file = { name: unique('agent'), memory: false, ...longProductAgent(service.models[protocol]) };
+  const file = {
+    name: unique('agent'),
+    memory: false,
+    takeoverAfter: '10s',
+    ...longProductAgent(service.models[protocol]),
+  };
   const agent = await loadAgent(file, { env, cwd: env.PERDURE_HOME });
   const first = await startWorker(file);
   const ids = await Promise.all(
