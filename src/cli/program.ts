@@ -154,6 +154,13 @@ declareServing(program);
 program.commandsGroup('Set up:');
 define(
   program,
+  'init [kind] [dir]',
+  'write a commented agent.yaml for a coder (the default), a researcher or a support agent',
+  ['init coder', 'init support ./helpdesk'],
+  async () => (await import('./commands/init.js')).init,
+);
+define(
+  program,
   'check',
   'show what the agent resolves to, and every fault in its set-up',
   ['check -a agent.yaml', 'check -a agent.yaml --running'],

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, cli, folder, scripted } from '../support/harness.js';
@@ -55,4 +56,33 @@ test("memory shows a run's mistake, takes a fix and a note, and moves between sc
     mistakes: [{ signature, tool: 'read', count: 1, fix: 'Use codes' }],
     notes: [{ text: 'Ports have codes' }],
   });
+});
+
+test.for(['coder', 'researcher', 'support'])(
+  'init %s writes a file that passes check as it is',
+  async (kind) => {
+    const model = await scripted(() => 'OK');
+    const cwd = folder({ 'my app/package.json': '{}' });
+    expect((await cli(['init', kind, 'my app', '--json'], { cwd })).json()).toEqual({
+      file: 'my app/agent.yaml',
+      kind,
+    });
+    const checked = await cli(['check', '-a', 'my app/agent.yaml', '--json'], {
+      cwd,
+      env: { OPENAI_BASE_URL: model.url },
+    });
+    expect([checked.code, checked.json()]).toMatchObject([0, { agent: kind, errors: [] }]);
+    expect(readFileSync(join(cwd, 'my app/agent.yaml'), 'utf8').includes('command: npm test')).toBe(
+      kind === 'coder',
+    );
+  },
+);
+
+test('init overwrites nothing, and names the kinds that it knows', async () => {
+  const cwd = folder({ 'agent.yaml': 'name: mine' });
+  expect(await Promise.all([cli(['init'], { cwd }), cli(['init', 'poet', 'new'], { cwd })])).toMatchObject([
+    { code: 2, stderr: expect.stringContaining('agent.yaml exists') },
+    { code: 2, stderr: expect.stringContaining('coder, researcher, support') },
+  ]);
+  expect(readFileSync(join(cwd, 'agent.yaml'), 'utf8')).toBe('name: mine');
 });
