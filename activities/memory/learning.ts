@@ -108,8 +108,8 @@ export function createLearning(store: Memory, options: LearningOptions): Learnin
   function adviceFor({ signature, count, fix }: Mistake): Advice {
     const lines = [SAY.seen(count, signature)];
     if (fix) lines.push(`${SAY.knownFix} ${scrub(fix.text, secrets)}${caveat(fix)}`);
-    // A small model takes any tool that a result names for its next step.
-    else if (!small) lines.push(SAY.askForFix);
+    // A small model takes any tool that a result names for its next step, and a first slip is not worth a turn.
+    else if (!small && count > 1) lines.push(SAY.askForFix);
     return {
       signature,
       count,

@@ -1,6 +1,7 @@
 // The agent files that `perdure init` writes.
 
-const MODEL = `# The model is the one that OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL leads to. To choose another:
+const MODEL = `# The agent is named after this folder, and agents of one name share their memory and their workers.
+# The model is the one that OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL leads to. To choose another:
 # model: { provider: anthropic, name: MODEL, effort: high }`;
 
 /** The usual test command of a project that has this file. */
@@ -16,13 +17,15 @@ interface Template {
   /** A folder that the file names, and that must exist. */
   folder?: string;
   task: string;
-  text(testCommand: string | undefined): string;
+  text(project: { testCommand?: string; hasAgentsMd: boolean }): string;
 }
 
 const coder: Template = {
   task: 'Make the failing tests pass',
-  text: (testCommand) => `# Changes the code in this folder. For one stubborn bug, run it with -s reflexion.
-name: coder
+  text: ({
+    testCommand,
+    hasAgentsMd,
+  }) => `# Changes the code in this folder. For one stubborn bug, run it with -s reflexion.
 strategy: plan-execute
 ${MODEL}
 
@@ -31,7 +34,7 @@ instructions: |
   Make the smallest change that does the whole job, with tests for new behaviour.
   Never weaken or delete a test to make it pass. Leave your changes uncommitted.
   End by saying what changed, how you verified it, and what is left.
-agentsMd: { sources: [auto] }
+${hasAgentsMd ? '' : '# '}agentsMd: { sources: [auto] }
 
 tools:
   # The model can read all of this folder, so keep keys in the environment and not in a .env file here.
@@ -63,7 +66,6 @@ const researcher: Template = {
   folder: 'research',
   task: 'Compare the backup tools for SQLite',
   text: () => `# Researches a question on the web, and writes a report with sources in ./research.
-name: researcher
 strategy: plan-execute
 ${MODEL}
 
@@ -100,7 +102,6 @@ const support: Template = {
   folder: 'knowledge',
   task: 'How do I change my delivery address?',
   text: () => `# Answers customers from the documents in ./knowledge. \`perdure serve agent.yaml\` gives it an HTTP API.
-name: support
 ${MODEL}
 
 instructions: |

@@ -71,7 +71,7 @@ test.for(['coder', 'researcher', 'support'])(
       cwd,
       env: { OPENAI_BASE_URL: model.url },
     });
-    expect([checked.code, checked.json()]).toMatchObject([0, { agent: kind, errors: [] }]);
+    expect([checked.code, checked.json()]).toMatchObject([0, { agent: 'my-app', errors: [] }]);
     expect(readFileSync(join(cwd, 'my app/agent.yaml'), 'utf8').includes('command: npm test')).toBe(
       kind === 'coder',
     );

@@ -110,7 +110,13 @@ function planShape({ maxSteps }: Options): z.ZodType<{ steps: string[] }> {
 
 function plannerPrompt(agent: Agent, request: string): Message[] {
   // Shown the tools' names, a small model gives those as its plan.
-  const abilities = agent.tools.map(({ description }) => oneLine(description, 200)).join('; ');
+  const abilities = agent.tools
+    .map(({ name, description }) =>
+      agent.small || agent.version < 2
+        ? oneLine(description, 200)
+        : `${name} (${oneLine(description.split(/\.\s|\n/)[0]!, 200)})`,
+    )
+    .join('; ');
   return agent.prompt({ guide: abilities && agent.say('planTools', { abilities }), request });
 }
 

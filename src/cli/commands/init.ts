@@ -20,7 +20,9 @@ export async function init(kind: string = 'coder', dir: string = '.', flags: Jso
   if (existsSync(file)) throw new UsageError(`${file} exists; move it away, or give another folder`);
   try {
     await mkdir(join(dir, template.folder ?? ''), { recursive: true });
-    await writeFile(file, template.text(testCommand), { flag: 'wx' });
+    await writeFile(file, template.text({ testCommand, hasAgentsMd: existsSync(join(dir, 'AGENTS.md')) }), {
+      flag: 'wx',
+    });
   } catch (error) {
     throw new UsageError(`Cannot write ${file}: ${fileFault(error)}`);
   }
