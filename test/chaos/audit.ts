@@ -1,9 +1,17 @@
 // Holds the runs' histories against what the endpoint and the tools saw for themselves.
 import { readHistory } from '../../src/client/history/reader.js';
 import { inspectionOf, wholeStep } from '../../src/client/history/views.js';
-import { promptKey } from './world.js';
+import { promptKey } from './endpoint.js';
 
-export const NO_VIOLATIONS = { lost: [], wrong: [], repeated: [], paidTwice: [], miscounted: [] };
+export const NO_VIOLATIONS = {
+  lost: [],
+  wrong: [],
+  repeated: [],
+  paidTwice: [],
+  miscounted: [],
+  misspent: [],
+  bothWon: [],
+};
 
 /** A run with every step, the key of each prompt, and its number of rollovers. */
 export async function readRun({ perdure }, id) {
@@ -49,6 +57,13 @@ export function violations(site, runs, expected) {
     miscounted: runs
       .filter((run) => completed(run) && fields.some((field) => total(run.steps, field) !== run.usage[field]))
       .map(({ id }) => `${id}: its steps do not add up to its usage`),
+    misspent: misspent(
+      site.requests,
+      runs.flatMap(({ calls }) => calls),
+    ),
+    bothWon: site.races.flatMap(({ id, step, winners }) =>
+      winners > 1 ? `${id}, step ${step}: two operators were told that they had decided` : [],
+    ),
   };
 }
 
@@ -79,8 +94,40 @@ function unaccounted(requests, calls) {
     return [
       arrivals.length > sum((step) => step.attempts) && 'more requests than attempts',
       served.length > sum((step) => step.usage.modelCalls) && 'more requests served than charged',
-      arrivals.some(({ at }) => at > recordedAt) && 'a request after its result was recorded',
+      // A worker that was frozen just before it sent a request sends it when it thaws. That attempt is charged.
+      !steps.some(lostWithItsWorker) &&
+        arrivals.some(({ at }) => at > recordedAt) &&
+        'a request after its result was recorded',
     ].flatMap((fault) => (fault ? `${steps[0].id}, ${steps[0].path}: ${fault}` : []));
+  });
+}
+
+const lostWithItsWorker = ({ failedAttempts }) =>
+  failedAttempts.some(({ error }) => error.includes('worker stopped'));
+
+/**
+ * The tokens that the endpoint saw, against those counted. Whole replies must agree exactly. A lost attempt is
+ * counted by an estimate, and one that its worker never saw, or never sent, can't be known.
+ */
+function misspent(requests, calls) {
+  const recorded = byKey(calls);
+  return [...byKey(requests.filter(({ refused }) => !refused))].flatMap(([key, served]) => {
+    const steps = recorded.get(key) ?? [];
+    if (steps.length === 0 || steps.some(({ seconds }) => seconds === null)) return [];
+    const lost = steps.flatMap(({ failedAttempts }) => failedAttempts.filter((attempt) => attempt.lost));
+    const unseen =
+      lost.filter(({ outputTokens }) => !outputTokens).length -
+      served.filter(({ stalled }) => stalled).length;
+    return ['inputTokens', 'outputTokens'].flatMap((field) => {
+      const seen = served.reduce((sum, request) => sum + request[field], 0);
+      const counted = steps.reduce((sum, { usage }) => sum + usage[field], 0);
+      const each = Math.max(...served.map((request) => request[field]));
+      const estimates = lost.length * (0.1 * each + 10);
+      const unknowable = Math.max(0, unseen) * each;
+      const [under, over] = field === 'inputTokens' ? [0, unknowable] : [unknowable, 0];
+      const fits = counted >= seen - estimates - under && counted <= seen + estimates + over;
+      return fits ? [] : `${steps[0].id}, ${steps[0].path}: ${seen} ${field} served, ${counted} counted`;
+    });
   });
 }
 

@@ -1,21 +1,18 @@
-// A Temporal server, workers and an endpoint of the suite's own, and the means to kill them.
+// A Temporal server, workers and an endpoint of the suite's own, and the means to kill, freeze and starve them.
 import { fork } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { onTestFinished, vi } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { canonicalJson } from '../../src/core/json.js';
-import { digest } from '../../src/core/text.js';
 import { freePort } from '../../src/host/ports.js';
 import { processIdentity } from '../../src/host/process-identity.js';
 import { ensureTemporal, stopTemporal } from '../../src/local/temporal/server.js';
-import { startScriptedModel } from '../../src/testing/index.js';
 import { ERRAND_AGENT, errandModel } from '../support/errands/errands.js';
 import { readEffects } from '../support/errands/tools.mjs';
-
-export const promptKey = (messages) => digest(canonicalJson(messages));
+import { startEndpoint } from './endpoint.js';
 
 export async function openWorld() {
   const home = mkdtempSync(join(tmpdir(), 'perdure-chaos-'));
@@ -43,10 +40,11 @@ export async function openWorld() {
   const perdure = await connect({ env: clientEnv });
   closers.push(() => perdure.close());
 
-  async function killServer() {
+  async function killServer(downMs = 0) {
     const { pid, address } = server;
     process.kill(pid, 'SIGKILL');
     await vi.waitUntil(async () => !(await processIdentity(pid)), { timeout: 30_000, interval: 20 });
+    await sleep(downMs);
     server = await ensureTemporal({ env });
     if (server.address !== address) throw new Error("Another program took the server's port");
   }
@@ -55,29 +53,29 @@ export async function openWorld() {
    * An agent with an endpoint, a log of effects and a queue of its own.
    * `reply(answer, key, nth)` may put a fault in place of the answer to the nth request with one prompt.
    */
-  async function openSite(name, { reply = (answer) => answer, delayMs = 0, timeout } = {}) {
-    const requests = [];
-    const counts = new Map();
+  async function openSite(name, options = {}) {
+    const { reply = (answer) => answer, model = errandModel, delayMs = 0, timeout, dropsPayment } = options;
     /** Tells of `request`, and of `before TOOL` and `after TOOL` with the worker that is at it. */
     const moments = new EventEmitter();
-    const model = await startScriptedModel(
-      (request) => {
-        const key = promptKey(request.messages);
-        counts.set(key, (counts.get(key) ?? 0) + 1);
-        const answer = errandModel(request);
-        const given = reply(typeof answer === 'string' ? { text: answer } : answer, key, counts.get(key));
-        requests.push({ key, at: Date.now(), refused: 'status' in given, stalled: 'stall' in given });
-        moments.emit('request');
-        return given;
+    const endpoint = await startEndpoint({
+      reply(request, key, nth) {
+        const answer = model(request);
+        return reply(typeof answer === 'string' ? { text: answer } : answer, key, nth);
       },
-      { keepRequests: false },
-    );
-    closers.push(() => model.close());
+      dropsPayment,
+      onRequest: () => moments.emit('request'),
+    });
+    closers.push(endpoint.close);
     const log = join(home, `${name}.jsonl`);
-    const file = { ...ERRAND_AGENT, name, model: { baseUrl: model.url, name: 'scripted', timeout } };
+    const file = {
+      ...ERRAND_AGENT,
+      name,
+      ...options.file,
+      model: { baseUrl: endpoint.url, name: 'scripted', timeout },
+    };
 
     async function startWorker(rollOverAt?) {
-      const settings = JSON.stringify({ file, tools: { log, delayMs }, rollOverAt });
+      const settings = JSON.stringify({ file, tools: { log, delayMs, bank: endpoint.bank }, rollOverAt });
       const child = fork(new URL('worker.mjs', import.meta.url), [settings], {
         env: clientEnv,
         execArgv: [],
@@ -90,14 +88,31 @@ export async function openWorld() {
       });
       return child;
     }
-    return { name, perdure, url: model.url, requests, moments, effects: () => readEffects(log), startWorker };
+    return { ...endpoint, name, perdure, moments, races: [], effects: () => readEffects(log), startWorker };
   }
 
-  return { openSite, killServer, own: (child) => (processes.add(child), child) };
+  return {
+    home,
+    openSite,
+    killServer,
+    freezeServer: (ms) => freeze(server.pid, ms),
+    own: (child) => (processes.add(child), child),
+  };
 }
 
 export async function kill(child) {
   if (child.exitCode !== null || child.signalCode !== null) return;
   child.kill('SIGKILL');
   await once(child, 'exit');
+}
+
+export async function freeze(pid, ms) {
+  process.kill(pid, 'SIGSTOP');
+  await sleep(ms);
+  process.kill(pid, 'SIGCONT');
+}
+
+/** Leaves a process a tenth of the time. */
+export async function starve(pid, ms) {
+  for (const end = Date.now() + ms; Date.now() < end; await sleep(20)) await freeze(pid, 180);
 }

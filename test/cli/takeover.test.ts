@@ -48,20 +48,23 @@ test("resume takes a killed process's activity at once", async () => {
   expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
 });
 
-test("resume takes a killed process's workflow task at once, and again after a second kill", async () => {
+test("resume takes a killed process's workflow task at once, kill after kill", async () => {
   const file = { takeoverAfter: '10m', workflows: 'slow.ts', strategy: 'slow' };
   const { id, cwd, run, on, model } = await project(['Done'], file);
   writeFileSync(join(cwd, 'slow.ts'), slowStrategy(1500));
-  const inTask = (attempt) =>
-    until(async () => {
-      const { pendingWorkflowTask: task, pendingActivities } = model.requests[0] ? await described(id) : {};
-      return task?.startedTime && task.attempt === attempt && pendingActivities.length === 0;
-    });
-  for (const [index, start] of [run, () => on('resume')].entries()) {
+  const tasks = [];
+  for (const start of [run, () => on('resume'), () => on('resume')]) {
     const running = start();
-    await inTask(index + 1);
+    const inNewTask = async () => {
+      const { pendingWorkflowTask: task, pendingActivities } = model.requests[0] ? await described(id) : {};
+      const isNew = task?.startedTime && task.startedTime.nanos !== tasks.at(-1)?.startedTime.nanos;
+      return isNew && pendingActivities.length === 0 && task;
+    };
+    tasks.push(await until(inNewTask));
     await kill(running);
   }
+  // A task that has failed before is in no stored history, and must be found all the same.
+  expect(tasks.at(-1).attempt).toBeGreaterThan(1);
   expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
 });
 

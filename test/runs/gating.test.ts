@@ -1,4 +1,5 @@
 // A call reaches the tool that it names, with the approval that the agent asks for, whatever has changed since the start.
+import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { agentQueue } from '../../src/core/run.js';
 import { createLogger } from '../../src/worker/logger.js';
@@ -53,6 +54,18 @@ describe('an entry of approval that matches no tool', () => {
       expect.stringContaining('"deploy"'),
     ]);
   });
+});
+
+test("an entry of approval also gates an MCP tool that was renamed, by its server's name for it", async () => {
+  const PAGES = JSON.stringify([[{ name: 'write_file', inputSchema: { type: 'object' } }]]);
+  const fs = {
+    command: process.execPath,
+    args: [join(import.meta.dirname, '../tools/odd-mcp-server.mjs')],
+    env: { PAGES },
+  };
+  const file = { approval: ['write_file'], tools: { files: { write: true }, mcp: { fs } } };
+  const { run } = await serve([call('fs_write_file')], file, { cwd: folder() });
+  expect((await run()).pending).toMatchObject([{ kind: 'approval', tool: 'fs_write_file' }]);
 });
 
 test('a skill or an activity that is put under approval while a run is open waits for it', async () => {

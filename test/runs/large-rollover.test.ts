@@ -10,9 +10,9 @@ const cwd = folder({
     const one = async (agent, name, args = {}) => (await agent.call([{ name, arguments: args }]))[0].content;
     export const hoard = defineStrategy({
       async run(agent) {
-        const held = await agent.phase('gather', async () => '"螺😀'.repeat(300_000));
+        const held = await agent.phase('gather', async () => ('"螺😀' + 'x'.repeat(97)).repeat(20_000));
         const said = [await one(agent, 'quick'), await one(agent, 'gated'), await one(agent, 'quick')];
-        return { answer: said.join() + ' ' + (held === '"螺😀'.repeat(300_000)), stopReason: 'answered' };
+        return { answer: said.join() + ' ' + (held === ('"螺😀' + 'x'.repeat(97)).repeat(20_000)), stopReason: 'answered' };
       },
     });
     export const branches = defineStrategy({

@@ -16,7 +16,7 @@ export function readEffects(log) {
 }
 
 /** Each waits before and after it takes effect, so that a kill can fall on either side. */
-export function errandTools({ log, delayMs = 0, tell = (_moment) => {} } = {}) {
+export function errandTools({ log, bank, delayMs = 0, tell = (_moment) => {} } = {}) {
   return Object.entries(RESULTS).map(([name, resultOf]) => ({
     name,
     description: `The errand's ${name}`,
@@ -30,6 +30,7 @@ export function errandTools({ log, delayMs = 0, tell = (_moment) => {} } = {}) {
       if (log) appendFileSync(log, `${JSON.stringify({ tool: name, errand: args.errand, key, result })}\n`);
       tell(`after ${name}`);
       await sleep(delayMs);
+      if (bank && name === 'pay') await fetch(bank, { method: 'POST', body: JSON.stringify(args) });
       if (args.doubt && !again)
         throw Object.assign(new Error('the line dropped'), { name: 'OutcomeUnknown' });
       return args.wordy ? `${result} ${'and so on '.repeat(800)}` : result;
