@@ -63,7 +63,8 @@ async function takeOverWorkflowTask(client: Client, workflowId: string, runId: s
   await client.workflowService.respondWorkflowTaskFailed({
     namespace,
     identity,
-    cause: ENUMS.WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE,
+    // After any other cause the next task counts as a retry, and Temporal does not say which worker holds a retry.
+    cause: ENUMS.WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_FAILOVER_CLOSE_COMMAND,
     failure: { message: `The worker ${started!.identity} has died` },
     taskToken: workflowTaskToken({
       namespaceId: namespaceInfo!.id!,
