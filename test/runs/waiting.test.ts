@@ -157,34 +157,44 @@ describe('wait', () => {
 });
 
 describe('the time budget', () => {
-  const budget = { time: '3s', onLimit: 'stop' };
+  const timed = () => ({ budget: { time: '50s' }, record: folder() });
+
+  /** The time that a run counted and the time that it took. Both grow on a busy machine, so tests compare them. */
+  async function timesOf(id) {
+    const { startedAt, endedAt } = await perdure.result(id);
+    const { events } = await perdure.temporal.workflow.getHandle(id).fetchHistory();
+    const { input } = events
+      .map((event) => event.activityTaskScheduledEventAttributes)
+      .find((scheduled) => scheduled?.activityType.name === 'finish');
+    const { ms } = JSON.parse(Buffer.from(input.payloads[0].data).toString());
+    return { counted: ms, taken: Date.parse(endedAt) - Date.parse(startedAt) };
+  }
 
   test('it counts neither a sleep nor a time with no worker', async () => {
-    const replies = [
-      call('wait', { duration: '3500ms' }),
-      { stall: true },
-      call('wait', { duration: '1ms' }),
-      'Done',
-    ];
-    const { start, model, worker, startWorker } = await serve(replies, { tools: { wait: true }, budget });
+    const { start, model, worker, startWorker } = await serve(
+      [call('wait', { duration: '2s' }), { stall: true }, 'Done'],
+      { tools: { wait: true }, ...timed() },
+    );
     const id = await start();
     await until(() => model.requests.length === 2);
     await worker.stop();
     await sleep(3500);
     await startWorker();
-    expect((await perdure.result(id)).stopReason).toBe('answered');
+    const { counted, taken } = await timesOf(id);
+    // The absence costs one tick of 500 ms.
+    expect(taken - counted).toBeGreaterThan(2000 + 3500 - 600);
   });
 
   test('it runs while one branch works and another waits for a person', async () => {
     const slow = { name: 'slow', description: 'Slow', effect: 'read', run: () => sleep(1500) };
     const { start } = await serve(
-      [{ calls: [ask('Go on?'), { name: 'slow' }] }],
-      { tools: { ask: true }, budget: { ...budget, time: '1s' } },
+      [{ calls: [ask('Go on?'), { name: 'slow' }] }, 'Done'],
+      { tools: { ask: true }, ...timed() },
       { tools: [slow] },
     );
     const id = await start();
     await perdure.wait(id);
     await perdure.answer(id, 'Yes');
-    expect((await perdure.result(id)).stopReason).toBe('budget');
+    expect((await timesOf(id)).counted).toBeGreaterThan(1500);
   });
 });
