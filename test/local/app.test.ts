@@ -131,6 +131,26 @@ test('once the model opens a call, the rest is held to one call of an offered to
   expect((await ask()).choices[0].message.content).toContain('invented');
 });
 
+test.each([
+  [['<tool_call>', '\n', '{"', 'name": "invented"']],
+  [['<tool_call>', '\n{"name', '": "invented"']],
+])("a call in Qwen3's and SmolLM3's form, begun as %j, is held too", async (pieces) => {
+  const { ask, generations } = await start(async function* ({ written }) {
+    yield* written ? ['{"name": "read"}'] : pieces;
+  });
+  const { choices } = await ask({ tools: [{ type: 'function', function: { name: 'read' } }] });
+  expect(choices[0].message.content).toBe('<tool_call>\n{"name": "read"}\n</tool_call>');
+  expect(generations[1].written).toBe('<tool_call>\n');
+  expect(generations[1].schema.anyOf).toMatchObject([{ properties: { name: { const: 'read' } } }]);
+});
+
+test('a call that is not JSON is left as the model writes it', async () => {
+  const pieces = ['<tool_call>', '\n', '<function=read>', '{}', '</function>', '</tool_call>'];
+  const { ask } = await start(saying(...pieces));
+  const { choices } = await ask({ tools: [{ type: 'function', function: { name: 'read' } }] });
+  expect(choices[0].message.content).toBe(pieces.join(''));
+});
+
 test('an empty list of calls stays empty, and free-form arguments stay free', async () => {
   let pieces = ['<tool_call>[', ']', '</tool_call>'];
   const { ask, generations } = await start(async function* () {

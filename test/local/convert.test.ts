@@ -4,8 +4,8 @@ import { gguf } from '@huggingface/gguf';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { convertToGguf } from '../../src/local/model/convert/convert.js';
-import { quantizeQ8 } from '../../src/local/model/convert/q8.js';
-import { scratch, tinyCheckpoint } from './support.js';
+import { quantizeQ8, toFloat32 } from '../../src/local/model/convert/q8.js';
+import { safetensors, scratch, tinyCheckpoint } from './support.js';
 
 function dequantize(bytes, count) {
   return Array.from({ length: count }, (_, i) => {
@@ -17,18 +17,26 @@ function dequantize(bytes, count) {
   });
 }
 
+const firstColumn = (bytes, rows, columns) =>
+  dequantize(bytes, rows * columns)
+    .filter((_, i) => i % columns === 0)
+    .map(Math.round);
+
 async function convert(folder, files) {
   for (const [name, bytes] of Object.entries(files)) await writeFile(join(folder, name), bytes);
   const target = join(folder, 'tiny.gguf');
-  await convertToGguf({ folder, target, name: 'tiny', template: '{{ messages }}' }, { env: {} });
+  const shards = Object.keys(files).filter((name) => name.endsWith('.safetensors'));
+  await convertToGguf({ folder, shards, target, name: 'tiny', template: '{{ messages }}' }, { env: {} });
   return target;
 }
 
 test('Q8_0 keeps each value to within a step, at every magnitude', () => {
   const block = fc.array(fc.double({ min: -1, max: 1, noNaN: true }), { minLength: 32, maxLength: 32 });
   const property = fc.property(block, fc.integer({ min: -30, max: 15 }), (numbers, power) => {
-    const values = Float32Array.from(numbers, (value) => value * 2 ** power);
-    const restored = dequantize(Buffer.from(quantizeQ8(values).buffer), 32);
+    const exact = Float32Array.from(numbers, (value) => value * 2 ** power);
+    const bf16 = Uint16Array.from(new Uint32Array(exact.buffer), (bits) => bits >>> 16);
+    const values = toFloat32(bf16);
+    const restored = dequantize(Buffer.from(quantizeQ8(bf16).buffer), 32);
     const tolerance = (Math.max(...values.map(Math.abs)) / 127) * 0.6 + 127 * 2 ** -25;
     return restored.every((value, i) => Math.abs(value - values[i]) <= tolerance);
   });
@@ -58,15 +66,42 @@ test('a checkpoint becomes a GGUF file with its sizes, vocabulary, template and 
   const [embedding, query, key, down, norm] = tensorInfos.map(({ offset }) =>
     file.subarray(Number(tensorDataOffset + offset)),
   );
-  const firstColumn = (bytes, rows, columns) =>
-    dequantize(bytes, rows * columns)
-      .filter((_, i) => i % columns === 0)
-      .map(Math.round);
   expect(firstColumn(embedding, 5, 32)).toEqual([0, 1, 2, 3, 4]);
   expect(firstColumn(query, 8, 32)).toEqual([0, 2, 1, 3, 4, 6, 5, 7]);
   expect(firstColumn(key, 8, 32)).toEqual([0, 2, 1, 3, 4, 6, 5, 7]);
   expect(firstColumn(down, 8, 64)).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
   expect(norm.readFloatLE(31 * 4)).toBe(-31);
+});
+
+test("SmolLM3's shards, shared key heads, added tokens and paired merges are converted", async () => {
+  const files = tinyCheckpoint({
+    config: { model_type: 'smollm3', num_key_value_heads: 2 },
+    tokenizer: {
+      added_tokens: [
+        { id: 4, content: '<tool_call>', special: false },
+        { id: 3, content: '<|im_end|>', special: true },
+      ],
+      model: { vocab: { a: 0, b: 1, ab: 2 }, merges: [['a', 'b']] },
+    },
+  });
+  const target = await convert(await scratch(), {
+    ...files,
+    'model.safetensors': safetensors({ 'model.embed_tokens.weight': [5, 32] }),
+    'second.safetensors': safetensors({ 'model.layers.0.self_attn.k_proj.weight': [8, 32] }),
+  });
+  const { metadata, tensorInfos, tensorDataOffset } = await gguf(target, { allowLocalFile: true });
+  expect(metadata).toMatchObject({
+    'general.architecture': 'smollm3',
+    'smollm3.attention.head_count_kv': 2,
+    'smollm3.vocab_size': 5,
+    'tokenizer.ggml.pre': 'smaug-bpe',
+    'tokenizer.ggml.tokens': ['a', 'b', 'ab', '<|im_end|>', '<tool_call>'],
+    'tokenizer.ggml.token_type': [1, 1, 1, 3, 4],
+    'tokenizer.ggml.merges': ['a b'],
+  });
+  expect(tensorInfos.map(({ name }) => name)).toEqual(['token_embd.weight', 'blk.0.attn_k.weight']);
+  const key = (await readFile(target)).subarray(Number(tensorDataOffset + tensorInfos[1].offset));
+  expect(firstColumn(key, 8, 32)).toEqual([0, 2, 1, 3, 4, 6, 5, 7]);
 });
 
 test('weights that are cut short leave no model', async () => {

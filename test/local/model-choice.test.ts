@@ -1,4 +1,4 @@
-import { readFile, readdir, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, readdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { UsageError } from '../../src/core/errors.js';
@@ -13,16 +13,19 @@ const BIG = { '/org/big/resolve/main/big.gguf': big };
 const SMALL = Object.fromEntries(
   checkpoint.map(([name, bytes]) => [`/org/small/resolve/abc/${name}`, bytes]),
 );
-const defaults = {
-  preferred: hubGguf({ repository: 'org/big', revision: 'main' }, 'big.gguf', checksum(big)),
-  fallback: hubCheckpoint({
+const old = Buffer.from('GGUF old');
+const OLD = { '/org/old/resolve/main/old.gguf': old };
+const defaults = [
+  hubGguf({ repository: 'org/big', revision: 'main' }, 'big.gguf', checksum(big)),
+  hubCheckpoint({
     name: 'small',
     repository: 'org/small',
     revision: 'abc',
     template: '',
     files: Object.fromEntries(checkpoint.map(([name, bytes]) => [name, checksum(bytes)])),
   }),
-};
+  hubGguf({ repository: 'org/old', revision: 'main' }, 'old.gguf', checksum(old)),
+];
 
 async function setUp(files, more = {}) {
   const hub = await startHub(files);
@@ -40,7 +43,7 @@ test('the preferred model is fetched with the token', async () => {
 });
 
 test('a refusal is told once, the fallback is converted, and the choice is remembered', async () => {
-  const { hub, env, notices, obtain } = await setUp(SMALL);
+  const { hub, env, notices, obtain } = await setUp({ ...SMALL, ...OLD });
   const model = await obtain();
   expect(await readdir(dirname(model.path(env)))).toEqual(['small.gguf']);
   hub.requests.length = 0;
@@ -48,6 +51,39 @@ test('a refusal is told once, the fallback is converted, and the choice is remem
   expect(hub.requests).toEqual([]);
   expect(notices).toEqual(['The hub refused big (HTTP 403); using small']);
 });
+
+test('the last model serves where both others are refused, and is kept once they are served', async () => {
+  const files = { ...OLD };
+  const { hub, notices, obtain } = await setUp(files);
+  expect((await obtain()).name).toBe('old');
+  expect(notices).toEqual([
+    'The hub refused big (HTTP 403); using small',
+    'The hub refused small (HTTP 403); using old',
+  ]);
+  Object.assign(files, BIG, SMALL);
+  hub.requests.length = 0;
+  expect((await obtain()).name).toBe('old');
+  expect(hub.requests).toEqual([]);
+});
+
+test('where every model is refused, the error says so and nothing is remembered', async () => {
+  const files = {};
+  const { obtain } = await setUp(files);
+  await expect(obtain()).rejects.toThrow(/old: HTTP 403.*HF_ENDPOINT/);
+  Object.assign(files, BIG);
+  expect((await obtain()).name).toBe('big');
+});
+
+test.each(['SmolLM2-1.7B-Instruct-Q8_0', 'SmolLM3-3B-Q8_0'])(
+  '%s is known by name, and kept by a cache that chose it',
+  async (name) => {
+    const { folder, env } = await setUp({});
+    expect((await localModelStatus({ env, name })).model).toBe(name);
+    await mkdir(join(folder, 'perdure/models'), { recursive: true });
+    await writeFile(join(folder, 'perdure/models/default.json'), JSON.stringify({ name }));
+    expect((await localModelStatus({ env })).model).toBe(name);
+  },
+);
 
 test('a failed download is no refusal', async () => {
   const { hub, obtain } = await setUp({ ...BIG, ...SMALL });

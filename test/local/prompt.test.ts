@@ -4,12 +4,12 @@ import { chatRequestSchema } from '../../src/local/model/server/chat-request.js'
 import { grammarSchema } from '../../src/local/model/server/grammar-schema.js';
 import { PrefixCache } from '../../src/local/model/server/prefix-cache.js';
 import { promptRenderer } from '../../src/local/model/server/prompt.js';
-import { SMOLLM_TEMPLATE } from '../../src/local/model/smollm-template.js';
+import { SMOLLM2_TEMPLATE } from '../../src/local/model/templates/smollm2.js';
 import { scratch } from './support.js';
 
 describe("SmolLM2's template", () => {
   const format = {
-    template: SMOLLM_TEMPLATE,
+    template: SMOLLM2_TEMPLATE,
     bos: '',
     eos: '',
     controlTokens: ['<|im_start|>', '<|im_end|>'],

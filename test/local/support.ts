@@ -39,15 +39,10 @@ export async function startHub(files) {
   return hub;
 }
 
-/** A one-layer checkpoint with 8 heads of 4 rows. Each weight is its row less its column. */
-export function tinyCheckpoint() {
-  const shapes = {
-    'model.embed_tokens.weight': [5, 32],
-    'model.layers.0.self_attn.q_proj.weight': [32, 32],
-    'model.layers.0.self_attn.k_proj.weight': [32, 32],
-    'model.layers.0.mlp.down_proj.weight': [32, 64],
-    'model.norm.weight': [32],
-  };
+const json = (value) => Buffer.from(JSON.stringify(value));
+
+/** A bf16 file in which each weight is its row less its column. */
+export function safetensors(shapes) {
   const header = { __metadata__: { format: 'pt' } };
   const halves = [];
   for (const [name, shape] of Object.entries(shapes)) {
@@ -63,7 +58,15 @@ export function tinyCheckpoint() {
     };
     halves.push(...Array.from(new Uint32Array(values.buffer), (bits) => bits >>> 16));
   }
-  const json = (value) => Buffer.from(JSON.stringify(value));
+  return Buffer.concat([
+    Buffer.from(BigUint64Array.of(BigInt(json(header).length)).buffer),
+    json(header),
+    Buffer.from(Uint16Array.from(halves).buffer),
+  ]);
+}
+
+/** A one-layer checkpoint with 8 heads of 4 rows. */
+export function tinyCheckpoint({ config, tokenizer } = {}) {
   return {
     'config.json': json({
       model_type: 'llama',
@@ -77,15 +80,19 @@ export function tinyCheckpoint() {
       rope_theta: 130_000,
       bos_token_id: 0,
       eos_token_id: 0,
+      ...config,
     }),
     'tokenizer.json': json({
-      added_tokens: [{ id: 0, special: true }],
+      added_tokens: [{ id: 0, content: '<|im_end|>', special: true }],
       model: { vocab: { '<|im_end|>': 0, a: 1, b: 2, ab: 3, 7: 4 }, merges: ['a b'] },
+      ...tokenizer,
     }),
-    'model.safetensors': Buffer.concat([
-      Buffer.from(BigUint64Array.of(BigInt(json(header).length)).buffer),
-      json(header),
-      Buffer.from(Uint16Array.from(halves).buffer),
-    ]),
+    'model.safetensors': safetensors({
+      'model.embed_tokens.weight': [5, 32],
+      'model.layers.0.self_attn.q_proj.weight': [32, 32],
+      'model.layers.0.self_attn.k_proj.weight': [32, 32],
+      'model.layers.0.mlp.down_proj.weight': [32, 64],
+      'model.norm.weight': [32],
+    }),
   };
 }

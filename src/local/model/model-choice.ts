@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Env } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
-import { DEFAULT_MODELS, type DefaultModels } from './default-models.js';
+import { DEFAULT_MODELS } from './default-models.js';
 import { HttpError, failureOf } from '../download.js';
 import { isFile, readState, writeState } from '../../host/files.js';
 import { type ModelSource, hubGguf, modelName, modelsDir } from './model-sources.js';
@@ -20,43 +20,47 @@ export interface LocalModelOptions extends LocalOptions {
 /** The named model, or else the default that this cache remembers. It makes no network request. */
 export async function chooseModel(
   { name, env }: LocalModelOptions,
-  defaults: DefaultModels = DEFAULT_MODELS,
+  defaults: readonly ModelSource[] = DEFAULT_MODELS,
 ): Promise<ModelSource> {
   if (name !== undefined) return namedModel(name, defaults);
   const remembered = await readState(choicePath(env), z.object({ name: z.string() }));
-  return remembered?.name === defaults.fallback.name ? defaults.fallback : defaults.preferred;
+  return defaults.find((model) => model.name === remembered?.name) ?? defaults[0]!;
 }
 
-/** Chooses a model and fetches it. If the hub refuses the default, it falls back; a named model never does. */
+/** Chooses a model and fetches it. A default that the hub refuses gives way to the next; a named model never does. */
 export async function obtainModel(
   options: LocalModelOptions,
-  defaults: DefaultModels = DEFAULT_MODELS,
+  defaults: readonly ModelSource[] = DEFAULT_MODELS,
 ): Promise<ModelSource> {
-  const { preferred, fallback } = defaults;
-  const model = await chooseModel(options, defaults);
+  const chosen = await chooseModel(options, defaults);
+  const fallbacks = options.name === undefined ? defaults.slice(defaults.indexOf(chosen) + 1) : [];
+  const model = await firstServed(chosen, fallbacks, options);
+  if (model !== chosen) await writeState(choicePath(options.env), { name: model.name });
+  return model;
+}
+
+async function firstServed(
+  model: ModelSource,
+  [next, ...rest]: ModelSource[],
+  options: LocalOptions,
+): Promise<ModelSource> {
   try {
-    await fetchIfMissing(model, options);
+    if (!(await isFile(model.path(options.env)))) await model.fetch(options);
     return model;
   } catch (error) {
     const refused = error instanceof HttpError && REFUSALS.includes(error.status);
-    if (!refused || options.name !== undefined || model !== preferred) throw explained(model, error);
-    options.onProgress?.({
-      label: `The hub refused ${preferred.name} (${error.message}); using ${fallback.name}`,
-    });
+    if (!refused || !next) throw explained(model, error);
+    options.onProgress?.({ label: `The hub refused ${model.name} (${error.message}); using ${next.name}` });
+    return firstServed(next, rest, options);
   }
-  await fetchIfMissing(fallback, options).catch((error: unknown) => {
-    throw explained(fallback, error);
-  });
-  await writeState(choicePath(options.env), { name: fallback.name });
-  return fallback;
 }
 
 function choicePath(env: Env): string {
   return join(modelsDir(env), 'default.json');
 }
 
-async function namedModel(name: string, { preferred, fallback }: DefaultModels): Promise<ModelSource> {
-  const builtIn = [preferred, fallback].find((model) => model.name === name);
+async function namedModel(name: string, defaults: readonly ModelSource[]): Promise<ModelSource> {
+  const builtIn = defaults.find((model) => model.name === name);
   if (builtIn) return builtIn;
   const [, repository, file] = HUB_NAME.exec(name) ?? [];
   if (repository && file) return hubGguf({ repository, revision: 'main' }, file);
@@ -64,12 +68,8 @@ async function namedModel(name: string, { preferred, fallback }: DefaultModels):
   if (await isFile(path)) return { name: modelName(path), path: () => path, fetch: async () => {} };
   throw new UsageError(
     `There is no local model "${oneLine(name, 200)}". Give the path of a GGUF file, ` +
-      `hf:OWNER/REPOSITORY/FILE.gguf, ${preferred.name} or ${fallback.name}.`,
+      `hf:OWNER/REPOSITORY/FILE.gguf, or one of ${defaults.map((model) => model.name).join(', ')}.`,
   );
-}
-
-async function fetchIfMissing(model: ModelSource, options: LocalOptions): Promise<void> {
-  if (!(await isFile(model.path(options.env)))) await model.fetch(options);
 }
 
 function explained(model: ModelSource, error: unknown): UsageError {

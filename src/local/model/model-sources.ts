@@ -41,7 +41,7 @@ export function hubGguf(from: Repository, file: string, pinned?: Checksum): Mode
 export interface Checkpoint extends Repository {
   name: string;
   template: string;
-  files: Record<'config.json' | 'tokenizer.json' | 'model.safetensors', Checksum>;
+  files: Record<'config.json' | 'tokenizer.json' | `${string}.safetensors`, Checksum>;
 }
 
 /** A safetensors checkpoint on the hub. It is converted once, and only the result is kept. */
@@ -60,7 +60,8 @@ export function hubCheckpoint(checkpoint: Checkpoint): ModelSource {
       );
     }
     const { convertToGguf } = await import('./convert/convert.js');
-    await convertToGguf({ folder, target, name, template }, options);
+    const shards = Object.keys(checkpoint.files).filter((file) => file.endsWith('.safetensors'));
+    await convertToGguf({ folder, shards, target, name, template }, options);
     await rm(folder, { recursive: true, force: true });
   }
 

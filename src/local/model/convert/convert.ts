@@ -12,7 +12,7 @@ import {
   padding,
   tokenizerSchema,
 } from './gguf-header.js';
-import { q8Size, quantizeQ8 } from './q8.js';
+import { q8Size, quantizeQ8, toFloat32 } from './q8.js';
 import { type StoredTensor, listTensors, readRows } from './safetensors.js';
 
 const GGUF_NAMES: Record<string, string> = {
@@ -30,19 +30,21 @@ const GGUF_NAMES: Record<string, string> = {
 };
 
 interface Conversion {
-  /** Holds config.json, tokenizer.json and model.safetensors. */
+  /** Holds config.json, tokenizer.json and the shards. */
   folder: string;
+  /** The names of the safetensors files that hold the weights. */
+  shards: string[];
   target: string;
   name: string;
   template: string;
 }
 
 /**
- * Turns a SmolLM2 checkpoint into a Q8_0 GGUF file. It works on one attention head's worth of rows
+ * Turns a SmolLM2 or SmolLM3 checkpoint into a Q8_0 GGUF file. It works on one attention head's worth of rows
  * at a time, so it needs little memory and the event loop keeps turning.
  */
 export async function convertToGguf(
-  { folder, target, name, template }: Conversion,
+  { folder, shards, target, name, template }: Conversion,
   options: LocalOptions,
 ): Promise<void> {
   const config = await readJson(folder, 'config.json', configSchema);
@@ -50,10 +52,11 @@ export async function convertToGguf(
   const headSize = config.hidden_size / config.num_attention_heads;
   const partial = `${target}.partial`;
 
-  const input = await open(join(folder, 'model.safetensors'));
+  const inputs: FileHandle[] = [];
   let output: FileHandle | undefined;
   try {
-    const stored = await listTensors(input);
+    for (const shard of shards) inputs.push(await open(join(folder, shard)));
+    const stored = (await Promise.all(inputs.map(listTensors))).flat();
     const entries = stored.map(entryOf);
     const total = entries.reduce((sum, { bytes }) => sum + bytes, 0);
     const report = progressBar(options, `Converting ${name}`, total);
@@ -61,7 +64,7 @@ export async function convertToGguf(
     await output.appendFile(ggufHeader({ name, template, config, tokenizer }, entries));
     let done = 0;
     for (const [index, tensor] of stored.entries()) {
-      for await (const piece of encode(input, tensor, headSize)) {
+      for await (const piece of encode(tensor, headSize)) {
         await output.appendFile(piece);
         report((done += piece.length));
       }
@@ -69,7 +72,7 @@ export async function convertToGguf(
     }
     await output.sync();
   } finally {
-    await Promise.all([input.close(), output?.close()]);
+    await Promise.all([...inputs, output].map(async (file) => file?.close()));
   }
   await rename(partial, target);
 }
@@ -87,26 +90,22 @@ function entryOf({ name: stored, rows, columns }: StoredTensor): TensorEntry {
     : { name, dimensions: [columns, rows], type: TENSOR_TYPE.Q8_0, bytes: rows * q8Size(columns) };
 }
 
-async function* encode(
-  input: FileHandle,
-  tensor: StoredTensor,
-  headSize: number,
-): AsyncGenerator<Uint8Array> {
+async function* encode(tensor: StoredTensor, headSize: number): AsyncGenerator<Uint8Array> {
   if (tensor.rows === undefined) {
-    yield new Uint8Array((await readRows(input, tensor, 0, 1)).buffer);
+    yield new Uint8Array(toFloat32(await readRows(tensor, 0, 1)).buffer);
     return;
   }
   const rotary = /\.[qk]_proj\./.test(tensor.name);
   for (let first = 0; first < tensor.rows; first += headSize) {
-    const values = await readRows(input, tensor, first, Math.min(headSize, tensor.rows - first));
+    const values = await readRows(tensor, first, Math.min(headSize, tensor.rows - first));
     yield new Uint8Array(quantizeQ8(rotary ? interleaveHalves(values, headSize) : values).buffer);
   }
 }
 
 /** Transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours. */
-function interleaveHalves(head: Float32Array, rows: number): Float32Array {
+function interleaveHalves(head: Uint16Array, rows: number): Uint16Array {
   const columns = head.length / rows;
-  const result = new Float32Array(head.length);
+  const result = new Uint16Array(head.length);
   for (let row = 0; row < rows; row++) {
     const from = (row >> 1) + (row & 1) * (rows / 2);
     result.set(head.subarray(from * columns, (from + 1) * columns), row * columns);

@@ -4,12 +4,14 @@ import { z } from 'zod';
 const ALIGNMENT = 32;
 export const TENSOR_TYPE = { F32: 0, Q8_0: 8 } as const;
 const FILE_TYPE_Q8_0 = 7;
-const TOKEN_TYPE = { normal: 1, control: 3 } as const;
+const TOKEN_TYPE = { normal: 1, control: 3, userDefined: 4 } as const;
+/** llama.cpp's name for the way that each architecture's model splits text into words. */
+const PRE_TOKENIZER = { llama: 'smollm', smollm3: 'smaug-bpe' } as const;
 
 const size = z.int().positive();
 
 export const configSchema = z.object({
-  model_type: z.literal('llama'),
+  model_type: z.enum(['llama', 'smollm3']),
   hidden_size: size,
   intermediate_size: size,
   max_position_embeddings: size,
@@ -23,8 +25,11 @@ export const configSchema = z.object({
 });
 
 export const tokenizerSchema = z.object({
-  added_tokens: z.array(z.object({ id: z.int(), special: z.boolean() })),
-  model: z.object({ vocab: z.record(z.string(), z.int()), merges: z.array(z.string()) }),
+  added_tokens: z.array(z.object({ id: z.int(), content: z.string(), special: z.boolean() })),
+  model: z.object({
+    vocab: z.record(z.string(), z.int()),
+    merges: z.array(z.union([z.string(), z.array(z.string()).transform((pair) => pair.join(' '))])),
+  }),
 });
 
 interface ModelFacts {
@@ -68,29 +73,29 @@ export function ggufHeader(facts: ModelFacts, tensors: TensorEntry[]): Buffer {
 
 function metadata({ name, template, config, tokenizer }: ModelFacts, tensorCount: number): GGUFTypedMetadata {
   const { ARRAY, BOOL, FLOAT32, INT32, STRING, UINT32, UINT64 } = GGUFValueType;
-  const tokens = Object.entries(tokenizer.model.vocab)
-    .sort(([, a], [, b]) => a - b)
-    .map(([token]) => token);
-  const control = new Set(tokenizer.added_tokens.filter(({ special }) => special).map(({ id }) => id));
-  const tokenTypes = tokens.map((_, id) => (control.has(id) ? TOKEN_TYPE.control : TOKEN_TYPE.normal));
+  const architecture = config.model_type;
+  const { tokens, tokenTypes } = vocabulary(tokenizer);
 
   const values = {
-    'general.architecture': { type: STRING, value: 'llama' },
+    'general.architecture': { type: STRING, value: architecture },
     'general.name': { type: STRING, value: name },
     'general.file_type': { type: UINT32, value: FILE_TYPE_Q8_0 },
     'general.quantization_version': { type: UINT32, value: 2 },
-    'llama.block_count': { type: UINT32, value: config.num_hidden_layers },
-    'llama.context_length': { type: UINT32, value: config.max_position_embeddings },
-    'llama.embedding_length': { type: UINT32, value: config.hidden_size },
-    'llama.feed_forward_length': { type: UINT32, value: config.intermediate_size },
-    'llama.vocab_size': { type: UINT32, value: tokens.length },
-    'llama.attention.head_count': { type: UINT32, value: config.num_attention_heads },
-    'llama.attention.head_count_kv': { type: UINT32, value: config.num_key_value_heads },
-    'llama.attention.layer_norm_rms_epsilon': { type: FLOAT32, value: config.rms_norm_eps },
-    'llama.rope.dimension_count': { type: UINT32, value: config.hidden_size / config.num_attention_heads },
-    'llama.rope.freq_base': { type: FLOAT32, value: config.rope_theta },
+    [`${architecture}.block_count`]: { type: UINT32, value: config.num_hidden_layers },
+    [`${architecture}.context_length`]: { type: UINT32, value: config.max_position_embeddings },
+    [`${architecture}.embedding_length`]: { type: UINT32, value: config.hidden_size },
+    [`${architecture}.feed_forward_length`]: { type: UINT32, value: config.intermediate_size },
+    [`${architecture}.vocab_size`]: { type: UINT32, value: tokens.length },
+    [`${architecture}.attention.head_count`]: { type: UINT32, value: config.num_attention_heads },
+    [`${architecture}.attention.head_count_kv`]: { type: UINT32, value: config.num_key_value_heads },
+    [`${architecture}.attention.layer_norm_rms_epsilon`]: { type: FLOAT32, value: config.rms_norm_eps },
+    [`${architecture}.rope.dimension_count`]: {
+      type: UINT32,
+      value: config.hidden_size / config.num_attention_heads,
+    },
+    [`${architecture}.rope.freq_base`]: { type: FLOAT32, value: config.rope_theta },
     'tokenizer.ggml.model': { type: STRING, value: 'gpt2' },
-    'tokenizer.ggml.pre': { type: STRING, value: 'smollm' },
+    'tokenizer.ggml.pre': { type: STRING, value: PRE_TOKENIZER[architecture] },
     'tokenizer.ggml.tokens': { type: ARRAY, subType: STRING, value: tokens },
     'tokenizer.ggml.token_type': { type: ARRAY, subType: INT32, value: tokenTypes },
     'tokenizer.ggml.merges': { type: ARRAY, subType: STRING, value: tokenizer.model.merges },
@@ -105,6 +110,22 @@ function metadata({ name, template, config, tokenizer }: ModelFacts, tensorCount
     kv_count: { type: UINT64, value: BigInt(Object.keys(values).length) },
     ...values,
   } as GGUFTypedMetadata;
+}
+
+/** Tokens by id. An added token that is not special, such as `<tool_call>`, shows in a reply's text. */
+function vocabulary({ model, added_tokens }: ModelFacts['tokenizer']): {
+  tokens: string[];
+  tokenTypes: number[];
+} {
+  const tokens = Object.entries(model.vocab)
+    .sort(([, a], [, b]) => a - b)
+    .map(([token]) => token);
+  const tokenTypes: number[] = tokens.map(() => TOKEN_TYPE.normal);
+  for (const { id, content, special } of added_tokens) {
+    tokens[id] = content;
+    tokenTypes[id] = special ? TOKEN_TYPE.control : TOKEN_TYPE.userDefined;
+  }
+  return { tokens, tokenTypes };
 }
 
 function uint32(value: number): Buffer {

@@ -19,6 +19,7 @@ export interface StoredTensor {
   /** Undefined for a vector. */
   rows: number | undefined;
   columns: number;
+  file: FileHandle;
   /** Where its values start in the file. */
   position: number;
 }
@@ -34,24 +35,17 @@ export async function listTensors(file: FileHandle): Promise<StoredTensor[]> {
       name,
       rows: shape.at(-2),
       columns: shape.at(-1)!,
+      file,
       position: 8 + headerBytes + data_offsets[0],
     }),
   );
 }
 
-export async function readRows(
-  file: FileHandle,
-  tensor: StoredTensor,
-  first: number,
-  count: number,
-): Promise<Float32Array> {
+/** The bits of each bf16 in these rows. */
+export async function readRows(tensor: StoredTensor, first: number, count: number): Promise<Uint16Array> {
   const length = count * tensor.columns;
-  const bytes = await readExactly(file, tensor.position + first * tensor.columns * 2, length * 2);
-  const halves = new Uint16Array(bytes.buffer, 0, length);
-  // A bf16 is the upper half of a float32.
-  const bits = new Uint32Array(length);
-  for (let i = 0; i < length; i++) bits[i] = halves[i]! << 16;
-  return new Float32Array(bits.buffer);
+  const bytes = await readExactly(tensor.file, tensor.position + first * tensor.columns * 2, length * 2);
+  return new Uint16Array(bytes.buffer, 0, length);
 }
 
 async function readExactly(file: FileHandle, position: number, length: number): Promise<Buffer> {

@@ -4,11 +4,13 @@ import type { Engine, Generation } from './engine.js';
 
 type Tools = NonNullable<ChatRequest['tools']>;
 
-/** SmolLM2's way to begin and end its calls. */
-const OPENING = '<tool_call>[';
-/** An empty list says that no tool fits, and must not become a call. */
-const A_CALL = /<tool_call>\[\s*[^\s\]]/;
-const CLOSING = ']</tool_call>';
+/** The ways to write a call. An opening ends where the call's JSON starts. */
+const FORMATS = [
+  // Qwen3 and SmolLM3. Other models put XML or a bare name after the same tag, and are left alone.
+  { opening: /<tool_call>\s*(?=\{)/, closing: '\n</tool_call>' },
+  // SmolLM2. An empty list says that no tool fits, and must not become a call.
+  { opening: /<tool_call>\[(?=\s*[^\s\]])/, closing: ']</tool_call>' },
+];
 
 /**
  * Generates freely until the model opens a call, and then holds it to one call that fits an offered tool.
@@ -19,19 +21,33 @@ export async function* withHeldCall(
   generation: Generation,
   tools: Tools,
 ): AsyncGenerator<string> {
-  let [written, calling] = ['', false];
+  let written = '';
+  let call: OpenedCall | undefined;
   for await (const piece of engine.generate(generation)) {
     const before = written.length;
     written += piece;
-    const opened = A_CALL.exec(written);
-    if (opened) written = written.slice(0, Math.max(before, opened.index + OPENING.length));
+    call = openedCall(written);
+    if (call) written = written.slice(0, Math.max(before, call.start));
     yield written.slice(before);
-    calling = opened !== null;
-    if (calling) break;
+    if (call) break;
   }
-  if (!calling) return;
+  if (!call) return;
   yield* engine.generate({ ...generation, written, schema: callSchema(tools), onReuse() {} });
-  yield CLOSING;
+  yield call.closing;
+}
+
+interface OpenedCall {
+  /** Where its JSON starts in the reply. */
+  start: number;
+  closing: string;
+}
+
+function openedCall(reply: string): OpenedCall | undefined {
+  for (const { opening, closing } of FORMATS) {
+    const match = opening.exec(reply);
+    if (match) return { start: match.index + match[0].length, closing };
+  }
+  return undefined;
 }
 
 function callSchema(tools: Tools): JsonSchema {

@@ -11,7 +11,7 @@ import { PrefixCache } from './prefix-cache.js';
 import { promptRenderer } from './prompt.js';
 import type { ServerSettings } from './settings.js';
 
-/** Each token of context takes 150 to 200 KB of memory in the default models. */
+/** Each token of context takes 70 to 200 KB of memory in the default models. */
 const MAX_CONTEXT_TOKENS = 16_384;
 /** A cancel takes effect only between batches of the prompt, so they are small on a slow CPU. */
 const BATCH_TOKENS = { cpu: 128, gpu: 512 };

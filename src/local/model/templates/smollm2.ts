@@ -8,7 +8,7 @@
  * - Once it has made the same failing call twice, it makes no other.
  * - Given a word problem (a long paragraph), it takes its first result for the answer, however unfit, so it is asked again.
  */
-export const SMOLLM_TEMPLATE: string = String.raw`
+export const SMOLLM2_TEMPLATE: string = String.raw`
 {%- set has_system = messages[0].role == 'system' -%}
 {%- set seen = namespace(request='', calls='', again=false) -%}
 {{- '<|im_start|>system\n' -}}
