@@ -2,12 +2,16 @@ import { dirname } from 'node:path';
 import type { Perdure } from '../client/perdure.js';
 import { loadEnv } from '../config/env.js';
 import type { Env } from '../core/agent-file.js';
-import { showProgress } from './output.js';
+import { homeDir } from '../host/paths.js';
+import { watchDisk } from '../local/full-disk.js';
+import { showProgress, tell } from './output.js';
 
 /** The connection lasts as long as the command does. */
-export async function open(env?: Env): Promise<Perdure> {
+export async function open(env: Env = loadEnv(['.'])): Promise<Perdure> {
   const { connect } = await import('../client/perdure.js');
-  return connect({ env, onProgress: showProgress });
+  const perdure = await connect({ env, onProgress: showProgress });
+  if (perdure.server.embedded) watchDisk(homeDir(env), (notice) => tell(`Warning: ${notice}`));
+  return perdure;
 }
 
 /** Connects as `run` does with this agent file, whose `.env` may name the server or hold the key. */

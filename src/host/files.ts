@@ -1,5 +1,5 @@
 import { constants } from 'node:fs';
-import { access, chmod, mkdir, readFile, rename, stat, writeFile } from 'node:fs/promises';
+import { access, chmod, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
@@ -63,8 +63,12 @@ export async function readState<State>(path: string, schema: z.ZodType<State>): 
 /** Writes a JSON state file atomically, so that no reader sees half of it. */
 export async function writeState(path: string, state: unknown): Promise<void> {
   const draft = `${path}.${crypto.randomUUID()}`;
-  await writeFile(draft, JSON.stringify(state), { mode: 0o600 });
-  await rename(draft, path);
+  try {
+    await writeFile(draft, JSON.stringify(state), { mode: 0o600 });
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
 }
 
 /** Runs `body` while no other call, in any process, holds the lock on `path`. */

@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { oneLine } from '../core/text.js';
 import { keepPrivate, readState, withLock, writeState } from '../host/files.js';
 import { processIdentity } from '../host/process-identity.js';
+import { isOutOfSpace, requireRoom } from './full-disk.js';
 
 const STOP_GRACE_MS = 5000;
 /** A server outlives the command that started it, so it must not inherit that command's API keys. */
@@ -55,6 +56,8 @@ export class Daemon<Info> {
       const last = await this.last();
       if (last && (await this.isAlive(last))) return last;
       await keepPrivate(dirname(this.path));
+      // A server whose state cannot be written could never be found again, or stopped.
+      requireRoom(dirname(this.path));
       const launch = await plan(last);
       const pid = await this.spawn(launch);
       const identity = (await processIdentity(pid)) ?? 'exited at once';
@@ -74,14 +77,19 @@ export class Daemon<Info> {
   /** Stops the server, and returns whether it was running. */
   async stop(): Promise<boolean> {
     if (!(await this.last())) return false;
-    return withLock(this.path, async () => {
+    const stopLast = async (mark: boolean): Promise<boolean> => {
       const last = await this.last();
       if (!last || !(await this.isAlive(last))) return false;
-      await writeState(`${this.path}.json`, { ...last, ready: false });
+      if (mark) await writeState(`${this.path}.json`, { ...last, ready: false });
       for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
         if (await this.endWith(signal, last)) return true;
       }
       throw new Error(`Process ${last.pid} does not stop.`);
+    };
+    return withLock(this.path, () => stopLast(true)).catch((error: unknown) => {
+      // The lock and the mark only keep other commands away meanwhile, and a full disk has room for neither.
+      if (isOutOfSpace(error)) return stopLast(false);
+      throw error;
     });
   }
 

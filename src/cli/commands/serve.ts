@@ -6,6 +6,8 @@ import { durationSchema, milliseconds } from '../../core/duration.js';
 import { parseInput, UsageError } from '../../core/errors.js';
 import { createApp } from '../../http/app.js';
 import { listen } from '../../http/listen.js';
+import { homeDir } from '../../host/paths.js';
+import { watchDisk } from '../../local/full-disk.js';
 import type { Progress } from '../../local/progress.js';
 import { createLogger } from '../../worker/logger.js';
 import { Metrics } from '../../worker/metrics.js';
@@ -44,6 +46,7 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   // Listen before starting the worker, so that a process whose port is taken exits without running a step.
   const listener = port === undefined ? undefined : await listen({ host, port, token });
   const perdure = await connect({ env, onProgress });
+  if (perdure.server.embedded) watchDisk(homeDir(env), (notice) => log.warn(notice));
   const metrics = new Metrics();
   const { worker, openAgents } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
   const stopping = stopSignal(log);

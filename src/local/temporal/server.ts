@@ -7,6 +7,7 @@ import { z } from 'zod';
 import type { Env } from '../../core/agent-file.js';
 import { UsageError, messageOf } from '../../core/errors.js';
 import { Daemon, type Instance, type Launch } from '../daemon.js';
+import { requireRoom } from '../full-disk.js';
 import { isFile } from '../../host/files.js';
 import { homeDir } from '../../host/paths.js';
 import { LOOPBACK, freePort, probe } from '../../host/ports.js';
@@ -67,6 +68,7 @@ export async function ensureTemporal(options: LocalOptions): Promise<TemporalSer
 
 /** The running server, or a new one. It may not be ready yet. */
 export async function launchTemporal(options: LocalOptions): Promise<Instance<Info>> {
+  requireRoom(homeDir(options.env));
   const daemon = daemonOf(options.env);
   const last = await daemon.last();
   if (last && (await daemon.isAlive(last))) return last;
