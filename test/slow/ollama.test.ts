@@ -1,10 +1,8 @@
 // All three protocols against a real Ollama server, which must be on the PATH, with the local model's file.
 import { execFileSync, spawn } from 'node:child_process';
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { cacheDir } from '../../src/host/paths.js';
 import { freePort } from '../../src/host/ports.js';
+import { obtainModel } from '../../src/local/model/model-choice.js';
 import { cli, env, folder, until } from '../support/harness.js';
 import { PRODUCT, PRODUCT_TASK } from '../support/strategy-scripts.js';
 
@@ -31,11 +29,9 @@ const host = `127.0.0.1:${await freePort()}`;
 let server;
 
 beforeAll(async () => {
-  const models = join(cacheDir(env), 'models');
-  const gguf = readdirSync(models, { recursive: true }).find((file) => /SmolLM2.*\.gguf$/.test(file));
-  expect(gguf, 'Run once on the local model SmolLM2-1.7B-Instruct-Q8_0, to fetch it').toBeDefined();
+  const gguf = (await obtainModel({ env, name: 'SmolLM2-1.7B-Instruct-Q8_0' })).path(env);
   const modelFile = (template) =>
-    `FROM ${join(models, gguf)}\nTEMPLATE """${template}"""\nPARAMETER stop <|im_end|>\nPARAMETER temperature 0`;
+    `FROM ${gguf}\nTEMPLATE """${template}"""\nPARAMETER stop <|im_end|>\nPARAMETER temperature 0`;
   const cwd = folder({ tooled: modelFile(WITH_TOOLS), plain: modelFile(PLAIN) });
   const options = {
     cwd,
