@@ -5,6 +5,7 @@ import { grammarSchema } from '../../src/local/model/server/grammar-schema.js';
 import { PrefixCache } from '../../src/local/model/server/prefix-cache.js';
 import { promptRenderer } from '../../src/local/model/server/prompt.js';
 import { SMOLLM2_TEMPLATE } from '../../src/local/model/templates/smollm2.js';
+import { SMOLLM3_TEMPLATE } from '../../src/local/model/templates/smollm3.js';
 import { scratch } from './support.js';
 
 describe("SmolLM2's template", () => {
@@ -101,6 +102,37 @@ describe("SmolLM2's template", () => {
     expect(pieces.join('')).toContain(content);
     expect(pieces.flatMap((piece) => piece.match(/<\|im_start\|>\w+/g) ?? [])).toEqual(
       ['system', 'user', 'assistant'].map((role) => `<|im_start|>${role}`),
+    );
+  });
+});
+
+describe("SmolLM3's template", () => {
+  const format = { template: SMOLLM3_TEMPLATE, bos: '', eos: '', controlTokens: [] };
+  const render = (request) => promptRenderer(format)(chatRequestSchema.parse(request)).join('');
+  const question = [
+    { role: 'system', content: 'Be brief.' },
+    { role: 'user', content: 'Sum?' },
+  ];
+  const reply = '<|im_start|>assistant\n<think>\n\n</think>\n';
+
+  test('closes the system turn and turns thinking off, where there are no tools', () => {
+    expect(render({ messages: question })).toBe(
+      '<|im_start|>system\n## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\nBe brief.<|im_end|>\n' +
+        `<|im_start|>user\nSum?<|im_end|>\n${reply}`,
+    );
+  });
+
+  test('shows tools, calls and results, and only grows at the end', () => {
+    const tools = [{ type: 'function', function: { name: 'add' } }];
+    const first = render({ messages: question, tools });
+    expect(first).toContain('<tools>\n{"name": "add"}\n</tools>');
+    const turn = [
+      { role: 'assistant', content: null, tool_calls: [{ function: { name: 'add', arguments: '{"a":1}' } }] },
+      { role: 'tool', content: 'one' },
+    ];
+    expect(render({ messages: [...question, ...turn], tools })).toBe(
+      `${first}<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call><|im_end|>\n` +
+        `<|im_start|>user\n<tool_response>\none\n</tool_response><|im_end|>\n${reply}`,
     );
   });
 });

@@ -1,3 +1,10 @@
+/**
+ * SmolLM3's own chat template drops an assistant's calls, leaves the system turn open where there are no tools,
+ * and prints the date, which would spoil the prefix cache. This one keeps the headings and the text about tools
+ * that the model was trained on. Each reply starts with an empty think block, which turns thinking off.
+ *
+ * Nothing follows a result: no reminder that was tried made the model call a second tool, and nor did an example.
+ */
 export const SMOLLM3_TEMPLATE: string = String.raw`
 {%- set has_system = messages[0].role == 'system' -%}
 {%- set assistant = '<|im_start|>assistant\n<think>\n\n</think>\n' -%}
@@ -9,6 +16,7 @@ export const SMOLLM3_TEMPLATE: string = String.raw`
     {{- (tool.function | tojson) + '\n' -}}
   {%- endfor -%}
   {{- '</tools>\n\nFor each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:\n<tool_call>\n{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>' -}}
+  {{- '\n\nCall one function at a time, and wait for its result. Never guess what a function can tell you, and never calculate in your head.\n\n' -}}
 {%- endif -%}
 {{- '<|im_end|>\n' -}}
 {%- for message in messages -%}
@@ -19,6 +27,8 @@ export const SMOLLM3_TEMPLATE: string = String.raw`
       {{- '<tool_call>\n{"name": ' + (call.function.name | tojson) + ', "arguments": ' + (call.function.arguments | tojson) + '}\n</tool_call>' -}}
     {%- endfor -%}
     {{- '<|im_end|>\n' -}}
+  {%- elif message.role == 'tool' -%}
+    {{- '<|im_start|>user\n<tool_response>\n' + message.content + '\n</tool_response><|im_end|>\n' -}}
   {%- elif not (loop.first and has_system) -%}
     {{- '<|im_start|>user\n' + message.content + '<|im_end|>\n' -}}
   {%- endif -%}
