@@ -22,7 +22,7 @@ test('on a full disk, commands say so, a run goes on once there is room, and `do
   const refused = { code: 2, stderr: expect.stringContaining(notice) };
 
   const reply = latch();
-  const model = await scripted([() => reply.opened.then(() => 'Done.')]);
+  const model = await scripted(() => reply.opened.then(() => 'Done.'));
   const cwd = folder({ 'agent.json': { memory: false, model: { baseUrl: model.url, name: 'scripted' } } });
   const run = () => cli(['run', '-a', 'agent.json', 'Do it.'], { cwd, env });
 
