@@ -10,6 +10,9 @@ import { longProductAgent, longProductScript } from '../support/long-product.js'
 import { PRODUCT, PRODUCT_TASK, textOf } from '../support/strategy-scripts.js';
 import { strictService } from '../support/strict-service.js';
 
+/** The others call a tool at most once for each question, so they have nothing to compact. */
+const WITH_TOOL_CONVERSATION = ['tool-loop', 'react', 'plan-execute', 'reflexion', 'revise'];
+
 async function startWorker(file) {
   const worker = fork('test/chaos/worker.mjs', [JSON.stringify({ file, rollOverAt: 1 })], {
     env,
@@ -62,7 +65,7 @@ test.for(['chat', 'responses', 'anthropic'])('all strategies finish on %s', asyn
     ).toBe(true);
     expect((await readHistory(perdure.temporal, id)).history.executions.length, strategy).toBeGreaterThan(1);
     const compacted = steps.some(({ path }) => path.includes('compact'));
-    expect(compacted, strategy).toBe(steps.some(({ kind }) => kind === 'tool'));
+    expect(compacted, strategy).toBe(WITH_TOOL_CONVERSATION.includes(strategy));
   }
   // Only chat completions has parameters to refuse, and each worker learns them by itself.
   const learnable = ({ message }) =>
