@@ -122,7 +122,7 @@ function misspent(requests, calls) {
       const seen = served.reduce((sum, request) => sum + request[field], 0);
       const counted = steps.reduce((sum, { usage }) => sum + usage[field], 0);
       const each = Math.max(...served.map((request) => request[field]));
-      const estimates = lost.length * (0.1 * each + 10);
+      const estimates = lost.length * (0.1 * each + 2);
       const unknowable = Math.max(0, unseen) * each;
       const [under, over] = field === 'inputTokens' ? [0, unknowable] : [unknowable, 0];
       const fits = counted >= seen - estimates - under && counted <= seen + estimates + over;

@@ -9,6 +9,15 @@ import { renderAnswer } from '../../src/testing/scripted-reply.js';
 
 export const promptKey = (messages) => digest(canonicalJson(messages));
 
+/** The scripted model's own count of a prompt. */
+const tokensOf = (request) => JSON.parse(renderAnswer({ ...request, stream: false }, {})).usage.prompt_tokens;
+
+/** A model is paid for what it writes, which the ids and the wrapping of its calls are not. */
+function tokensWritten({ text = '', json: value, calls = [] }) {
+  const parts = calls.map((call) => call.name + JSON.stringify(call.arguments ?? {}));
+  return Math.ceil([text, JSON.stringify(value) ?? '', ...parts].join('').length / 4);
+}
+
 /**
  * `reply(request, key, nth)` answers the nth request with one prompt. Beside a scripted reply it may give
  * `cut: true`: all of the answer is streamed, and the connection drops before the stream's end.
@@ -23,16 +32,15 @@ export async function startEndpoint({ reply, dropsPayment = (_key) => false, onR
     counts.set(key, (counts.get(key) ?? 0) + 1);
     const given = reply(request, key, counts.get(key));
     const { status, headers, stall, cut, delayMs = 0 } = given;
-    const events = status ? [] : renderAnswer({ ...request, stream: true }, given).split(/(?<=\n\n)/);
-    const usage = status ? {} : JSON.parse(events.at(-2).slice('data: '.length)).usage;
+    const usage = { inputTokens: tokensOf(request), outputTokens: tokensWritten(given) };
+    const events = renderAnswer({ ...request, stream: true }, { ...given, usage }).split(/(?<=\n\n)/);
     requests.push({
       key,
       at: Date.now(),
       refused: Boolean(status),
       stalled: Boolean(stall),
       cut: Boolean(cut),
-      inputTokens: usage.prompt_tokens ?? 0,
-      outputTokens: stall ? 0 : (usage.completion_tokens ?? 0),
+      ...usage,
     });
     onRequest();
     if (status) return response.writeHead(status, headers).end('{"error":{"message":"Not now"}}');

@@ -46,7 +46,8 @@ export class Draft {
   /** The server's count so far. Many give none until the end, so the bytes received set a floor until then. */
   get outputTokens(): number {
     const reported = this.tokens.output ?? 0;
-    return this.finished && reported ? reported : Math.max(reported, Math.ceil(this.written / 4));
+    const names = this.calls.reduce((sum, { name }) => sum + name.length, 0);
+    return this.finished && reported ? reported : Math.max(reported, Math.ceil((this.written + names) / 4));
   }
 
   /** Like `fit`, for text that the model wrote and is charged for. */
