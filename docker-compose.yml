@@ -28,6 +28,7 @@ x-perdure: &perdure
   volumes:
     - ./deploy/agents:/app/agents:ro
     - workspace:/workspace
+    - store:/store
   healthcheck:
     test:
       [
@@ -123,4 +124,5 @@ services:
 
 volumes:
   postgres:
+  store:
   workspace:

@@ -46,14 +46,14 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
   return {
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
-    ...toolActivities(registry, learning, localEnvironment(agent.workspace)),
+    ...toolActivities(registry, learning, localEnvironment(agent.workspace), services.store),
 
     prepare(start) {
       return withHeartbeat(async (signal) => {
         const setup = await setUp(opened, start, await describe(start.input, signal));
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
-        return { ...setup, snapshot, searchAttributes, rollOverAt };
+        return { ...setup, snapshot, searchAttributes, rollOverAt, store: services.store.location };
       }).catch(failIfMisused);
     },
 

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Attachment } from '../src/core/attachments.js';
 import type { Verdict } from '../src/core/checks.js';
 import type { Json, JsonObject, JsonSchema } from '../src/core/json.js';
 import type { Message, ToolCall } from '../src/core/messages.js';
@@ -70,9 +71,10 @@ export interface Agent {
   say(phrase: Phrase, blanks?: Blanks): string;
   /**
    * The instructions with `guide` added, and then the user's conversation. With a `request`, that
-   * takes the conversation's place, and the task is given as background.
+   * takes the conversation's place, and the task is given as background. The request has the
+   * task's pictures, and then `attachments`.
    */
-  prompt(parts?: { guide?: string; request?: string }): Message[];
+  prompt(parts?: { guide?: string; request?: string; attachments?: Attachment[] }): Message[];
 
   /** One model call, and its repair turns. */
   ask(label: string, messages: readonly Message[], options?: AskOptions): Promise<Reply>;

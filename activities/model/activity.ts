@@ -13,9 +13,11 @@ import {
   type ModelResult,
   SILENT_ATTEMPT,
 } from '../../src/core/steps.js';
+import type { Store } from '../../src/core/store.js';
 import { oneLine, sliceText } from '../../src/core/text.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import type { Models, RunOptions } from './models.js';
+import { PictureLoader } from './pictures.js';
 import type { PromptCache } from './prompt-cache.js';
 
 const STREAMED_TAIL = 4000;
@@ -29,6 +31,7 @@ export type ApiKeyFor = (run: {
 
 export interface ModelServices {
   prompts: PromptCache;
+  store: Store;
   apiKeyFor?: ApiKeyFor;
   /** Hears of a call's text as it comes. Heartbeats carry it only every few seconds. */
   onProgress?(this: void, step: number, progress: ModelProgress): void;
@@ -36,10 +39,12 @@ export interface ModelServices {
 
 export function modelActivities(
   models: Models,
-  { prompts, apiKeyFor, onProgress }: ModelServices,
+  { prompts, store, apiKeyFor, onProgress }: ModelServices,
 ): Pick<Activities, 'callModel'> & {
   describe(this: void, choice: ModelChoice, signal: AbortSignal): Promise<ModelInfos>;
 } {
+  const pictures = new PictureLoader(store);
+
   async function access(role: Role, choice: ModelChoice | ModelStep): Promise<RunOptions> {
     const { model, tenant } = choice;
     try {
@@ -82,7 +87,7 @@ export function modelActivities(
         if (step.metered && failedAttempts.some(({ lost }) => lost))
           throw fault('lost', SILENT_ATTEMPT.error, progress, true);
         try {
-          const { role, schema, stop, temperature, maxTokens, toolChoice } = step;
+          const { role, schema, stop, temperature, maxTokens, toolChoice, picturesFrom } = step;
           const request = {
             ...(await prompts.promptOf(step)),
             schema,
@@ -90,6 +95,7 @@ export function modelActivities(
             temperature,
             maxTokens,
             toolChoice,
+            picturesFrom,
           };
           const options = await access(role, step);
           if (step.price && isDearer(await models.info(role, options), step.price))
@@ -100,13 +106,15 @@ export function modelActivities(
               true,
             );
           let sentAt = Date.now();
-          const completion = await models.complete(role, request, {
-            signal,
-            onText,
-            onOutput: (outputTokens) => void (progress = { ...progress, outputTokens }),
-            onSent: () => void (sentAt = Date.now()),
-            ...options,
-          });
+          const completion = await pictures.complete(`${role} ${step.model ?? ''}`, request, (loaded) =>
+            models.complete(role, loaded, {
+              signal,
+              onText,
+              onOutput: (outputTokens) => void (progress = { ...progress, outputTokens }),
+              onSent: () => void (sentAt = Date.now()),
+              ...options,
+            }),
+          );
           return { ...completion, ms: Date.now() - sentAt, failedAttempts: earlier };
         } catch (error) {
           signal.throwIfAborted();

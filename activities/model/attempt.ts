@@ -4,7 +4,7 @@ import { isRecord, type JsonObject } from '../../src/core/json.js';
 import { lostReply, ModelError, type Completion } from '../../src/core/model.js';
 import { ceilingOf, completionOf } from './completion.js';
 import { lineageOf } from './reasoning.js';
-import { classify } from './transport/classify.js';
+import { classify, pictureRefusal } from './transport/classify.js';
 import { Draft } from './reply/draft.js';
 import { exchange } from './transport/exchange.js';
 import { PROTOCOLS, type Call, type Protocol } from './protocols/index.js';
@@ -42,6 +42,8 @@ export async function attempt(asked: Call, learnt: Set<Quirk>, watcher: Watcher)
       await receive(protocol, call, body, draft, watcher);
     } catch (error) {
       if (!(error instanceof ServerError)) throw withOutput(error, draft);
+      const refusal = call.pictures?.size && !draft.started && pictureRefusal(error, call.endpoint);
+      if (refusal) throw refusal;
       // OpenAI reports a cap that was used up by reasoning as an error.
       draft.cut = error.status === 400 && /output limit was reached/.test(error.message);
       if (!draft.cut) {

@@ -64,7 +64,7 @@ export function settingsFor({ model, roles, env }: AgentConfig, role: Role, name
 
 /** Without the keys that describe one particular model. */
 function unnamed(settings: Settings): Settings {
-  return { ...settings, name: undefined, price: undefined, contextTokens: undefined };
+  return { ...settings, name: undefined, price: undefined, contextTokens: undefined, images: undefined };
 }
 
 function vendorOf({ provider }: Settings): (typeof VENDORS)['openai'] | undefined {

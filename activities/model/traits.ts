@@ -10,6 +10,10 @@ const OLLAMA_WINDOW = 4096;
 const THINKERS =
   /claude-[a-z]+-[5-9]|gpt-(5(?!\.[1-4]\b)|[6-9]|oss)(?!.*chat)|(^|\/)o[134]\b|gemini-(2\.5|[3-9])|deepseek-(r1|reasoner)|qwq|thinking/i;
 
+/** The families that take pictures. */
+const SEERS =
+  /claude-(?!2|instant)|gpt-(4o|4\.[15]|4-turbo|[5-9])(?!.*(audio|realtime|search))|(^|\/)(o[13](?!-mini)|o4)\b|gemini-|gemma-?[34](?![:-](1b|270m)|n)|llama-?4|llava|pixtral|vision|[\d.-]vl\b/i;
+
 /** These refuse any temperature while they think. */
 const FIXED_TEMPERATURE = /claude-|gpt-\d|(^|\/)o[134]\b/i;
 
@@ -60,6 +64,7 @@ export async function describe(located: Located): Promise<ModelInfo> {
     ...(maxTokens && { maxTokens }),
     price,
     ...(tiers && { tiers }),
+    ...(provider !== 'local' && (settings.images ?? SEERS.test(name)) && { images: true }),
     small: isSmall(settings, provider),
     ...(thinks(settings, name, listing) && { thinks: true }),
     ...(protocol === 'responses' && { api: protocol }),

@@ -1,3 +1,4 @@
+import { attachmentsIn, pictureTokens } from '../../src/core/attachments.js';
 import type { CallUsage } from '../../src/core/model.js';
 import { promptTokens, textTokens } from '../../src/core/tokens.js';
 import type { Draft } from './reply/draft.js';
@@ -14,7 +15,8 @@ const INPUT_DROPPED =
 /** The server's counts, with an estimate for any that it left out or gave as zero. */
 export async function usageOf({ tokens, text, reasoning, calls }: Draft, call: Call): Promise<CallUsage> {
   const written = (): string => text + reasoning + calls.map((made) => made.name + made.arguments).join('');
-  const input = tokens.input || promptTokens(call.messages, call.tools);
+  const input =
+    tokens.input || promptTokens(call.messages, call.tools) + pictureTokens(attachmentsIn(call.messages));
   const output = tokens.output || textTokens(written());
   const estimated = !tokens.input || (!tokens.output && output > 0);
   const cached = Math.min(tokens.cached ?? 0, input);

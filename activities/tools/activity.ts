@@ -1,12 +1,14 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { JsonObject } from '../../src/core/json.js';
 import type { Activities, FaultType, ToolOutcome, ToolStep } from '../../src/core/steps.js';
+import type { Store } from '../../src/core/store.js';
 import { oneLine } from '../../src/core/text.js';
 import { reworded, type ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import { formOf } from './built-in.js';
 import type { Environment } from './environment.js';
+import { withStored } from './pictures.js';
 import type { ToolRegistry } from './registry.js';
 import type { Learning } from '../memory/learning.js';
 import { skillFileReader } from './runtime-tools.js';
@@ -16,6 +18,7 @@ export function toolActivities(
   registry: ToolRegistry,
   learning: Learning | undefined,
   environment: Environment,
+  store: Store,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
 
@@ -52,17 +55,21 @@ export function toolActivities(
     const definition =
       step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
     const started = performance.now();
-    const { value, timedOut, ...result } = await runTool(formOf(definition, step.capable), step.arguments, {
-      seen: step.seen,
-      signal,
-      idempotencyKey: step.idempotencyKey,
-      environment,
-    });
+    const { value, timedOut, pictures, ...result } = await runTool(
+      formOf(definition, step.capable),
+      step.arguments,
+      {
+        seen: step.seen,
+        signal,
+        idempotencyKey: step.idempotencyKey,
+        environment,
+      },
+    );
     // Temporal retries it with the same key. Once is enough: a tool that hangs twice will hang again.
     if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);
     const found =
       step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
-    return { ...result, found, ms: Math.round(performance.now() - started) };
+    return withStored(store, { ...result, found, ms: Math.round(performance.now() - started) }, pictures);
   }
 
   /** A success touches memory only where it follows a failure. */

@@ -1,3 +1,4 @@
+import type { Picture } from '../../src/core/attachments.js';
 import type { ToolDefinition } from '../../src/core/tools.js';
 import type { ToolOutcome } from '../../src/core/steps.js';
 
@@ -12,11 +13,11 @@ export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDef
   return capable && tool.capable ? { ...tool, ...tool.capable } : tool;
 }
 
-/** A result, with the plain text that the model reads in its place and what the call saw of a file. */
+/** A result, with the plain text that the model reads in its place, what the call saw of a file, and its pictures. */
 export class Annotated {
   constructor(
     readonly value: unknown,
-    readonly annotations: Pick<ToolOutcome, 'text' | 'seen'>,
+    readonly annotations: Pick<ToolOutcome, 'text' | 'seen'> & { pictures?: Picture[] },
   ) {}
 }
 

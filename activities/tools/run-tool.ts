@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Picture } from '../../src/core/attachments.js';
 import { milliseconds } from '../../src/core/duration.js';
 import { explain } from '../../src/core/errors.js';
 import { isRecord, type Json, type JsonSchema, parseJson } from '../../src/core/json.js';
@@ -48,7 +49,7 @@ export async function runTool(
   tool: ToolDefinition,
   args: unknown,
   context: CallContext,
-): Promise<ToolOutcome & { value?: Json; timedOut?: true }> {
+): Promise<ToolOutcome & { value?: Json; timedOut?: true; pictures?: Picture[] }> {
   try {
     const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
       const valid = await validArguments(tool, asMeant(tool, args));

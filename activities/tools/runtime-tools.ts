@@ -24,12 +24,12 @@ export function skillFileReader(dir?: string): BuiltInTool {
     if (!dir) throw new Error('Only a skill can read its files');
     const { readFile } = await import('./files/index.js');
     const environment = localEnvironment(dir);
-    const { status, content, text } = await runTool(formOf(readFile, capable), args, {
+    const { status, content, text, pictures } = await runTool(formOf(readFile, capable), args, {
       ...context,
       environment,
     });
     if (status !== 'ok') throw new Error(content);
-    return new Annotated(content, { text });
+    return new Annotated(content, { text, pictures });
   }
   return {
     name: 'read_skill_file',

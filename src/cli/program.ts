@@ -44,6 +44,7 @@ define(
   .option(...MODEL)
   .option('--continue <id>', "go on from that run's conversation and tool calls")
   .option('--budget <key=value>', "lower the agent's budget: modelCalls, tokens, usd or time", repeated)
+  .option('--file <path>', 'show the model this picture; may be repeated', repeated)
   .option('--lang <tag>', 'the language of the answer, such as de or pt-BR')
   .option('--units <system>', 'metric or imperial')
   .option(...DETACH);

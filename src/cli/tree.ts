@@ -1,3 +1,4 @@
+import { type Attachment, describePicture } from '../core/attachments.js';
 import { actionLabel } from '../client/history/views.js';
 import type { InspectedRun, WholeStep } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
@@ -58,7 +59,7 @@ export function formatRun(run: InspectedRun): string {
     ...(run.forkedFrom ? [`Forked from ${run.forkedFrom.id} at step ${run.forkedFrom.at}`] : []),
     formatUsage(run.usage),
     run.url,
-    ...section('Task', [oneLine(run.task, 400)]),
+    ...section('Task', [oneLine(run.task, 400), formatPictures(run.attachments)]),
     ...section('Warnings', run.warnings),
     ...section('From memory', [run.remembered?.mistakes, run.remembered?.exemplar]),
     '',
@@ -77,6 +78,10 @@ export function formatRun(run: InspectedRun): string {
     ...section('Answer', [run.answer ?? undefined]),
     ...(needsPerson ? ['', ...nextSteps(run)] : []),
   ].join('\n');
+}
+
+function formatPictures(pictures: Attachment[] | undefined): string | undefined {
+  return pictures?.map((picture) => `${describePicture(picture)} sha256:${picture.sha256}`).join('\n');
 }
 
 function newPhase(): Phase {
@@ -121,7 +126,11 @@ export function formatStep(step: WholeStep): string {
           ),
         ]
       : step.kind === 'tool'
-        ? [...block('arguments', step.arguments), ...block('result', step.result)]
+        ? [
+            ...block('arguments', step.arguments),
+            ...block('result', step.result),
+            ...block('pictures', formatPictures(step.attachments)),
+          ]
         : [...block('draft', step.draft), ...block('failures', step.failures)];
   return [`Step ${step.n}: ${step.path} ${gistOf(step)}`, ...remarksOn(step), ...body].join('\n');
 }

@@ -1,3 +1,4 @@
+import { attached } from '../core/attachments.js';
 import { UsageError } from '../core/errors.js';
 import { assistant, type Message, user } from '../core/messages.js';
 import { historySchema, INPUT_LIMIT, parseRunInput, type RunInput, taskOf } from '../core/run-input.js';
@@ -76,15 +77,16 @@ function callsOf({ input, log }: RunHistory): Message[] {
     [...path.matchAll(/ \/ /g)].some(({ index }) => paths.has(path.slice(0, index)));
   const turns = calls
     .filter(({ path, effect }) => effect && !isNested(path))
-    .flatMap(({ tool: name, arguments: args, result = '', idempotencyKey }): Message[] => {
+    .flatMap(({ tool: name, arguments: args, result = '', attachments, idempotencyKey }): Message[] => {
       const id = `call_${digest(idempotencyKey)}`;
       const call = { id, type: 'function', function: { name, arguments: JSON.stringify(args) } } as const;
       return [
         { ...assistant(''), tool_calls: [call] },
-        { role: 'tool', tool_call_id: id, content: result },
+        { role: 'tool', tool_call_id: id, content: result, ...attached(attachments) },
       ];
     });
-  return [...(input.history ?? input.messages?.slice(0, -1) ?? []), user(taskOf(input)), ...turns];
+  const task = input.messages?.at(-1) ?? user(taskOf(input));
+  return [...(input.history ?? input.messages?.slice(0, -1) ?? []), task, ...turns];
 }
 
 /** Shortens the oldest texts first, and then drops the oldest turns, until the history fits a run's input. */

@@ -2,6 +2,7 @@ import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError 
 import { z } from 'zod';
 import { loadEnv } from '../config/env.js';
 import type { Env } from '../core/agent-file.js';
+import type { Picture } from '../core/attachments.js';
 import { budgetSchema } from '../core/budget.js';
 import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
@@ -18,12 +19,14 @@ import { Conflict, control } from './control.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
 import { forkPoint } from './fork-point.js';
+import { readPictures, withPictures } from './given-files.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { followUntil, inspectionOf, runOf, wholeStep } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
 import { checkStart, newRunId, runIdSchema, type Start, type StartOptions } from './start.js';
+import { openStore } from './store.js';
 import type { InspectedRun, Run, RunEvent, WholeStep } from './types.js';
 
 export interface ConnectOptions {
@@ -66,9 +69,10 @@ export class Perdure {
   ) {}
 
   /** Returns the run's id. */
-  async start(options: StartOptions): Promise<string> {
-    const start = checkStart(await this.continued(options));
-    await this.launch(start);
+  async start({ files, ...options }: StartOptions): Promise<string> {
+    const pictures = await readPictures(parseInput(z.array(z.string()).optional(), files, 'Bad files'));
+    const start = checkStart(await this.continued(withPictures(options, pictures)));
+    await this.launch(start, pictures);
     return start.id;
   }
 
@@ -78,7 +82,12 @@ export class Perdure {
   }
 
   /** @internal Returns false where the run existed already. */
-  async launch(start: Start): Promise<boolean> {
+  async launch(start: Start, pictures: readonly Picture[] = []): Promise<boolean> {
+    for (const { data } of pictures) {
+      if (!start.store)
+        throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
+      await openStore(start.store, this.server).put(data);
+    }
     if (await this.create(start, start.input)) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
     const asked = ({ task, messages, output }: RunInput): string => canonicalJson([task ?? messages, output]);

@@ -7,6 +7,7 @@ import { parseInput } from '../core/errors.js';
 import { memoryWorkflowId } from '../core/memory/memory.js';
 import { checkStrategy, parseRunInput, type RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
+import { storeLocation } from '../host/paths.js';
 
 export const runIdSchema = z
   .string()
@@ -25,6 +26,8 @@ export interface StartOptions extends RunInput {
   id?: string;
   /** A completed run, whose conversation and tool calls come before the task. */
   continue?: string;
+  /** Paths of pictures that go with the task. They are put in the agent's store, so `agent` must be a loaded one. */
+  files?: string[];
   /** Default: `perdure-NAME`. */
   taskQueue?: string;
 }
@@ -38,6 +41,8 @@ export interface Start {
   origin: Origin;
   /** Unknown where the agent is only a name. The run's next execution has it from its worker. */
   takeoverMs?: number;
+  /** Unknown where the agent is only a name. */
+  store?: string;
 }
 
 export function newRunId(): string {
@@ -73,5 +78,6 @@ export function checkStart({
     input,
     origin,
     takeoverMs: config?.takeoverMs,
+    store: config && storeLocation(config),
   };
 }

@@ -1,3 +1,4 @@
+import type { Attachment } from '../core/attachments.js';
 import type { Failure, Verdict } from '../core/checks.js';
 import type { Json, JsonObject } from '../core/json.js';
 import type { ToolCall } from '../core/messages.js';
@@ -33,6 +34,8 @@ export interface Run {
 }
 
 export interface InspectedRun extends Run {
+  /** The pictures that came with the task, and with the conversation before it. */
+  attachments?: Attachment[];
   steps: Step[];
   notes: Note[];
   actions: Action[];
@@ -72,7 +75,7 @@ export interface ModelCallStep extends StepBase {
   warnings?: string[];
 }
 
-export interface ToolCallStep extends StepBase, Pick<ToolOutcome, 'mistake'> {
+export interface ToolCallStep extends StepBase, Pick<ToolOutcome, 'mistake' | 'attachments'> {
   kind: 'tool';
   tool: string;
   arguments: JsonObject;
@@ -90,7 +93,7 @@ interface CheckRunStep extends StepBase {
 
 export type Step = ModelCallStep | ToolCallStep | CheckRunStep;
 
-/** A step with its prompt, exactly as the endpoint received it. */
+/** A step with its prompt, exactly as the endpoint received it, but with each picture's hash in place of its bytes. */
 export type WholeStep = Step & { messages?: Json[]; system?: Json; tools?: Json[] };
 
 /** What a strategy put in the record: a plan, a verdict, a reflection, a level of thoughts. */

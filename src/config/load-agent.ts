@@ -66,6 +66,7 @@ export async function loadAgent(
     output: await outputOf(agent, dir, document),
     budget: agent.budget ?? {},
     workflows: agent.workflows && place(agent.workflows),
+    ...(agent.store && { store: place(agent.store) }),
     record: agent.record && place(agent.record),
     corpus: corpus && { ...corpus, dir: place(corpus.dir) },
     warnings: [...warnings, ...envWarnings([cwd, dir], options.env)],

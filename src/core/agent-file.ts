@@ -55,6 +55,7 @@ const modelSchema = z
     maxConcurrent: z.int().positive(),
     maxPerMinute: z.int().positive(),
     small: z.boolean(),
+    images: z.boolean().describe('Whether it is shown pictures; by default, if it is known to take them'),
   })
   .partial()
   .refine(({ api, provider }) => !api || (provider !== 'anthropic' && provider !== 'local'), {
@@ -187,6 +188,12 @@ export const agentFileSchema = z
     output: z.union([text, jsonObjectSchema]).describe('A JSON Schema for the answer, or the path of one'),
     budget: budgetSchema,
     workflows: text.describe('A module with your own strategies'),
+    store: text
+      .refine(
+        (path) => !/^[a-z][a-z\d+.-]+:\/\//i.test(path),
+        'only a folder can be a store for now; give a path',
+      )
+      .describe('A folder for pictures; by default in PERDURE_HOME'),
     record: text.describe('A folder that each run is exported to'),
     corpus: z.strictObject({ dir: text, names: texts.optional() }),
   })
@@ -248,6 +255,8 @@ export interface AgentConfig {
   output?: JsonSchema;
   budget: NonNullable<AgentFile['budget']>;
   workflows?: string;
+  /** Absent for the default one, in the home. */
+  store?: string;
   record?: string;
   corpus?: AgentFile['corpus'];
   warnings: string[];

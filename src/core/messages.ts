@@ -1,3 +1,4 @@
+import { type Attachment, attached, attachmentsIn, describePicture } from './attachments.js';
 import type { JsonObject } from './json.js';
 
 /** Messages are kept in the shape of OpenAI's chat completions, which is what auditors know. */
@@ -18,6 +19,7 @@ interface SystemMessage {
 interface UserMessage {
   role: 'user';
   content: string;
+  attachments?: Attachment[];
   /** Survives compaction; only a `request` may be clipped to fit. Never sent to the model. */
   pinned?: 'task' | 'steering' | 'request';
   /** @internal This stands in for earlier turns, whose calls these lines name. Never sent to the model. */
@@ -34,6 +36,7 @@ export interface AssistantMessage {
 
 interface ToolMessage {
   role: 'tool';
+  attachments?: Attachment[];
   tool_call_id: string;
   content: string;
   /** @internal The path of the call's step, by which the result can be looked up. Never sent to the model. */
@@ -42,8 +45,8 @@ interface ToolMessage {
 
 export type Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage;
 
-export function user(content: string): UserMessage {
-  return { role: 'user', content };
+export function user(content: string, attachments?: Attachment[]): UserMessage {
+  return { role: 'user', content, ...attached(attachments) };
 }
 
 export function assistant(content: string): AssistantMessage {
@@ -57,6 +60,7 @@ export function transcript(messages: readonly Message[]): string {
       const calls = message.role === 'assistant' ? (message.tool_calls ?? []) : [];
       return [
         ...(message.content ? [`${message.role}: ${message.content}`] : []),
+        ...attachmentsIn([message]).map((picture) => `[${describePicture(picture)}]`),
         ...calls.map((call) => `call: ${call.function.name} ${call.function.arguments}`),
       ];
     })

@@ -14,6 +14,10 @@ export interface ModelRequest {
   /** Asks for JSON of this shape. The caller has put the schema in the prompt too. */
   schema?: JsonSchema;
   stop?: readonly string[];
+  /** The pictures from this index on are shown, and the earlier ones described. Absent where the model takes none. */
+  picturesFrom?: number;
+  /** The base64 of the pictures that are shown, by hash. Only the activity has it. */
+  pictures?: ReadonlyMap<string, string>;
   /** Used where the agent file sets none. */
   temperature?: number;
   /** Caps the reply. The lower of this and the agent file's cap applies. */
@@ -32,12 +36,14 @@ export interface CallUsage {
 }
 
 /** How the messages were put on the wire. With it, `asSent` gives the prompt exactly as sent. */
-export interface Dialect {
+export interface Dialect extends Pick<ModelRequest, 'picturesFrom'> {
   /** `openai` is chat completions. */
   protocol: 'openai' | 'responses' | 'anthropic';
   flags?: string[];
   /** The messages before this index went without their reasoning, which had gone stale. */
   reasoningFrom?: number;
+  /** The hashes of pictures that went as descriptions, since the store lacked them or the server refused them. */
+  lostPictures?: string[];
 }
 
 /** Why a reply can be neither an answer nor a call. */
@@ -78,6 +84,8 @@ export class ModelError extends Error {
       retryAfterMs?: number;
       /** The context window that an overflow error named. */
       limit?: number;
+      /** The server refused a picture, or takes none. */
+      aboutPictures?: boolean;
       /** The server took the request and may have charged for it. */
       lost?: boolean;
       /** What a lost attempt had written: the server's count if it gave one, else an estimate. */
@@ -96,6 +104,8 @@ export const lostReply = (message: string): ModelError =>
 export interface ModelInfo {
   provider: string;
   name: string;
+  /** It is shown pictures. */
+  images?: true;
   contextTokens: number;
   maxTokens?: number;
   /** Dollars for a million tokens, or null where unknown. */

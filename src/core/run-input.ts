@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { attachmentSchema } from './attachments.js';
 import { budgetSchema } from './budget.js';
 import { parseInput, UsageError } from './errors.js';
 import { isRecord, jsonObjectSchema } from './json.js';
@@ -15,22 +16,28 @@ const callSchema = z.object({
   type: z.literal('function'),
   function: z.object({ name: z.string(), arguments: z.string() }),
 });
+const attachments = z.array(attachmentSchema).optional();
 export const historySchema = z.array(
   z.discriminatedUnion('role', [
-    z.object({ role: z.literal('user'), content: z.string() }),
+    z.object({ role: z.literal('user'), content: z.string(), attachments }),
     z.object({
       role: z.literal('assistant'),
       content: z.string(),
       tool_calls: z.array(callSchema).optional(),
     }),
-    z.object({ role: z.literal('tool'), content: z.string(), tool_call_id: z.string() }),
+    z.object({ role: z.literal('tool'), content: z.string(), tool_call_id: z.string(), attachments }),
   ]),
 );
+
+export const textMessageSchema = z.strictObject({
+  role: z.enum(['system', 'user', 'assistant']),
+  content: z.string(),
+});
 
 export const runInputSchema = z.strictObject({
   task: notBlank.optional(),
   messages: z
-    .array(z.strictObject({ role: z.enum(['system', 'user', 'assistant']), content: z.string() }))
+    .array(textMessageSchema.extend({ attachments }))
     .refine((messages) => messages.at(-1)?.role === 'user' && /\S/.test(messages.at(-1)!.content), {
       error: 'must end with a user message that is not empty',
     })

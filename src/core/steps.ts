@@ -79,6 +79,8 @@ export interface Setup {
   finish: boolean;
   /** The record that holds the copy of the corpus. A fork's is its original's. */
   snapshot?: { folder: string; firstRunId: string };
+  /** Where the worker keeps pictures, so that an export needs no agent file. */
+  store?: string;
   searchAttributes: boolean;
   /** The length of history at which the run continues as new. */
   rollOverAt: number;
@@ -98,7 +100,8 @@ export interface Reference {
   digest: string;
 }
 
-export interface ModelStep extends StepRef, Omit<ModelRequest, 'messages' | 'tools'>, ModelChoice {
+export interface ModelStep
+  extends StepRef, Omit<ModelRequest, 'messages' | 'tools' | 'pictures'>, ModelChoice {
   role: Role;
   /** The first `count` messages are those of this earlier prompt. */
   earlier?: Reference & { count: number };

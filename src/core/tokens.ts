@@ -1,9 +1,12 @@
+import { attachmentsIn } from './attachments.js';
 import type { Message } from './messages.js';
 import { utf8Length } from './text.js';
 import type { ToolSpec } from './tools.js';
 
 const BYTES_PER_TOKEN = 4;
 const TOKENS_PER_MESSAGE = 4;
+/** What a picture takes when it is only described. Showing it is counted apart, since that depends on the model. */
+const TOKENS_PER_DESCRIPTION = 25;
 
 /** An estimate that needs no tokenizer. Counting bytes keeps it near for other scripts too. */
 export function textTokens(text: string): number {
@@ -18,7 +21,8 @@ export function messageTokens(message: Message): number {
     message.role === 'assistant' && (message.tool_calls || message.echo)
       ? JSON.stringify([message.tool_calls, message.echo])
       : '';
-  return TOKENS_PER_MESSAGE + textTokens(message.content) + textTokens(extra);
+  const descriptions = attachmentsIn([message]).length * TOKENS_PER_DESCRIPTION;
+  return TOKENS_PER_MESSAGE + descriptions + textTokens(message.content) + textTokens(extra);
 }
 
 export function promptTokens(messages: readonly Message[], tools: readonly ToolSpec[] = []): number {

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Attachment } from './attachments.js';
 import type { Duration } from './duration.js';
 import type { JsonSchema } from './json.js';
 
@@ -67,6 +68,8 @@ export class OutcomeUnknown extends Error {
 
 export interface ToolResult {
   status: 'ok' | 'error' | 'denied' | 'unknown';
+  /** Its pictures. Put them in the message that gives the model this result. */
+  attachments?: Attachment[];
   content: string;
   /** The result as plain text, where `content` is JSON or says less. Show the model this, if there is one. */
   text?: string;

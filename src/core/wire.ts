@@ -1,7 +1,9 @@
 import { isRecord, parseJson, wellFormed, type Json, type JsonObject } from './json.js';
 import type { AssistantMessage, Message } from './messages.js';
-import type { Dialect } from './model.js';
+import type { Dialect, ModelRequest } from './model.js';
+import { withDescriptions } from './shown-pictures.js';
 import { digest } from './text.js';
+import { PictureParts } from './wire-pictures.js';
 
 /** The dialect flags that change a prompt. Histories hold them, so none may change its meaning. */
 export type WireFlag =
@@ -24,30 +26,44 @@ const FILLER = '(empty)';
 const NO_SIGNATURE = { google: { thought_signature: 'skip_thought_signature_validator' } };
 const LONGEST_CALL_ID = 64;
 
-/** The prompt exactly as the endpoint received it. */
-export function asSent(messages: readonly Message[], dialect: Dialect): Prompt {
+/**
+ * The prompt exactly as the endpoint received it. A request gives the bytes of the `pictures` that its messages
+ * still hold. For the record, the dialect says which were shown, and their hashes stand for the bytes.
+ */
+export function asSent(
+  messages: readonly Message[],
+  dialect: Dialect,
+  pictures?: ModelRequest['pictures'],
+): Prompt {
   const has: Has = (flag) => dialect.flags?.includes(flag) ?? false;
   const hasAt =
     (index: number): Has =>
     (flag) =>
       has(flag) || (flag === 'no_reasoning' && index < (dialect.reasoningFrom ?? 0));
-  return wellFormed(PROMPTS[dialect.protocol](messages, hasAt));
+  const shown = pictures ? messages : withDescriptions(messages, dialect);
+  return wellFormed(PROMPTS[dialect.protocol](shown, hasAt, new PictureParts(dialect.protocol, pictures)));
 }
 
-const PROMPTS: Record<Dialect['protocol'], (messages: readonly Message[], hasAt: HasAt) => Prompt> = {
-  openai: (messages, hasAt) => ({
-    messages: messages.map((message, index) => forOpenAi(message, hasAt(index))),
+const PROMPTS: Record<
+  Dialect['protocol'],
+  (messages: readonly Message[], hasAt: HasAt, parts: PictureParts) => Prompt
+> = {
+  openai: (messages, hasAt, parts) => ({
+    messages: messages.flatMap((message, index) => [
+      forOpenAi(message, hasAt(index), parts),
+      ...parts.afterResults(messages, index),
+    ]),
   }),
   responses: forResponses,
   anthropic: forAnthropic,
 };
 
-function forOpenAi(message: Message, has: Has): JsonObject {
+function forOpenAi(message: Message, has: Has, parts: PictureParts): JsonObject {
   const idOf = (id: string): string => (has('short_ids') ? shortId(id) : id);
   const mustFill = has('null_content') || has('fill_content');
   const content = mustFill && !message.content.trim() ? FILLER : message.content;
   if (message.role === 'tool') return { role: 'tool', tool_call_id: idOf(message.tool_call_id), content };
-  const sent: JsonObject = { role: message.role, content };
+  const sent: JsonObject = { role: message.role, content: parts.content(message, content) };
   if (message.role !== 'assistant') return sent;
 
   const echo = (from: JsonObject | undefined, key: string, unless: WireFlag): JsonObject =>
@@ -74,7 +90,7 @@ function forOpenAi(message: Message, has: Has): JsonObject {
 }
 
 /** `messages` is the request's `input`, and `system` its `instructions`. */
-function forResponses(messages: readonly Message[], hasAt: HasAt): Prompt {
+function forResponses(messages: readonly Message[], hasAt: HasAt, parts: PictureParts): Prompt {
   const system: string[] = [];
   const input: Json[] = [];
   for (const [index, message] of messages.entries()) {
@@ -85,9 +101,9 @@ function forResponses(messages: readonly Message[], hasAt: HasAt): Prompt {
       input.push({
         type: 'function_call_output',
         call_id: responsesId(message.tool_call_id),
-        output: content,
+        output: parts.content(message),
       });
-    else input.push({ role, content });
+    else input.push({ role, content: parts.content(message) });
   }
   return { messages: input, ...(system.length > 0 && { system: system.join('\n\n') }) };
 }
@@ -131,7 +147,7 @@ function responsesId(id: string): string {
  * Only the system prompt carries a cache mark. The request's own `cache_control` marks the end of
  * the conversation, so that no message changes from one turn to the next.
  */
-function forAnthropic(messages: readonly Message[], hasAt: HasAt): Prompt {
+function forAnthropic(messages: readonly Message[], hasAt: HasAt, parts: PictureParts): Prompt {
   const system: JsonObject[] = [];
   const turns: { role: 'user' | 'assistant'; content: Json[] }[] = [];
   for (const [index, message] of messages.entries()) {
@@ -140,7 +156,7 @@ function forAnthropic(messages: readonly Message[], hasAt: HasAt): Prompt {
       continue;
     }
     const role = message.role === 'assistant' ? 'assistant' : 'user';
-    const content = blocksOf(message, hasAt(index));
+    const content = blocksOf(message, hasAt(index), parts);
     const last = turns.at(-1);
     if (last?.role === role) last.content.push(...content);
     else if (content.length > 0) turns.push({ role, content });
@@ -151,12 +167,12 @@ function forAnthropic(messages: readonly Message[], hasAt: HasAt): Prompt {
   return { messages: turns, system };
 }
 
-function blocksOf(message: Message, has: Has): Json[] {
+function blocksOf(message: Message, has: Has, parts: PictureParts): Json[] {
   if (message.role === 'assistant') return assistantBlocks(message, has);
-  const text = message.content.trim() ? message.content : FILLER;
-  return message.role === 'tool'
-    ? [{ type: 'tool_result', tool_use_id: anthropicId(message.tool_call_id), content: text }]
-    : textBlocks(text);
+  const content = parts.content(message, message.content.trim() ? message.content : FILLER);
+  if (message.role === 'tool')
+    return [{ type: 'tool_result', tool_use_id: anthropicId(message.tool_call_id), content }];
+  return typeof content === 'string' ? textBlocks(content) : content;
 }
 
 function assistantBlocks({ content, tool_calls = [], echo }: AssistantMessage, has: Has): Json[] {

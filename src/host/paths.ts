@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
-import type { Env } from '../core/agent-file.js';
+import type { AgentConfig, Env } from '../core/agent-file.js';
 
 /** The "home": the folder for the embedded servers' data. Each home runs its own servers. */
 export function homeDir(env: Env): string {
@@ -10,6 +10,10 @@ export function homeDir(env: Env): string {
     windows: 'data',
     unix: '.local/share',
   });
+}
+
+export function storeLocation({ store, env }: AgentConfig): string {
+  return store ?? join(homeDir(env), 'store');
 }
 
 /** The folder for downloads. All homes share it, and anything in it can be fetched again. */

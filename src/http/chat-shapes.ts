@@ -1,9 +1,11 @@
 /** The part of OpenAI's chat completions that an agent can speak. */
 import { z } from 'zod';
 import type { Run } from '../client/types.js';
+import { attached, type Picture } from '../core/attachments.js';
 import { jsonObjectSchema } from '../core/json.js';
 import type { RunInput } from '../core/run-input.js';
 import { isSuccess, STOP_REASONS } from '../core/run.js';
+import { pictureOf } from '../host/picture.js';
 import { HttpError } from './errors.js';
 
 /** The agent does not have the caller's tools, so earlier tool results become assistant messages. */
@@ -16,7 +18,16 @@ const ROLES = {
   function: 'assistant',
 } as const;
 
-const part = z.object({ type: z.string(), text: z.string().optional(), refusal: z.string().optional() });
+/** A task needs some text. */
+const ONLY_PICTURES = 'See the attached picture.';
+
+const part = z.object({
+  type: z.string(),
+  text: z.string().optional(),
+  refusal: z.string().optional(),
+  image_url: z.union([z.object({ url: z.string().describe('A data URL in base64') }), z.string()]).optional(),
+});
+type Part = z.infer<typeof part>;
 const message = z.object({
   role: z.enum(Object.keys(ROLES) as (keyof typeof ROLES)[]),
   content: z.union([z.string(), z.array(part)], 'expected text or a list of parts').nullish(),
@@ -46,19 +57,44 @@ export const chatRequestSchema = z.object({
 });
 export type ChatRequest = z.infer<typeof chatRequestSchema>;
 
-export function conversationOf(messages: z.infer<typeof message>[]): RunInput['messages'] {
-  return messages
-    .map(({ role, content }) => ({
+/** The messages name their pictures, whose bytes are still to be stored. */
+export function conversationOf(given: z.infer<typeof message>[]): {
+  messages: RunInput['messages'];
+  pictures: Picture[];
+} {
+  const pictures: Picture[] = [];
+  const messages = given.map(({ role, content }, index) => {
+    const parts = typeof content === 'string' ? [{ type: 'text', text: content }] : (content ?? []);
+    const isPicture = ({ type }: Part): boolean => role === 'user' && type === 'image_url';
+    const own = parts.filter(isPicture).map((one) => pictureIn(one, `The image_url in messages[${index}]`));
+    const text = parts.flatMap((one) => (isPicture(one) ? [] : textOf(one))).join('\n');
+    for (const picture of own) pictures.push(picture);
+    return {
       role: ROLES[role],
-      content: typeof content === 'string' ? content : (content ?? []).map(textOf).join('\n'),
-    }))
-    .filter(({ role, content }) => content !== '' || role === 'user');
+      content: own.length > 0 && !text.trim() ? ONLY_PICTURES : text,
+      ...attached(own.map(({ attachment }) => attachment)),
+    };
+  });
+  return { messages: messages.filter(({ role, content }) => content !== '' || role === 'user'), pictures };
 }
 
-function textOf({ type, text, refusal }: z.infer<typeof part>): string {
+function textOf({ type, text, refusal }: Part): string {
   const said = text ?? refusal;
-  if (said === undefined) throw new HttpError(400, `An agent reads only text; leave out the ${type} part`);
+  if (said === undefined)
+    throw new HttpError(400, `An agent reads only text and a user's pictures; leave out the ${type} part`);
   return said;
+}
+
+/** An address is never fetched: a caller could aim it at whatever this server can reach. */
+function pictureIn({ image_url: image = '' }: Part, what: string): Picture {
+  const url = typeof image === 'string' ? image : image.url;
+  const head = /^data:[^,]{0,200};base64,/i.exec(url)?.[0];
+  if (!head)
+    throw new HttpError(
+      400,
+      `${what} is not a data URL, and none other is fetched; send data:image/png;base64,…`,
+    );
+  return pictureOf(Buffer.from(url.slice(head.length), 'base64'), what);
 }
 
 export const modelSchema = z

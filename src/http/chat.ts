@@ -73,11 +73,13 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
       operationId: 'chat',
       summary: 'Run an agent on a conversation, and wait for its answer',
       body: chatRequestSchema,
+      // Room for as many pictures as a model is shown, in base64.
+      bodyLimitMb: 32,
       headers: { 'Idempotency-Key': 'The same key attaches to the same run' },
       replies: { 200: { description: 'The answer', json: completionSchema, text: 'text/event-stream' } },
       async handle(c, { body }) {
         const served = agentFor(body.model);
-        const messages = conversationOf(body.messages);
+        const { messages, pictures } = conversationOf(body.messages);
         const output = answerSchemaOf(body, served.agent);
         const key = c.req.header('idempotency-key');
         runs.requireRunning();
@@ -85,11 +87,13 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
         if (!key) c.header(SHOULD_RETRY, 'false');
         const fingerprint = hashOf(JSON.stringify([c.req.header('authorization'), body]));
         const id = key ? idFor(body.model, key) : unanswered.get(fingerprint);
-        const { run } = await runs.start(served, { messages, output, id }).catch((error: unknown) => {
-          if (!(error instanceof Conflict)) throw error;
-          c.header(SHOULD_RETRY, 'false');
-          throw new HttpError(409, 'This Idempotency-Key was used with other messages; use a new key');
-        });
+        const { run } = await runs
+          .start(served, { messages, output, id }, pictures)
+          .catch((error: unknown) => {
+            if (!(error instanceof Conflict)) throw error;
+            c.header(SHOULD_RETRY, 'false');
+            throw new HttpError(409, 'This Idempotency-Key was used with other messages; use a new key');
+          });
         c.header('x-perdure-run-id', run.id);
         if (body.stream) return streamed(c, service, run, body.stream_options?.include_usage === true);
         try {

@@ -6,7 +6,7 @@ import { forkOptionsSchema } from '../client/perdure.js';
 import { runIdSchema } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import { UsageError } from '../core/errors.js';
-import { runInputSchema } from '../core/run-input.js';
+import { runInputSchema, textMessageSchema } from '../core/run-input.js';
 import { REQUEST_BODIES } from '../core/signals.js';
 import { HttpError } from './errors.js';
 import { eventsRoute } from './events.js';
@@ -19,6 +19,8 @@ const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of
 
 // The model and the tenant decide what is spent and with whose key, so neither is a caller's to name.
 const startSchema = runInputSchema.omit({ model: true, tenant: true, history: true, output: true }).extend({
+  // A picture named by its hash could be another caller's.
+  messages: z.array(textMessageSchema).optional(),
   continue: z
     .string()
     .optional()

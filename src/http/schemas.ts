@@ -1,5 +1,6 @@
 /** What the API answers with. These schemas only describe: the compiler holds each to its type. */
 import { z } from 'zod';
+import { attachmentSchema } from '../core/attachments.js';
 import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
 import { findingSchema } from '../core/checks.js';
 import { jsonObjectSchema, jsonSchema } from '../core/json.js';
@@ -33,6 +34,7 @@ const usage = z
     usd: count.nullable(),
   })
   .meta({ id: 'Usage' });
+const attachments = z.array(attachmentSchema.meta({ id: 'Attachment' })).optional();
 const failures = z.array(
   findingSchema.extend({ severity: z.enum(['fail', 'warn']), crashed: flag }).meta({ id: 'Failure' }),
 );
@@ -107,6 +109,7 @@ const step = describing<Step>()(
       effect: z.enum(EFFECTS).optional(),
       idempotencyKey: text,
       result: text.optional(),
+      attachments,
       mistake: z.object({ signature: text, count, hint: text, guard: text.optional() }).optional(),
     }),
     anyStep.extend({
@@ -132,6 +135,7 @@ const action = z
 
 export const inspectedRunSchema = describing<InspectedRun>()(
   runSchema.extend({
+    attachments,
     steps: z.array(step),
     notes: z.array(note),
     actions: z.array(action),

@@ -7,6 +7,7 @@ import type { ForkOptions } from '../client/perdure.js';
 import { checkStart, type StartOptions } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
+import type { Picture } from '../core/attachments.js';
 import type { RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
@@ -43,7 +44,8 @@ export class ServedRuns {
   /** A new run costs one call to Temporal. An id that exists attaches to its run. */
   async start(
     served: ServedAgent,
-    options: Omit<StartOptions, 'agent'>,
+    options: Omit<StartOptions, 'agent' | 'files'>,
+    pictures: Picture[] = [],
   ): Promise<{ run: Run; created: boolean }> {
     const { perdure } = this.service;
     const { agent, provider } = served;
@@ -56,7 +58,7 @@ export class ServedRuns {
     this.requireRunning();
 
     const { id, strategy, input, origin } = start;
-    if (await perdure.launch(start)) {
+    if (await perdure.launch(start, pictures)) {
       const history = Object.assign(new RunHistory(id), { strategy, input, origin });
       return { run: runOf(history, { startTime: new Date() }, perdure.server), created: true };
     }

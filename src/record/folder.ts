@@ -1,6 +1,7 @@
 import { mkdir, mkdtemp, readdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf, UsageError } from '../core/errors.js';
+import { ATTACHMENTS } from './attachments.js';
 import { type Stamp, stampIn } from './meta.js';
 
 /** All that an export owns. `meta.json` comes last: once it is there, so is the rest. */
@@ -37,8 +38,14 @@ export async function replaceRecord(
     if (present.some((name) => !name.startsWith(STAGING))) await requireReplaceable(out, stamp);
     staging = await mkdtemp(join(out, STAGING));
     await write(staging);
+    // Beside the record of a run with no pictures, a folder of this name is the user's own.
+    const optional = (await readdir(staging)).filter((name) => name === ATTACHMENTS);
     // What a killed export left behind goes out with the old files.
-    await moveIn(staging, out, [...present.filter((name) => name.startsWith(STAGING)), ...ENTRIES]);
+    await moveIn(staging, out, [
+      ...present.filter((name) => name.startsWith(STAGING)),
+      ...optional,
+      ...ENTRIES,
+    ]);
     await rm(staging, { recursive: true });
   } catch (error) {
     if (staging) await rm(staging, { recursive: true, force: true });

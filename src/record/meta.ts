@@ -63,6 +63,7 @@ export function metaOf(run: InspectedRun, stamp: Stamp, settings: unknown): obje
     agent,
     strategy,
     task,
+    attachments: run.attachments,
     status,
     stopReason,
     reason,

@@ -91,7 +91,7 @@ export function redaction(setup: Setup | undefined): Filter {
   const calls = each(fields('type', 'id echo', { function: fields('', 'arguments', { name }) }));
   const step = fields(
     'n kind agent status attempts startedAt seconds usage inherited role model estimated effect idempotencyKey check',
-    'text reasoning arguments result draft',
+    'text reasoning arguments result attachments draft',
     {
       path,
       calls,
@@ -110,7 +110,7 @@ export function redaction(setup: Setup | undefined): Filter {
   };
   const run = fields(
     'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom',
-    'task reason answer output url',
+    'task attachments reason answer output url',
     {
       steps: each(step),
       notes: each(note),
@@ -126,12 +126,12 @@ export function redaction(setup: Setup | undefined): Filter {
     },
   );
   const content = each(
-    fields('', 'text content input id tool_use_id thinking signature data cache_control', {
-      type: oneOf(/^(text|tool_use|tool_result|(redacted_)?thinking)$/),
+    fields('', 'text content input id tool_use_id thinking signature data source image_url cache_control', {
+      type: oneOf(/^(text|image|image_url|tool_use|tool_result|(redacted_)?thinking)$/),
       name,
     }),
   );
-  const messages = each(fields('role', 'tool_call_id', { content, tool_calls: calls }));
+  const messages = each(fields('role', 'tool_call_id attachments', { content, tool_calls: calls }));
   const prompt = fields('startsWith systemAsIn toolsAsIn', '', {
     system: content,
     messages,

@@ -67,12 +67,17 @@ export function renderAnswer(request: ScriptedRequest, answer: ScriptedAnswer): 
   return `${events.join('')}data: [DONE]\n\n`;
 }
 
+/** A picture counts as a thousand tokens, however many bytes it has. */
+function withoutBytes(key: string, value: unknown): unknown {
+  return key === 'image_url' ? ' '.repeat(4000) : value;
+}
+
 function requestTokens({ messages, tools = [] }: ScriptedRequest): number {
   // Other clients send content as null or as a list of parts.
   const texts = messages.map((message) =>
     typeof message.content === 'string'
       ? message
-      : { ...message, content: JSON.stringify(message.content ?? '') },
+      : { ...message, content: JSON.stringify(message.content ?? '', withoutBytes) },
   );
   const specs = tools.map(({ function: { name, description = '', parameters = {} } }) => ({
     name,

@@ -12,9 +12,11 @@ import { findResult } from '../client/history/find-result.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
+import { openStore } from '../client/store.js';
 import { takeOverQueue } from '../client/takeover.js';
 import { messageOf } from '../core/errors.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
+import { storeLocation } from '../host/paths.js';
 import { workerIdentity } from '../host/worker-identity.js';
 import { PATIENT_SANDBOX } from '../temporal-internals.js';
 import { workflowBundle } from './bundle.js';
@@ -32,7 +34,7 @@ export interface QueueBinding {
   taskQueue: string;
 }
 
-interface Tuning extends Omit<ModelServices, 'prompts'> {
+interface Tuning extends Omit<ModelServices, 'prompts' | 'store'> {
   /** How long running steps get to finish at `stop`. */
   graceMs: number;
   /** The length of history at which a run continues as new. */
@@ -113,7 +115,11 @@ export async function runWorkers(
     taskQueue,
     workflowBundle: bundles[index],
     activities: observed(
-      createActivities(opened, { ...services, recorder: recorders[index] }),
+      createActivities(opened, {
+        ...services,
+        recorder: recorders[index],
+        store: openStore(storeLocation(opened.agent), server),
+      }),
       opened,
       observers,
     ),

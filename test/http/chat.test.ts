@@ -2,6 +2,7 @@ import OpenAI from 'openai';
 import { expect, test } from 'vitest';
 import { completionSchema } from '../../src/http/chat-shapes.js';
 import { perdure, unique, until } from '../support/harness.js';
+import { dataUrl, hashOf, picturesIn, png } from '../support/pictures.js';
 import { eventsIn, obedient, serveHere } from './support.js';
 
 const [agent, brief, strict] = [unique('clerk'), unique('brief'), unique('strict')];
@@ -11,7 +12,7 @@ const script = (request) =>
   /into the required JSON/.test(JSON.stringify(request.messages)) ? { json: reshaped } : obedient(request);
 const { face, release, model } = await serveHere(
   [
-    { name: agent, approval: ['refund'] },
+    { name: agent, approval: ['refund'], model: { images: true } },
     { name: brief, options: { maxIterations: 2 } },
     {
       name: strict,
@@ -76,6 +77,32 @@ test('a conversation is answered, with parts read and other parameters ignored',
   expect(request).not.toMatch(/callers_own|"temperature":1.5/);
   await expect(chat([{ type: 'image_url', image_url: { url: 'data:,' } }])).rejects.toThrow(/400.*image_url/);
   await expect(chat('', { messages: [] })).rejects.toThrow(/400.*must end with a user message/);
+});
+
+test('pictures come as data URLs, and never by an address or a hash', async () => {
+  const image = (url) => ({ type: 'image_url', image_url: { url } });
+  const [large, small] = [png(1, 1500, 1500), png(2)];
+  const messages = [
+    { role: 'user', content: [image(dataUrl(large))] },
+    { role: 'assistant', content: 'Noise' },
+    { role: 'user', content: [{ type: 'text', text: 'say more noise' }, image(dataUrl(small))] },
+  ];
+  const { id, choices } = await chat('', { messages });
+  expect(choices[0].message.content).toBe('more noise');
+  expect(model.requests.at(-1).messages.slice(1).map(picturesIn)).toEqual([
+    [hashOf(large)],
+    [],
+    [hashOf(small)],
+  ]);
+  await expect(chat([image(`${model.url}/a.png`)])).rejects.toThrow(/400.*not a data URL/);
+  await expect(chat([image(dataUrl(Buffer.from('<svg/>')))])).rejects.toThrow(/400.*not a picture/);
+  const { attachments } = (await api.get(`/runs/${id}?steps`)).body;
+  expect(attachments).toHaveLength(2);
+  const byHash = await api.post('/runs', {
+    agent,
+    messages: [{ role: 'user', content: 'say it', attachments }],
+  });
+  expect([byHash.status, byHash.body.error]).toEqual([400, expect.stringContaining('attachments')]);
 });
 
 test('a stream gives the answer and its usage', async () => {

@@ -12,7 +12,8 @@ import { call, cli, env, folder, perdure, until } from '../support/harness.js';
 
 /** Does as its task says: `say TEXT`, `call TOOL JSON`, `loop`, `refuse STATUS`. After a call it says the result. */
 export function obedient({ messages }) {
-  const [, verb, rest] = /^(\S*) ?(.*)/s.exec(messages.findLast(({ role }) => role === 'user').content);
+  const { content } = messages.findLast(({ role }) => role === 'user');
+  const [, verb, rest] = /^(\S*) ?(.*)/s.exec(Array.isArray(content) ? content.at(-1).text : content);
   const usage = { inputTokens: 100, outputTokens: 10 };
   const last = messages.at(-1);
   if (verb === 'loop')

@@ -1,8 +1,10 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { printable } from '../../src/core/text.js';
 import { call, folder, lastOf, perdure, serve } from '../support/harness.js';
+import { png } from '../support/pictures.js';
 import { fieldsOf, PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
 import { newPage, screenshot } from './browser.js';
 import { invoiceJob, leapYearJob } from './jobs.js';
@@ -27,6 +29,22 @@ async function openAll(page) {
     .nth(rows - 1)
     .waitFor();
 }
+
+test("the report shows the task's picture, and a tool's when its step is opened", async () => {
+  const root = folder();
+  writeFileSync(join(root, 'a.png'), png(1, 300, 200));
+  writeFileSync(join(root, 'b.png'), png(2, 400, 100));
+  const { run } = await serve([call('read_file', { path: 'b.png' }), 'Noise'], {
+    model: { images: true },
+    tools: { files: { root } },
+  });
+  const { page, oddities } = await reportOf(await run({ files: [join(root, 'a.png')] }));
+  await openAll(page);
+  await page.locator('#step-2 img').scrollIntoViewIfNeeded();
+  await page.waitForFunction("[...document.images].map((image) => image.naturalWidth).join() === '300,400'");
+  expect(oddities).toEqual(Array(2).fill(expect.stringMatching(/^file:.*\/attachments\/\w{64}\.png$/)));
+  await screenshot(page, 'report-pictures', { fullPage: true });
+});
 
 test('a plan links to its steps, and a click shows the prompt as the endpoint got it', async () => {
   const { script, file, task } = invoiceJob();

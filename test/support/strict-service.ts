@@ -22,6 +22,11 @@ function takesOnly(body, names) {
     refuse(!names.split(' ').includes(key), `Unknown parameter: '${key}'.`);
 }
 
+function requireParts(content, types) {
+  for (const { type } of Array.isArray(content) ? content : [])
+    refuse(!types.includes(type), `Invalid value: '${type}'. Supported values are ${types.join(', ')}.`);
+}
+
 function requireStrictSchema(schema) {
   if (schema?.properties) {
     const closed = schema.additionalProperties === false;
@@ -46,7 +51,14 @@ const chat = {
       body.tools && body.reasoning_effort !== 'none',
       "Function tools with reasoning_effort are not supported in /v1/chat/completions. Use /v1/responses or set reasoning_effort to 'none'.",
     );
-    for (const message of body.messages) takesOnly(message, 'role content tool_calls tool_call_id');
+    for (const [index, message] of body.messages.entries()) {
+      takesOnly(message, 'role content tool_calls tool_call_id');
+      requireParts(message.content, message.role === 'user' ? ['text', 'image_url'] : ['text']);
+      refuse(
+        message.role === 'tool' && body.messages[index - 1].role === 'user',
+        "A message with role 'tool' must follow its call or another result.",
+      );
+    }
     if (body.response_format?.json_schema.strict)
       requireStrictSchema(body.response_format.json_schema.schema);
     return { ...body, cap: body.max_completion_tokens };
@@ -88,6 +100,7 @@ const responses = {
       }
       refuse(id && !id.includes(turn), `Item '${id}' was provided without its required 'reasoning' item.`);
       refuse(call_id?.length > 64, "Invalid 'input.call_id': string too long.");
+      if (role !== 'assistant') requireParts(item.content ?? item.output, ['input_text', 'input_image']);
       if (type === 'message') messages.push({ role, content: textOf(item.content) });
       else if (type === 'function_call_output')
         messages.push({ role: 'tool', tool_call_id: call_id, content: textOf(item.output) });
@@ -177,6 +190,7 @@ const anthropic = {
     for (const [index, { role, content }] of body.messages.entries()) {
       if (role === 'assistant') messages.push({ role, content: textOf(content) });
       for (const block of content) {
+        requireParts(block.content, ['text', 'image']);
         refuse(block.type === 'text' && !block.text.trim(), 'text content blocks must be non-empty');
         refuse(
           block.type === 'tool_use' && !/^[\w-]+$/.test(block.id),

@@ -55,7 +55,7 @@ test('the reference server works over stdio and survives being killed', async ()
   const { call } = box;
   expect(box.tools.find(({ name }) => name === 'get-sum')).toMatchObject({ effect: 'read' });
   expect(await call('get-sum', { a: 2, b: 3 })).toContain('5');
-  expect(await call('get-tiny-image')).toMatch(/\[image, image\/png, \d+ bytes, not shown\]/);
+  expect(await call('get-tiny-image')).toMatch(/\[Picture \(PNG, \d+ x \d+\), id \w{8}\]/);
   const variables = await call('get-env');
   expect(JSON.parse(variables).HARBOUR).toBe('at Brest');
   expect(variables).not.toContain('sk-secret');

@@ -9,6 +9,7 @@ import { type AskOptions, type Reply, type Round, UnusableReplies } from '../age
 import { clipToFit, fractionUsed, roomIn } from './compaction.js';
 import type { Scope } from './journal.js';
 import { callModel, FALLBACK_MS, type PlannedCall } from './model-call.js';
+import { planPictures } from './pictures.js';
 import { offeredTools, type Profile, resultReaderOf } from './profile.js';
 import { type Size, sizeOf } from './prompts.js';
 import { hasMoreRoom } from './reply-room.js';
@@ -45,7 +46,8 @@ export function ask(
     const plan = (role: Role): Call | { impossible: string } => {
       const whole = roomIn(run.model(role), run.state.learned[role]);
       const situation = situationFor(run, role, whole);
-      const room = { ...whole, tokens: whole.tokens - textTokens(situation ?? '') };
+      const pictures = planPictures(run, role, asking.messages);
+      const room = { ...whole, tokens: whole.tokens - textTokens(situation ?? '') - pictures.tokens };
       const tools = offered ?? toolsToKeep(run, profile, role, asking);
       const prompt = { messages: steered(run, asking.messages), tools };
       if (asked === profile.role) conversation.heard = run.state.steering.length;
@@ -75,6 +77,7 @@ export function ask(
           schema,
           stop,
           temperature,
+          picturesFrom: pictures.picturesFrom,
         },
         conclude: (result) =>
           'overflow' in result || asksAgain(run, role, result)

@@ -1,6 +1,8 @@
 import { defineQuery, setHandler } from '@temporalio/workflow';
+import { pictureTokens } from '../../src/core/attachments.js';
 import type { Conversation, RunState } from '../../src/core/checkpoint.js';
 import type { Message } from '../../src/core/messages.js';
+import { shownIn } from '../../src/core/shown-pictures.js';
 import { type ModelStep, PROMPT_PAGE, PROMPT_QUERY, type Reference } from '../../src/core/steps.js';
 import { digest, utf8Length } from '../../src/core/text.js';
 import { messageTokens, promptTokens } from '../../src/core/tokens.js';
@@ -16,6 +18,7 @@ export interface Size {
 export interface Prompt {
   messages: readonly Message[];
   tools?: readonly ToolSpec[];
+  picturesFrom?: number;
 }
 
 const measured = new WeakMap<object, Size & { digest: string }>();
@@ -32,8 +35,8 @@ function measure(part: Message | readonly ToolSpec[]): Size & { digest: string }
   return known;
 }
 
-export function sizeOf({ messages, tools }: Prompt): Size {
-  const size = { tokens: 0, bytes: 0 };
+export function sizeOf({ messages, tools, picturesFrom }: Prompt): Size {
+  const size = { tokens: pictureTokens(shownIn(messages, picturesFrom)), bytes: 0 };
   for (const part of tools ? [...messages, tools] : messages) {
     const { tokens, bytes } = measure(part);
     size.tokens += tokens;

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { attached, attachmentsIn } from '../../src/core/attachments.js';
 import type { Verdict } from '../../src/core/checks.js';
 import { isRecord, type Json, type JsonObject, parseJson } from '../../src/core/json.js';
 import { type Message, type ToolCall, transcript } from '../../src/core/messages.js';
@@ -65,7 +66,7 @@ export class RunAgent implements Agent {
     return this.run.say(phrase, blanks);
   }
 
-  prompt({ guide, request }: { guide?: string; request?: string } = {}): Message[] {
+  prompt({ guide, request, attachments }: Parameters<Agent['prompt']>[0] = {}): Message[] {
     const given = this.profile.input.messages?.slice(0, -1) ?? [];
     const earlier = this.profile.input.history ?? given.filter(({ role }) => role !== 'system');
     const system = (...parts: (string | false | undefined)[]): Message => ({
@@ -77,7 +78,12 @@ export class RunAgent implements Agent {
     if (request === undefined) {
       const { output } = this.run.setup;
       const shape = output && this.say('output', { schema: JSON.stringify(output) });
-      return [system(guide, shape), ...earlier, { role: 'user', content: this.task, pinned: 'task' }];
+      const pictures = attached(this.profile.input.messages?.at(-1)?.attachments);
+      return [
+        system(guide, shape),
+        ...earlier,
+        { role: 'user', content: this.task, pinned: 'task', ...pictures },
+      ];
     }
     const conversation = clip(transcript(earlier), BACKGROUND_CONVERSATION);
     return [
@@ -86,7 +92,12 @@ export class RunAgent implements Agent {
         conversation && this.say('conversation', { conversation }),
         guide,
       ),
-      { role: 'user', content: request, pinned: 'request' },
+      {
+        role: 'user',
+        content: request,
+        pinned: 'request',
+        ...attached([...attachmentsIn(this.profile.input.messages), ...(attachments ?? [])]),
+      },
     ];
   }
 
@@ -196,7 +207,7 @@ export class RunAgent implements Agent {
     call: Pick<Call, 'name' | 'arguments' | 'tool'>,
     withPath: boolean,
   ): Promise<ToolResult> {
-    const { status, content, text, mistake } = await scope.remember('call', (inner) =>
+    const { status, content, text, attachments, mistake } = await scope.remember('call', (inner) =>
       callTool(this.run, inner, { ...call, profile: this.profile, agentFor: this.within.bind(this) }),
     );
     const hint = status === 'error' && (await escalate(this.run, scope.path, this.within(scope)));
@@ -204,6 +215,7 @@ export class RunAgent implements Agent {
       status,
       content,
       ...(text !== undefined && { text }),
+      ...attached(attachments),
       ...(mistake?.guard && { guarded: true }),
       ...(withPath && { path: scope.path }),
     };

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { attachmentsIn } from '../../src/core/attachments.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip } from '../../src/core/text.js';
@@ -67,7 +68,10 @@ async function verify(agent: Agent, claim: string): Promise<Critique> {
   const evidence = clip(found.join('\n'), LONGEST_EVIDENCE);
   if (!evidence) return { claim, evidence, verdict: 'unclear', reason: 'No tool gave evidence' };
 
-  const question = agent.prompt({ request: agent.say('weigh', { claim, evidence }) });
+  const question = agent.prompt({
+    request: agent.say('weigh', { claim, evidence }),
+    attachments: attachmentsIn(results),
+  });
   return {
     claim,
     evidence,

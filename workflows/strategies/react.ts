@@ -1,3 +1,4 @@
+import { attachmentsIn } from '../../src/core/attachments.js';
 import { assistant, type Message, user } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
@@ -87,6 +88,7 @@ export function reasonAndAct(
       const observed = agent.say('observation', { result: shown(agent, result, repeats) });
       const observation = user(
         result.status === 'error' ? `${observed}\n${agent.say('failedAction')}` : observed,
+        result.attachments,
       );
       const messages = warned(agent, [...history, observation], n, limits);
       return { next: { messages, repeats, latest: result.status === 'ok' ? result.content : turn.latest } };
@@ -101,6 +103,8 @@ function recap(agent: Agent, messages: Message[], given: Message[]): Message[] {
   for (const { role, content } of messages.slice(1).filter(({ content }) => !known.has(content)))
     turns.push(role === 'assistant' ? content : `${turns.pop() ?? ''}\n${content}`);
   const work = [...new Set(turns)].join('\n').trim();
-  if (work.length > LONGEST_RECAP) return messages;
+  // One text has no place for the pictures of its turns.
+  if (work.length > LONGEST_RECAP || attachmentsIn(messages).length > attachmentsIn(given).length)
+    return messages;
   return [...given, user(agent.say('workSoFar', { work, task: clip(given.at(-1)!.content, 2000) }))];
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { type Attachment, attached, attachmentsIn } from '../../src/core/attachments.js';
 import { assistant, user } from '../../src/core/messages.js';
 import type { Outcome, StopReason } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
@@ -14,6 +15,7 @@ interface FollowUp {
   question: string;
   answer: string;
   failed: boolean;
+  attachments?: Attachment[];
 }
 
 /** Self-Ask (Press et al. 2022): ask a follow-up question, get its answer, repeat, conclude. */
@@ -27,7 +29,10 @@ export function selfAsk(agent: Agent, { maxFollowUps }: OptionsOf<'self-ask'>): 
     };
     const conclude = async (stopReason: StopReason): Promise<{ done: Outcome }> => {
       const reply = await ifUsable(
-        agent.ask('conclude', agent.prompt({ request: agent.say('selfAskLast', blanks) })),
+        agent.ask(
+          'conclude',
+          agent.prompt({ request: agent.say('selfAskLast', blanks), attachments: attachmentsIn(followUps) }),
+        ),
       );
       return {
         done: {
@@ -38,9 +43,9 @@ export function selfAsk(agent: Agent, { maxFollowUps }: OptionsOf<'self-ask'>): 
     };
 
     // Shown its follow-ups as a list rather than as its own turns, a small model asks them again.
-    const dialogue = followUps.flatMap(({ question, answer }) => [
+    const dialogue = followUps.flatMap(({ question, answer, attachments }) => [
       assistant(JSON.stringify({ next: 'follow_up', text: question })),
-      user(agent.say('intermediate', { answer, task: blanks.task })),
+      user(agent.say('intermediate', { answer, task: blanks.task }), attachments),
     ]);
     const opening = agent.prompt({ request: agent.say('selfAsk', blanks) });
     const move = await agent.extract('ask', [...opening, ...dialogue], moveSchema);
@@ -71,5 +76,6 @@ async function lookUp(agent: Agent, question: string, known: string): Promise<Fo
     question,
     answer: clip(answer, LONGEST_ANSWER),
     failed: results.some(({ status }) => status !== 'ok'),
+    ...attached(attachmentsIn(results)),
   };
 }

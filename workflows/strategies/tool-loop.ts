@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { attached } from '../../src/core/attachments.js';
 import { explain } from '../../src/core/errors.js';
 import { parseJson } from '../../src/core/json.js';
 import { type Message, type ToolCall, user } from '../../src/core/messages.js';
@@ -163,6 +164,7 @@ export function toolMessages(
     role: 'tool',
     tool_call_id: calls[index]!.id,
     content: shown(agent, result, repeats),
+    ...attached(result.attachments),
     ...(result.path && { path: result.path }),
   }));
 }

@@ -31,7 +31,11 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {
     model: call.model,
-    ...asSent(call.messages, { protocol: 'anthropic', flags: quirks, reasoningFrom: call.reasoningFrom }),
+    ...asSent(
+      call.messages,
+      { protocol: 'anthropic', flags: quirks, reasoningFrom: call.reasoningFrom },
+      call.pictures,
+    ),
   };
   if (call.maxTokens) json.max_tokens = call.maxTokens;
   if (!has('no_cache')) json.cache_control = { type: 'ephemeral' };

@@ -31,7 +31,11 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const json: JsonObject = {
     model: call.model,
-    ...asSent(call.messages, { protocol: 'openai', flags: quirks, reasoningFrom: call.reasoningFrom }),
+    ...asSent(
+      call.messages,
+      { protocol: 'openai', flags: quirks, reasoningFrom: call.reasoningFrom },
+      call.pictures,
+    ),
   };
   const tools = declaredTools(call, has('declare_tools'));
   if (tools.length > 0) {

@@ -23,7 +23,11 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   const { model, temperature, maxTokens, reasoningFrom } = call;
   const { effort, stream } = call.endpoint.settings;
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
-  const { messages, system } = asSent(call.messages, { protocol: 'responses', flags: quirks, reasoningFrom });
+  const { messages, system } = asSent(
+    call.messages,
+    { protocol: 'responses', flags: quirks, reasoningFrom },
+    call.pictures,
+  );
   const json: JsonObject = { model, ...(system && { instructions: system }), input: messages, store: false };
   const tools = declaredTools(call, has('declare_tools'));
   if (tools.length > 0) {

@@ -57,6 +57,16 @@ export function classify(error: ServerError, endpoint: Endpoint, lost: boolean =
   });
 }
 
+/** Defined where a server says that it takes no pictures, or not one of those sent. */
+export function pictureRefusal(error: ServerError, endpoint: Endpoint): ModelError | undefined {
+  const { status, codes, message } = error;
+  const lasts =
+    [400, 404, 415, 422].includes(status) || (status === 500 && /support|invalid|decode/i.test(message));
+  if (!lasts || isOverflow(error) || !/image|multi-?modal/i.test(`${codes} ${message}`)) return undefined;
+  const words = oneLine(scrub(message, endpoint), 300);
+  return new ModelError('blocked', `The server refused it: ${words}`, { aboutPictures: true });
+}
+
 function refusesTools({ message, fields }: ServerError): boolean {
   return NO_TOOLS.test(message) || (fields.param === 'tools' && fields.code === 'unsupported_parameter');
 }

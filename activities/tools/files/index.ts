@@ -2,14 +2,17 @@ import { mkdirSync, statSync } from 'node:fs';
 import { relative } from 'node:path';
 import PQueue from 'p-queue';
 import { z } from 'zod';
+import type { Picture } from '../../../src/core/attachments.js';
 import { messageOf, UsageError } from '../../../src/core/errors.js';
 import type { SeenFile } from '../../../src/core/steps.js';
 import type { ToolDefinition } from '../../../src/core/tools.js';
 import { Annotated, type BuiltInTool } from '../built-in.js';
 import type { CallContext } from '../environment.js';
+import { pictureLine } from '../pictures.js';
 import { type Edit, replaceText } from './edit.js';
 import { Pace, ROOM } from './limits.js';
 import { inside, type Place } from './paths.js';
+import { pictureAt } from './picture.js';
 import { listText, matchesText, pageText, withNote } from './plain-text.js';
 import { readText } from './read.js';
 import { MOST_MATCHES, searchFiles } from './search.js';
@@ -46,7 +49,11 @@ interface FileCall {
 interface FileTool<Args> extends Omit<ToolDefinition<Args>, 'run'> {
   capable: Pick<ToolDefinition<Args>, 'description' | 'input'>;
   /** `text` is the result for a capable model, and `bytes` the whole file as the model now knows it. */
-  work(place: Place, args: Args, call: FileCall): Promise<{ result: object; text: string; bytes?: Buffer }>;
+  work(
+    place: Place,
+    args: Args,
+    call: FileCall,
+  ): Promise<{ result: object; text: string; bytes?: Buffer; pictures?: Picture[] }>;
 }
 
 /** A tool that works on its `path`, which must lie inside the call's folder. */
@@ -58,13 +65,14 @@ function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): BuiltIn
       inside(environment.folder, path, async (place) => {
         const file = relative(place.root, place.real);
         const seen = context.seen?.find((one) => one.file === file);
-        const { result, text, bytes } = await tool.work(place, args, {
+        const { result, text, bytes, pictures } = await tool.work(place, args, {
           pace: new Pace(signal),
           capable,
           seen,
         });
         return new Annotated(result, {
           text: capable ? text : undefined,
+          pictures,
           seen: bytes && { file, version: versionOf(bytes) },
         });
       });
@@ -83,7 +91,7 @@ export const readFile = fileTool({
   name: 'read_file',
   description: 'Read a text file.',
   capable: {
-    description: `Read a text file. Paths are relative to the workspace. Each line comes after its number and a tab, which are not part of the file. One call gives up to ${ROOM} characters; where the file goes on, a last line in brackets gives the offset to read next.`,
+    description: `Read a text file, or look at a picture. Paths are relative to the workspace. Each line comes after its number and a tab, which are not part of the file. One call gives up to ${ROOM} characters; where the file goes on, a last line in brackets gives the offset to read next.`,
   },
   effect: 'read',
   input: z.object({
@@ -95,6 +103,11 @@ export const readFile = fileTool({
   async work(file, window, { pace, capable }) {
     // Taken first, so that a change during the read counts as one that the model has not seen.
     const bytes = await readWhole(file);
+    const picture = await pictureAt(file, bytes);
+    if (picture) {
+      const text = pictureLine(picture);
+      return { result: { content: text }, text, bytes, pictures: [picture] };
+    }
     const result = await readText(file, window, pace, capable);
     return { result, text: pageText(result, window), bytes };
   },

@@ -1,7 +1,10 @@
 import { z } from 'zod';
-import { explain } from '../../../src/core/errors.js';
+import { type Picture, PICTURE_LIMITS } from '../../../src/core/attachments.js';
+import { explain, messageOf } from '../../../src/core/errors.js';
 import { canonicalJson, parseJson } from '../../../src/core/json.js';
 import { quoteInexact } from '../../../src/core/numbers.js';
+import { pictureOf } from '../../../src/host/picture.js';
+import { pictureLine } from '../pictures.js';
 
 const maybe = z.string().optional().catch(undefined);
 const fields = { text: maybe, uri: maybe, name: maybe, mimeType: maybe, data: maybe, blob: maybe };
@@ -12,18 +15,29 @@ const resultSchema = z.object({
   isError: z.boolean().nullish(),
 });
 
-/** A call's result as text for the model. */
-export function readResult(result: unknown): { text: string; failed: boolean } {
+/** A call's result as text for the model, and the pictures that the text names. */
+export function readResult(result: unknown): { text: string; failed: boolean; pictures?: Picture[] } {
   const parsed = resultSchema.safeParse(result);
   if (!parsed.success) {
     return { text: `the tool ran, but its result is malformed (${explain(parsed.error)})`, failed: true };
   }
   const { structuredContent, isError } = parsed.data;
   const blocks = parsed.data.content ?? [];
-  const parts = blocks.map(describe);
+  const pictures: Picture[] = [];
+  const parts = blocks.map((block) => {
+    const { mimeType = '', data, blob } = block.resource ?? block;
+    const encoded = (block.type === 'image' || mimeType.startsWith('image/')) && (data ?? blob);
+    if (!encoded || isError || pictures.length === PICTURE_LIMITS.count) return describe(block);
+    try {
+      pictures.push(pictureOf(Buffer.from(encoded, 'base64'), 'It'));
+      return pictureLine(pictures.at(-1)!);
+    } catch (error) {
+      return `${describe(block)} ${messageOf(error)}`;
+    }
+  });
   if (structuredContent != null && !repeats(parts, structuredContent))
     parts.push(JSON.stringify(structuredContent));
-  return { text: parts.join('\n') || '(no content)', failed: isError ?? false };
+  return { text: parts.join('\n') || '(no content)', failed: isError ?? false, pictures };
 }
 
 /** Servers are asked to repeat structured content as text. Python's SDK also wraps a plain value or a list in `result`. */

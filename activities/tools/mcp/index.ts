@@ -8,6 +8,7 @@ import { TOOL_NAME, type Effect, type Toolbox, type ToolDefinition } from '../..
 import { compileSchema, schemaFault } from '../../../src/host/json-schema.js';
 import { modernSchema } from '../../../src/host/modern-schema.js';
 import { offeredSchema } from '../../model/protocols/tool-schema.js';
+import { Annotated } from '../built-in.js';
 import { distinctToolName } from '../tool-names.js';
 import { readResult } from './content.js';
 import { Server } from './server.js';
@@ -125,9 +126,9 @@ function define(tool: Listed, name: string, effect: Effect, server: Server): Too
     async run(args, { signal }) {
       const fault = schemaFault(tool.inputSchema, args, { localTimes: true });
       if (fault) throw new Error(`invalid arguments: ${fault}`);
-      const { text, failed } = readResult(await server.call(tool, args, effect, signal));
+      const { text, failed, pictures } = readResult(await server.call(tool, args, effect, signal));
       if (failed) throw new Error(settings.hideKeys(text));
-      return settings.hideKeys(text);
+      return new Annotated(settings.hideKeys(text), { pictures });
     },
   };
 }

@@ -1,4 +1,5 @@
 import { continuing } from '../../client/continuation.js';
+import { readPictures, withPictures } from '../../client/given-files.js';
 import type { Perdure } from '../../client/perdure.js';
 import { checkStart, newRunId } from '../../client/start.js';
 import { loadAgent } from '../../config/load-agent.js';
@@ -17,6 +18,7 @@ interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> 
   id?: string;
   continue?: string;
   budget?: string[];
+  file?: string[];
   detach?: boolean;
 }
 
@@ -24,6 +26,8 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   const task = await readTask(given);
   const { model, lang, units, id = newRunId() } = flags;
   let input = parseRunInput({ task, model, lang, units, budget: budgetFrom(flags.budget) });
+  const pictures = await readPictures(flags.file);
+  input = withPictures(input, pictures);
   let agent = await loadAgent(flags.agent);
   let { strategy } = flags;
   let perdure: Perdure | undefined;
@@ -53,7 +57,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     await checkCorpus(agent);
     if (flags.detach) {
       perdure ??= await open(agent.env);
-      await perdure.launch(start);
+      await perdure.launch(start, pictures);
       const { leaveToWorkers } = await import('../detached.js');
       return await leaveToWorkers(perdure, id, start.taskQueue, flags);
     }
@@ -67,7 +71,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     if (agent.workflows)
       await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
     const taskQueue = foregroundQueue(agent, id);
-    if (await perdure.launch({ ...start, taskQueue })) {
+    if (await perdure.launch({ ...start, taskQueue }, pictures)) {
       return await work(perdure, { ...flags, id, binding: { opened, taskQueue }, fresh: true });
     }
   } finally {

@@ -1,3 +1,4 @@
+import { attached } from '../../core/attachments.js';
 import { crashed, type Failure, verdictOf } from '../../core/checks.js';
 import type { Message } from '../../core/messages.js';
 import type { Dialect } from '../../core/model.js';
@@ -140,7 +141,7 @@ export class StepLog {
     const dialect: Dialect =
       result && 'dialect' in result
         ? result.dialect
-        : { protocol: provider === 'anthropic' ? 'anthropic' : api };
+        : { protocol: provider === 'anthropic' ? 'anthropic' : api, picturesFrom: request.picturesFrom };
     return { messages: parts.reverse().flat(), tools: tools as ToolSpec[] | undefined, dialect };
   }
 
@@ -184,7 +185,14 @@ export class StepLog {
     const { status, content, mistake } = result;
     this.end(
       entry,
-      { ...step, status, result: content, mistake, usage: this.charge(step, ONE_TOOL_CALL) },
+      {
+        ...step,
+        status,
+        result: content,
+        ...attached(result.attachments),
+        mistake,
+        usage: this.charge(step, ONE_TOOL_CALL),
+      },
       result,
       at,
     );

@@ -1,7 +1,8 @@
 import type { Client, WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
+import { attached, attachmentsIn } from '../../core/attachments.js';
 import { UsageError } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
-import { taskOf } from '../../core/run-input.js';
+import { type RunInput, taskOf } from '../../core/run-input.js';
 import { wakeAtOf } from '../../core/status.js';
 import { isProgress, type ModelProgress } from '../../core/steps.js';
 import { oneLine } from '../../core/text.js';
@@ -98,6 +99,7 @@ export async function inspectionOf(
   return {
     ...run,
     task: taskOf(history.input),
+    ...attached(picturesGiven(history.input)),
     steps,
     notes: [...history.notes.values()],
     actions: history.actions,
@@ -109,6 +111,11 @@ export async function inspectionOf(
     remembered: history.setup?.remembered,
     warnings: [...(history.setup?.warnings ?? []), ...history.warnings],
   };
+}
+
+/** In a continued run, `history` stands for all messages but the last. */
+function picturesGiven({ history, messages = [] }: RunInput): InspectedRun['attachments'] {
+  return attachmentsIn(history ? [...history, ...messages.slice(-1)] : messages);
 }
 
 export function wholeStep(history: RunHistory, steps: readonly Step[], n: number): WholeStep {

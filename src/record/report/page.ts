@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { InspectedRun, Step } from '../../client/types.js';
 import type { PromptDelta } from '../prompts.js';
 import { amount, type Html, render, section } from './html.js';
+import { gallery } from './gallery.js';
 import { pictures } from './pictures.js';
 import { actionRow, noteRow, stepRow } from './rows.js';
 import { SCRIPT } from './script.js';
@@ -14,7 +15,7 @@ const STEPS_A_GROUP = 500;
 const GROUP_END = '</noscript></details>';
 
 const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
-const POLICY = `default-src 'none'; script-src ${hashOf(SCRIPT)}; style-src ${hashOf(STYLE)}; base-uri 'none'; form-action 'none'`;
+const POLICY = `default-src 'none'; script-src ${hashOf(SCRIPT)}; style-src ${hashOf(STYLE)}; img-src 'self' file:; base-uri 'none'; form-action 'none'`;
 
 /** `report.html` in pieces, so that it is never whole in memory: the opening, each step in order, the closing. */
 export class Report {
@@ -42,6 +43,7 @@ export class Report {
     const { run } = this;
     const summary = render([
       heading(run, this.remarks),
+      section('Pictures with the task', gallery(run.attachments)),
       pictures(run),
       section('Timeline', run.steps.length > 0 && this.timeline.overview()),
       section('Cost by role', costs(run)),

@@ -5,12 +5,17 @@ import type { ToolCall } from '../../core/messages.js';
 import { oneLine } from '../../core/text.js';
 import type { Action, Note, Step } from '../../client/types.js';
 import type { PromptDelta } from '../prompts.js';
+import { gallery } from './gallery.js';
 import { amount, data, type Html, html, type Part } from './html.js';
 
 type Block = [title: string, text: string];
 
 /** A row's body is data until someone opens it, which keeps a long run's page light. */
-function row(head: { id?: number; label: string; gist: string; cells?: Part }, body: object): Html {
+function row(
+  head: { id?: number; label: string; gist: string; cells?: Part },
+  body: object,
+  pictures?: Part,
+): Html {
   const { id, label, gist, cells } = head;
   return html`<details class="row ${id ? '' : 'aside'}" ${id && html`id="step-${id}"`}>
     <summary>
@@ -18,7 +23,7 @@ function row(head: { id?: number; label: string; gist: string; cells?: Part }, b
       <span class="what"><b>${oneLine(label.replaceAll(' / ', ' · '), 200)}</b> ${oneLine(gist, 140)}</span>
       ${cells}
     </summary>
-    ${data(body)}
+    ${data(body)}${pictures}
   </details>`;
 }
 
@@ -42,6 +47,7 @@ export function stepRow(step: Step, bar: Html, prompt: PromptDelta | undefined):
         tools: prompt.tools?.map((tool) => JSON.stringify(tool)).join('\n'),
       },
     },
+    step.kind === 'tool' && gallery(step.attachments),
   );
 }
 

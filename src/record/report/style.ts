@@ -76,6 +76,9 @@ tr > :nth-child(2) { width: 40%; }
 .aside .what { grid-column: 2 / -1; }
 .aside b { color: inherit; font-style: italic; }
 .body { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 20px; padding: 10px 0 18px 56px; }
+.gallery { display: flex; flex-wrap: wrap; gap: 12px; align-items: start; }
+.gallery img { display: block; max-width: 100%; max-height: 320px; border: 1px solid var(--line); border-radius: 6px; }
+.row > .gallery { padding: 10px 0 0 56px; }
 @media (max-width: 640px) {
   .row > summary { grid-template-columns: 32px minmax(0, 1fr) auto 48px; }
   .row .lane, .row .number:last-child, .columns .number { display: none; }

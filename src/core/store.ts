@@ -1,0 +1,8 @@
+/** Holds what is too large for a history, under the SHA-256 of its bytes. An object never changes. */
+export interface Store {
+  readonly location: string;
+  /** Resolves with the hash once the object would outlast a crash. */
+  put(data: Uint8Array): Promise<string>;
+  /** Undefined where the object is missing or damaged. */
+  get(sha256: string): Promise<Uint8Array | undefined>;
+}
