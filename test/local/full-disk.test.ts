@@ -34,9 +34,9 @@ test('on a full disk, commands say so, a run goes on once there is room, and `do
   const running = run();
   await until(() => model.requests.length > 0);
   fill();
-  reply.open();
   await until(() => running.output().stderr.includes(notice));
   rmSync(filler);
+  reply.open();
   expect(await running).toMatchObject({ code: 0, stdout: 'Done.\n' });
 
   fill();
