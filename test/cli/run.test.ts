@@ -41,6 +41,8 @@ test('the answer alone is on standard output, and an endpoint means that no mode
   await cli(['run', 'And 2 * 3?', '--continue', id]);
   expect(model.requests[2].messages.slice(1).map(({ content }) => content)).toEqual([
     PRODUCT_TASK,
+    '',
+    `{"result":${PRODUCT}}`,
     PRODUCT,
     'And 2 * 3?',
   ]);

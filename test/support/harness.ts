@@ -75,9 +75,8 @@ export async function serve(script, file = {}, { tools, cwd = home, client = per
 
 const compileCache = join(home, 'compile-cache');
 mkdirSync(compileCache, { recursive: true });
-/** A command lives for seconds and spends them loading, so optimizing and collecting early do not pay. */
+/** A command lives for seconds and spends them loading, so collecting early does not pay. */
 const QUICK_START = [
-  '--no-opt',
   '--min-semi-space-size=32',
   `--require=${join(import.meta.dirname, 'compile-cache.cjs')}`,
 ];
