@@ -25,6 +25,7 @@ export class SentPrompts {
   private readonly recent = new LRUCache<number, SentPrompt>({ max: 16 });
   /** The first step that had each system prompt and each set of tools, by its JSON. */
   private readonly holders = new Map<string, number>();
+  private latest: number | undefined;
 
   constructor(private readonly log: StepLog) {}
 
@@ -33,6 +34,7 @@ export class SentPrompts {
     try {
       const whole = this.whole(n);
       const delta = this.delta(n, whole);
+      this.latest = n;
       return { delta, forFile: isShort(whole) ? whole : delta };
     } catch (error) {
       if (error instanceof PromptGone) return undefined;
@@ -51,7 +53,9 @@ export class SentPrompts {
   }
 
   private delta(n: number, { system, messages, tools }: SentPrompt): PromptDelta {
-    const step = this.log.entries.get(n)!.request!.earlier?.step;
+    // After a rollover history holds a prompt whole, though it mostly goes on from the one before.
+    const { earlier, messages: added } = this.log.entries.get(n)!.request!;
+    const step = earlier?.step ?? (added.some(({ role }) => role === 'assistant') ? this.latest : undefined);
     // The wire can differ where history does not: Anthropic joins neighbours, and a fallback has its own dialect.
     const before = step === undefined ? [] : this.whole(step).messages;
     const differs = messages.findIndex((message, index) => !isDeepStrictEqual(message, before[index]));

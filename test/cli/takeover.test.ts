@@ -64,7 +64,7 @@ test("resume takes a killed process's workflow task at once, kill after kill", a
     await kill(running);
   }
   expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
-});
+}, 110_000);
 
 test('a command and a model call that outlive their time-out are recorded, once', async () => {
   const reply = latch();

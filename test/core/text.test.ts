@@ -32,5 +32,5 @@ test('a file reads the same in every common encoding', () => {
     Buffer.from('\ufeff“é”\n', 'utf16le').swap16(),
     Buffer.from([0x93, 0xe9, 0x94, 0x0d]),
   ];
-  expect(saved.map(decodeFile)).toEqual(Array(4).fill('“é”\n'));
+  expect(saved.map((bytes) => decodeFile(bytes))).toEqual(Array(4).fill('“é”\n'));
 });
