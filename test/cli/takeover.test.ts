@@ -2,9 +2,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { takeOver } from '../../src/client/takeover.js';
+import { agentQueue } from '../../src/core/run.js';
 import { processIdentity } from '../../src/host/process-identity.js';
 import { hasDied, workerIdentity } from '../../src/host/worker-identity.js';
-import { call, lastOf, latch, perdure, until } from '../support/harness.js';
+import { call, lastOf, latch, perdure, serve, until } from '../support/harness.js';
 import { kill, project } from '../support/project.js';
 
 const described = async (id) => (await perdure.temporal.workflow.getHandle(id).describe()).raw;
@@ -12,18 +14,17 @@ const retried = (id) => until(async () => (await described(id)).pendingActivitie
 const lines = (cwd, name) =>
   readFileSync(join(cwd, name), { encoding: 'utf8', flag: 'a+' }).split('\n').length - 1;
 
-/** A strategy whose own code takes this long after the first reply. */
-const slowStrategy = (ms) => `
-  import { workflowInfo } from '@temporalio/workflow';
-  import { defineStrategy } from 'perdure/workflows';
-  export const slow = defineStrategy({
-    async run(agent) {
-      const { text } = await agent.ask('think', agent.prompt());
-      const { now } = workflowInfo().unsafe;
-      for (const end = now() + ${ms}; now() < end; );
-      return { answer: text, stopReason: 'answered' };
-    },
-  });`;
+/** Takes a run's workflow task in another worker's name, and never answers. */
+function holdTask({ name }, identity) {
+  const { workflowService, options } = perdure.temporal;
+  const taskQueue = { name: agentQueue(name) };
+  const poll = () =>
+    workflowService.pollWorkflowTaskQueue({ namespace: options.namespace, taskQueue, identity });
+  return until(async () => {
+    const task = await perdure.temporal.withDeadline(Date.now() + 30_000, poll);
+    return task.taskToken.length > 0;
+  });
+}
 
 test('only a process of this machine that has ended counts as dead', async () => {
   const own = await workerIdentity();
@@ -48,23 +49,20 @@ test("resume takes a killed process's activity at once", async () => {
   expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
 });
 
-test("resume takes a killed process's workflow task at once, kill after kill", async () => {
-  const file = { takeoverAfter: '10m', workflows: 'slow.ts', strategy: 'slow' };
-  const { id, cwd, run, on, model } = await project(['Done'], file);
-  writeFileSync(join(cwd, 'slow.ts'), slowStrategy(1500));
-  const tasks = [];
-  for (const start of [run, () => on('resume'), () => on('resume')]) {
-    const running = start();
-    const inNewTask = async () => {
-      const { pendingWorkflowTask: task, pendingActivities } = model.requests[0] ? await described(id) : {};
-      const isNew = task?.startedTime && task.startedTime.nanos !== tasks.at(-1)?.startedTime.nanos;
-      return isNew && pendingActivities.length === 0 && task;
-    };
-    tasks.push(await until(inNewTask));
-    await kill(running);
+test("a worker that starts takes a dead one's workflow task at once, death after death", async () => {
+  const { agent, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '10m' });
+  await worker.stop();
+  const id = await start();
+  const dead = (await workerIdentity()).replace(/\w{8}$/, '00000000');
+  for (let deaths = 0; deaths < 2; deaths++) {
+    await holdTask(agent, dead);
+    await takeOver(perdure.temporal, id);
   }
-  expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
-}, 110_000);
+  await holdTask(agent, dead);
+  await until(async () => (await perdure.list({ agent: agent.name })).length > 0);
+  await startWorker();
+  expect(await perdure.wait(id)).toMatchObject({ answer: 'Done' });
+});
 
 test('a command and a model call that outlive their time-out are recorded, once', async () => {
   const reply = latch();
@@ -113,14 +111,16 @@ test("a frozen worker's command may still be running, and ends when that worker 
   expect(lines(cwd, 'started')).toBe(1);
 });
 
-test('a workflow task that keeps timing out shows as blocked', async () => {
-  const { id, cwd, run, model } = await project(['Done'], {
-    takeoverAfter: '1s',
-    workflows: 'slow.ts',
-    strategy: 'slow',
-  });
-  writeFileSync(join(cwd, 'slow.ts'), slowStrategy(1300));
-  void run();
-  await until(async () => model.requests[0] && (await perdure.get(id)).status === 'blocked', 80_000);
-  expect((await perdure.get(id)).reason).toContain('keeps taking longer than 1.0s');
+test('a workflow task that keeps timing out shows as blocked, until a worker is quick enough', async () => {
+  const { agent, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '2s' });
+  await worker.stop();
+  const id = await start();
+  for (let tries = 0; tries < 3; tries++) {
+    await holdTask(agent, 'a slow worker');
+    expect((await perdure.get(id)).status).toBe('running');
+  }
+  await until(async () => (await perdure.get(id)).status === 'blocked');
+  expect((await perdure.get(id)).reason).toContain('keeps taking longer than 2.0s');
+  await startWorker();
+  expect(await perdure.result(id)).toMatchObject({ answer: 'Done' });
 });
