@@ -66,11 +66,14 @@ export interface Origin {
 
 /** How long a silent worker keeps its steps, unless the agent file says. */
 export const TAKEOVER_MS = 30_000;
-const LONGEST_WORKFLOW_TASK_MS = 120_000;
+const WORKFLOW_TASK_MS = { usual: 60_000, most: 120_000 };
 
-/** A workflow task has no heartbeat, so its time-out must cover a whole replay. Temporal caps it. */
-export function workflowTaskTimeout(takeoverMs: number = TAKEOVER_MS): number {
-  return Math.min(takeoverMs, LONGEST_WORKFLOW_TASK_MS);
+/**
+ * A workflow task has no heartbeat, so its time-out must cover a whole replay, which on a starved machine can take
+ * longer than the usual takeover. Temporal caps it.
+ */
+export function workflowTaskTimeout(takeoverMs: number = WORKFLOW_TASK_MS.usual): number {
+  return Math.min(takeoverMs, WORKFLOW_TASK_MS.most);
 }
 
 /** The queue of `worker`, `serve` and `--detach`. */

@@ -325,7 +325,9 @@ test.skipIf(SHORT)(
     await killed.startWorker();
     const ended = await Promise.all(ids.map((id) => killed.perdure.wait(id, deadline(2 * PATIENCE_MS))));
     console.log({ turns: TURNS, seconds: Math.round((Date.now() - began) / 1000) });
-    expect(ended).toMatchObject(ids.map(() => ({ answer: 'Done', usage: { toolCalls: TURNS } })));
+    expect(ended).toMatchObject(
+      ids.map(() => ({ reason: null, answer: 'Done', usage: { toolCalls: TURNS } })),
+    );
     const { steps } = await spared.perdure.inspect(ids[1]);
     expect(steps.filter(({ attempts, failedAttempts }) => attempts > 1 || failedAttempts.length > 0)).toEqual(
       [],

@@ -107,7 +107,7 @@ export class Gate {
   /** A worker that is silent for this long loses its steps. Until the run is prepared, only its start can say. */
   get heartbeatTimeout(): number {
     const { setup } = this.state;
-    return setup ? (setup.takeoverMs ?? TAKEOVER_MS) : workflowInfo().taskTimeoutMs;
+    return setup ? (setup.takeoverMs ?? TAKEOVER_MS) : Math.min(workflowInfo().taskTimeoutMs, TAKEOVER_MS);
   }
 
   /** Waits at no cost. With a time-out, says whether the condition came true. */
