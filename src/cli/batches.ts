@@ -19,6 +19,7 @@ import { checkNewRun } from '../worker/open-agent.js';
 import { open } from './connection.js';
 import { foregroundQueue, interruption, whileServing } from './foreground.js';
 import { commandsFor } from './format.js';
+import type { AttributionFlags } from './input.js';
 import { providerLabel, ready } from './origin.js';
 import { type JsonFlag, quoted, tell } from './output.js';
 
@@ -26,7 +27,7 @@ const CONCURRENCY = 8;
 const RUNS_NAMED = 10;
 const OUTAGE_TOLD_EVERY_MS = 60_000;
 
-export interface BatchFlags extends JsonFlag {
+export interface BatchFlags extends JsonFlag, AttributionFlags {
   agent?: string;
   id?: string;
   concurrency?: number;

@@ -30,6 +30,14 @@ export function lazy<Name extends string>(
 
 export const AGENT_OPTION = ['-a, --agent <file>', 'the agent file, or an OVOS persona file'] as const;
 
+/** Adds the options that say whom a run is for. */
+export function attributed(command: Command): Command {
+  return command
+    .option('--tenant <name>', 'whose run it is; each tenant has a memory of its own')
+    .option('--label <key=value>', 'to find the run by; may be repeated', repeated)
+    .option('--context <json>', 'an object for the tools, never shown to the model');
+}
+
 export function wholeNumber(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1 up.');
   return Number(text);

@@ -1,7 +1,8 @@
+import { type Attribution, attributionSchema } from '../core/attribution.js';
 import { type Budget, budgetSchema } from '../core/budget.js';
 import { decodeFile } from '../host/encoding.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { isRecord, type Json, type JsonObject, parseJson } from '../core/json.js';
+import { isRecord, type Json, type JsonObject, nestsTooDeep, parseJson } from '../core/json.js';
 import { replaceInexact } from '../core/numbers.js';
 import { INPUT_LIMIT, tooLarge } from '../core/run-input.js';
 import { oneLine } from '../core/text.js';
@@ -54,9 +55,35 @@ export function optionsFrom(settings: string[] | undefined): JsonObject | undefi
   return entries && Object.fromEntries(entries);
 }
 
+/** `--label plan=gold --label region=eu`. */
+export function labelsFrom(settings: string[] | undefined): Record<string, string> | undefined {
+  const entries = settings?.map((setting): [string, string] => {
+    const [, key, value = ''] = /^([^=]+)=(.+)$/s.exec(setting) ?? [];
+    if (!key) throw new UsageError(`--label ${oneLine(setting, 60)}: write KEY=VALUE, as in plan=gold`);
+    return [key, value];
+  });
+  return entries && Object.fromEntries(entries);
+}
+
+export interface AttributionFlags {
+  tenant?: string;
+  label?: string[];
+  context?: string;
+}
+
+export function attributionFrom({ tenant, label, context }: AttributionFlags): Attribution {
+  const given = {
+    tenant,
+    labels: labelsFrom(label),
+    context: context === undefined ? undefined : jsonObjectFrom(context, '--context'),
+  };
+  return parseInput(attributionSchema, given, 'Bad input');
+}
+
 export function jsonObjectFrom(text: string, what: string): JsonObject {
   const value = parseJson(text);
   if (!isRecord(value)) throw new UsageError(`${what} must be a JSON object, as in '{"key": "value"}'`);
+  if (nestsTooDeep(value)) throw new UsageError(`${what} nests too deep; flatten it`);
   replaceInexact(text, (written) => {
     throw new UsageError(
       `${what}: the number ${oneLine(written, 60)} would be rounded; write it as a string`,

@@ -4,7 +4,7 @@ import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
 import { declareBatches } from './declare/batches.js';
 import { declareServing } from './declare/serving.js';
-import { AGENT_OPTION, define, lazy, repeated, wholeNumber } from './define.js';
+import { AGENT_OPTION, attributed, define, lazy, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
   .description('LLM agent loops as durable Temporal workflows')
@@ -25,10 +25,10 @@ Exit codes: 0 answered, 1 failed or cancelled, 2 bad usage, 3 ended at a limit, 
 const DETACH = ['--detach', 'only start it, for a worker to take'] as const;
 const MODEL = ['--model <name>', "another model at the agent's endpoint"] as const;
 
-const BY = ['--by <name>', 'who decides, for the record'] as const;
+const BY = ['--by <name>', 'who does it, for the record'] as const;
 
 program.commandsGroup('Run:');
-define(
+const run = define(
   program,
   'run <task>',
   'work a task; - reads it from standard input',
@@ -48,6 +48,7 @@ define(
   .option('--lang <tag>', 'the language of the answer, such as de or pt-BR')
   .option('--units <system>', 'metric or imperial')
   .option(...DETACH);
+attributed(run);
 define(
   program,
   'resume <id>',
@@ -57,8 +58,9 @@ define(
 )
   .option('--budget <key=value>', 'set a limit anew: modelCalls, tokens, usd or time', repeated)
   .option('-a, --agent <file>', 'the agent file, where the run did not start on this machine')
-  .option('--detach', 'only lift the pause or block, for a worker to go on');
-define(
+  .option('--detach', 'only lift the pause or block, for a worker to go on')
+  .option(...BY);
+const fork = define(
   program,
   'fork <id>',
   'start a new run from the steps before one of this run',
@@ -73,20 +75,21 @@ define(
   .option('--steer <text>', 'guidance for the new steps')
   .option('-a, --agent <file>', 'the agent file, where the run did not start on this machine')
   .option(...DETACH);
+attributed(fork);
 
 declareBatches(program);
 
 program.commandsGroup('Control:');
 const control = lazy(() => import('./commands/control.js'));
-define(program, 'pause <id>', 'start no new step', ['pause nightly'], control('pause'));
-define(program, 'cancel <id>', 'end a run for good', ['cancel nightly'], control('cancel'));
+define(program, 'pause <id>', 'start no new step', ['pause nightly'], control('pause')).option(...BY);
+define(program, 'cancel <id>', 'end a run for good', ['cancel nightly'], control('cancel')).option(...BY);
 define(
   program,
   'steer <id> <text>',
   'guide every later model call',
   ['steer nightly "Leave the tests as they are"'],
   control('steer'),
-);
+).option(...BY);
 define(
   program,
   'approve <id> [step]',

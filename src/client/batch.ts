@@ -1,3 +1,4 @@
+import { attributionDifference } from '../core/attribution.js';
 import { taskOf } from '../core/run-input.js';
 import { isFinished } from '../core/run.js';
 import { workflowTypeOf } from '../core/strategies.js';
@@ -146,5 +147,6 @@ export class Batch {
 function differenceOf({ input, strategy, origin }: RunHistory, start: Start): string | undefined {
   if (taskOf(input) !== taskOf(start.input)) return 'another task';
   if (workflowTypeOf(strategy) !== workflowTypeOf(start.strategy)) return `the strategy ${strategy}`;
-  return origin && origin.agent !== start.origin.agent ? `the agent ${origin.agent}` : undefined;
+  if (origin && origin.agent !== start.origin.agent) return `the agent ${origin.agent}`;
+  return attributionDifference(input, start.input);
 }

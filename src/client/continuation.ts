@@ -1,4 +1,5 @@
 import { attached } from '../core/attachments.js';
+import { inheritAttribution } from '../core/attribution.js';
 import { UsageError } from '../core/errors.js';
 import { assistant, type Message, user } from '../core/messages.js';
 import { historySchema, INPUT_LIMIT, parseRunInput, type RunInput, taskOf } from '../core/run-input.js';
@@ -22,7 +23,7 @@ export function continuing(
   }
   const { agent, id, taskQueue, strategy: chosen, ...rest } = options;
   const { task, messages: said = [user(task!)], ...given } = parseRunInput(rest);
-  const { model, lang, units, tenant, messages = [user(taskOf(earlier.input))] } = earlier.input;
+  const { model, lang, units, messages = [user(taskOf(earlier.input))] } = earlier.input;
   const config = typeof agent === 'string' ? undefined : agent;
   const sameAgent = (config?.name ?? agent) === (earlier.setup?.agent ?? earlier.origin?.agent);
   const strategy = chosen ?? (sameAgent ? earlier.strategy : config?.strategy);
@@ -33,7 +34,7 @@ export function continuing(
     model: given.model ?? model,
     lang: given.lang ?? lang,
     units: given.units ?? units,
-    tenant: given.tenant ?? tenant,
+    ...inheritAttribution(earlier.id, earlier.input, given),
     options: strategy === earlier.strategy ? { ...earlier.input.options, ...given.options } : given.options,
   };
   const usedTools =

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { parseInput, UsageError } from '../core/errors.js';
 import { type JsonObject, nestsTooDeep } from '../core/json.js';
 import { isFinished, type Pending } from '../core/run.js';
 import {
+  type Actor,
+  actorSchema,
   answeredBy,
+  answerSameKind,
   type Decision,
   isDecision,
   type Signal,
@@ -21,7 +24,7 @@ import { isGone, readings } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 import { takeOver } from './takeover.js';
 
-type Request = Signal | { name: 'cancel' };
+type Request = Signal | ({ name: 'cancel' } & Actor);
 
 /** A request that is well formed, but does not fit the state of its run. HTTP answers it with a 409. */
 export class Conflict extends UsageError {}
@@ -37,7 +40,7 @@ export async function control(
   body: unknown,
 ): Promise<void> {
   if (nestsTooDeep(body)) throw new UsageError(`Cannot ${name}: the input nests too deep; flatten it`);
-  const given = name === 'cancel' ? {} : parseInput(SIGNAL_BODIES[name], body, `Cannot ${name}`);
+  const given = parseInput(name === 'cancel' ? actorSchema : SIGNAL_BODIES[name], body, `Cannot ${name}`);
   let request = { name, ...given } as Request;
   const requestId = randomUUID();
   let sent = false;
@@ -48,7 +51,7 @@ export async function control(
       request = checked(history, request);
       // While a dead worker holds a workflow task, a signal is not in the history. If this fails, it only comes later.
       if (history.taskPending) await takeOver(client, id).catch(() => {});
-      await send(client, id, request, requestId);
+      await send(client, history, request, requestId);
       sent = true;
       if (!isDecision(request) && name !== 'steer') return;
     }
@@ -61,51 +64,67 @@ export async function control(
 
 function checked(history: RunHistory, request: Request): Request {
   const { id, log, statusInfo } = history;
-  if (isFinished(statusInfo.status))
-    throw new Conflict(
-      `Run ${id} is ${statusInfo.status}; \`perdure fork\` can start a new run from its steps`,
-    );
+  if (isFinished(statusInfo.status)) {
+    const remedy = cameFirst(history, request) ?? '`perdure fork` can start a new run from its steps';
+    throw new Conflict(`Run ${id} is ${statusInfo.status}; ${remedy}`);
+  }
   if (request.name === 'resume' && log.models) requirePrices(request.budget?.usd, Object.values(log.models));
   if (request.name === 'steer') requireRoom(history, request.text);
   if (!isDecision(request)) return request;
-  const question = questionFor(id, request, history.pending);
+  const question = questionFor(history, request);
   if (request.name === 'approve' && request.arguments) requireFit(history, question, request.arguments);
   // The signal names its step, so that if it arrives late it cannot answer the next question.
   return { ...request, step: question.step };
 }
 
-/** Uses the raw API, since the SDK's `signal` takes no header. */
+/** Uses the raw API, since the SDK takes no header for a signal and no identity for one request. */
 async function send(
   client: Client,
-  id: string,
-  { name, ...argument }: Request,
+  { id, setup }: RunHistory,
+  request: Request,
   requestId: string,
 ): Promise<void> {
   const { namespace, identity, loadedDataConverter } = client.options;
+  const { name, by = identity, ...body } = request;
+  // A tool is told who approved it, so a decision carries the name. Elsewhere the name is the request's identity:
+  // a cancel has no payload, and a worker of release 1 would ignore a signal with a field that it does not know.
+  const carried = isDecision(request) && (setup?.version ?? 1) >= 2;
+  const argument = carried ? { ...body, by } : body;
+  const envelope = {
+    namespace,
+    identity: carried ? identity : by,
+    requestId,
+    workflowExecution: { workflowId: id },
+  };
   try {
-    if (name === 'cancel') await client.workflow.getHandle(id).cancel();
+    if (name === 'cancel') await client.workflowService.requestCancelWorkflowExecution(envelope);
     else
       await client.workflowService.signalWorkflowExecution({
-        namespace,
-        identity,
-        requestId,
-        workflowExecution: { workflowId: id },
+        ...envelope,
         signalName: name,
         input: { payloads: await encodeToPayloads(loadedDataConverter, argument) },
         header: { fields: { [REQUEST_HEADER]: defaultPayloadConverter.toPayload(Buffer.from(requestId)) } },
       });
   } catch (error) {
-    const ended = error instanceof WorkflowNotFoundError || isGone(error);
-    throw ended ? new Conflict(`Run ${id} has just ended`) : error;
+    throw isGone(error) ? new Conflict(`Run ${id} has just ended`) : error;
   }
 }
 
-function lostRace({ id, answers, actions }: RunHistory, request: Request): Conflict {
-  const first =
-    (isDecision(request) && answers.get(request.step!)) ||
-    actions.findLast(({ action, ignored }) => !ignored && (action === 'cancel' || action === request.name));
-  const winner = first ? `${first.action} by ${first.by}` : 'another request';
-  return new Conflict(`Run ${id} ignored this ${request.name}: ${winner} came first`);
+function lostRace(history: RunHistory, request: Request): Conflict {
+  const cause = cameFirst(history, request) ?? 'another request or a time-out came first';
+  return new Conflict(`Run ${history.id} ignored this ${request.name}: ${cause}`);
+}
+
+/** Names the action that left nothing for this request to do. A decision with no step means the latest question. */
+function cameFirst({ answers, actions }: RunHistory, request: Request): string | undefined {
+  const answer =
+    isDecision(request) &&
+    [...answers].findLast(
+      ([step, { action, ignored }]) =>
+        !ignored && step === (request.step ?? step) && answerSameKind(action, request),
+    )?.[1];
+  const first = answer || actions.find(({ action, ignored }) => !ignored && action === 'cancel');
+  return first && `${first.action} by ${first.by} came first`;
 }
 
 /** The worker has the last word, since it alone has the tool's own validator. */
@@ -134,9 +153,15 @@ function requireRoom({ id, log, steered }: RunHistory, text: string): void {
   );
 }
 
-function questionFor(id: string, decision: Decision, pending: Pending[]): Pending {
+function questionFor(history: RunHistory, decision: Decision): Pending {
+  const { id, pending } = history;
   const question = answeredBy(decision, pending);
   if (question) return question;
+  const first = (decision.step !== undefined || pending.length === 0) && cameFirst(history, decision);
+  if (first) {
+    const where = decision.step === undefined ? '' : ` at step ${decision.step}`;
+    throw new Conflict(`Run ${id} has nothing to ${decision.name}${where}: ${first}`);
+  }
   const open = pending
     .map(({ step, kind, tool }) => `step ${step} (${tool}, ${kind.replace('_', ' ')})`)
     .join(', ');

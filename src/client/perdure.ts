@@ -3,13 +3,14 @@ import { z } from 'zod';
 import { loadEnv } from '../config/env.js';
 import type { Env } from '../core/agent-file.js';
 import type { Picture } from '../core/attachments.js';
+import { attributionDifference, attributionSchema, inheritAttribution } from '../core/attribution.js';
 import { budgetSchema } from '../core/budget.js';
 import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { canonicalJson, jsonObjectSchema } from '../core/json.js';
 import { checkStrategy, type RunInput, taskOf } from '../core/run-input.js';
 import { agentQueue, workflowTaskTimeout } from '../core/run.js';
-import { SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
+import { type Actor, SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
 import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
 import { requirePrices } from '../core/usage.js';
@@ -47,6 +48,7 @@ export const forkOptionsSchema = z.strictObject({
   steer: SIGNAL_BODIES.steer.shape.text.optional(),
   options: jsonObjectSchema.optional().describe('Options of the strategy, for the new steps'),
   budget: budgetSchema.optional().describe("Limits that take the place of the run's own"),
+  ...attributionSchema.shape,
 });
 export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
 
@@ -90,6 +92,8 @@ export class Perdure {
     }
     if (await this.create(start, start.input)) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
+    const difference = attributionDifference(history.input, start.input);
+    if (difference) throw new Conflict(`Run ${start.id} exists with ${difference}; choose another id`);
     const asked = ({ task, messages, output }: RunInput): string => canonicalJson([task ?? messages, output]);
     const agent = history.origin?.agent ?? history.setup?.agent ?? start.origin.agent;
     if (asked(history.input) !== asked(start.input))
@@ -140,8 +144,8 @@ export class Perdure {
     return this.get(id);
   }
 
-  pause(id: string): Promise<void> {
-    return control(this.temporal, id, 'pause', {});
+  pause(id: string, options: Actor = {}): Promise<void> {
+    return control(this.temporal, id, 'pause', options);
   }
 
   /** Lifts a pause or a block. A budget's limits take the place of the run's own. */
@@ -149,12 +153,12 @@ export class Perdure {
     return control(this.temporal, id, 'resume', options);
   }
 
-  cancel(id: string): Promise<void> {
-    return control(this.temporal, id, 'cancel', {});
+  cancel(id: string, options: Actor = {}): Promise<void> {
+    return control(this.temporal, id, 'cancel', options);
   }
 
-  steer(id: string, text: string): Promise<void> {
-    return control(this.temporal, id, 'steer', { text });
+  steer(id: string, text: string, options: Actor = {}): Promise<void> {
+    return control(this.temporal, id, 'steer', { ...options, text });
   }
 
   approve(id: string, options: SignalBody<'approve'> = {}): Promise<void> {
@@ -182,6 +186,8 @@ export class Perdure {
     if (point.options) checkStrategy(history.strategy, { ...history.setup?.options, ...point.options }, true);
     requirePrices(point.budget?.usd, Object.values(history.log.models ?? {}));
     const state = await forkState(this.temporal, history, { ...point, at });
+    const attribution = inheritAttribution(id, history.input, point);
+    state.input = { ...state.input, ...parseInput(attributionSchema, attribution, 'Bad fork') };
     if (!taskOf(state.input))
       throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
     const { agent } = runOf(history, described, this.server);

@@ -36,6 +36,8 @@ export interface Schedule extends Timing {
   agent: string;
   strategy: string;
   task: string;
+  tenant?: string;
+  labels?: Record<string, string>;
   paused: boolean;
   nextAt: string | null;
   /** The id of the latest run. */
@@ -159,11 +161,14 @@ async function idsOf({ workflowService, options: { namespace } }: Client): Promi
 async function scheduleOf(handle: ScheduleHandle): Promise<Schedule> {
   const { scheduleId: id } = handle;
   const { action, memo, state, info } = await handle.describe();
+  const input = runInputSchema.safeParse(action.args?.[0]).data ?? {};
   return {
     id,
     agent: action.taskQueue.replace(/^perdure-/, ''),
     strategy: strategyOf(action.workflowType),
-    task: taskOf(runInputSchema.safeParse(action.args?.[0]).data ?? {}),
+    task: taskOf(input),
+    tenant: input.tenant,
+    labels: input.labels,
     ...timingSchema.safeParse(memo?.[MEMO_KEY]).data,
     paused: state.paused,
     nextAt: (!state.paused && info.nextActionTimes[0]?.toISOString()) || null,

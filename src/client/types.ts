@@ -1,4 +1,5 @@
 import type { Attachment } from '../core/attachments.js';
+import type { Budget } from '../core/budget.js';
 import type { Failure, Verdict } from '../core/checks.js';
 import type { Json, JsonObject } from '../core/json.js';
 import type { ToolCall } from '../core/messages.js';
@@ -14,6 +15,8 @@ export interface Run {
   agent: string;
   strategy: string;
   task: string;
+  tenant?: string;
+  labels?: Record<string, string>;
   status: Status;
   /** Why it is paused, blocked or failed. */
   reason: string | null;
@@ -22,6 +25,8 @@ export interface Run {
   stopReason: StopReason | null;
   verdicts?: Verdict[];
   usage: Usage;
+  /** The limits in force: the agent's, lowered by the start and set anew by `resume`. */
+  budget?: Budget;
   pending: Pending[];
   /** When a sleeping run wakes. */
   wakeAt?: string;

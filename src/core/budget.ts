@@ -11,6 +11,11 @@ export const budgetSchema = z.strictObject({
 });
 export type Budget = z.infer<typeof budgetSchema>;
 
+/** Undefined for a budget that sets nothing. */
+export function ifLimiting(budget: Budget): Budget | undefined {
+  return Object.values(budget).some((value) => value !== undefined) ? budget : undefined;
+}
+
 /** The agent's budget under a starter's own, which may only lower it. */
 export function lowerBudget(allowed: Budget, asked: Budget = {}): Budget {
   for (const key of ['modelCalls', 'tokens', 'usd', 'time'] as const) {

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { attachmentSchema } from './attachments.js';
+import { attributionSchema } from './attribution.js';
 import { budgetSchema } from './budget.js';
 import { parseInput, UsageError } from './errors.js';
-import { isRecord, jsonObjectSchema } from './json.js';
+import { isRecord, jsonObjectSchema, nestsTooDeep } from './json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from './strategies.js';
 import { utf8Length } from './text.js';
 
@@ -55,13 +56,13 @@ export const runInputSchema = z.strictObject({
   model: z.string().min(1).max(500).optional(),
   /** @internal A JSON Schema that the answer must fit, beside the agent's own: a chat's `response_format`. */
   output: jsonObjectSchema.optional(),
-  /** Handed to the worker's `apiKeyFor`. */
-  tenant: z.string().min(1).max(200).optional(),
+  ...attributionSchema.shape,
 });
 export type RunInput = z.infer<typeof runInputSchema>;
 
 export function parseRunInput(value: unknown): RunInput {
   if (!isRecord(value)) throw new UsageError('Bad input: give one JSON object, such as {"task": "…"}');
+  if (nestsTooDeep(value.context)) throw new UsageError('Bad input: context nests too deep; flatten it');
   const input = parseInput(runInputSchema, value, 'Bad input');
   if ((input.task === undefined) === (input.messages === undefined)) {
     throw new UsageError('Bad input: give either task or messages');

@@ -1,3 +1,4 @@
+import type { Budget } from './budget.js';
 import type { Verdict } from './checks.js';
 import type { Json, JsonObject } from './json.js';
 import type { Question } from './signals.js';
@@ -44,6 +45,8 @@ export interface Outcome {
 export interface RunResult extends Outcome {
   output: Json;
   usage: Usage;
+  /** Its limits at the end, so that a list need not read the whole history. */
+  budget?: Budget;
 }
 
 export interface Pending extends Question {

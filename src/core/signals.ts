@@ -17,11 +17,15 @@ function typed<Shape extends z.ZodType>(shape: Shape, shorthand?: string): z.Zod
   }, shape);
 }
 
-/** Who decides. Without it, the record names the Temporal client that sent the signal. */
-const by = z
-  .string()
-  .regex(/^[^\p{C}]{1,200}$/u, 'use 1 to 200 printable characters')
-  .optional();
+export const actorSchema = z.strictObject({
+  /** Who acts. Without it, the record names the Temporal client that sent the request. */
+  by: z
+    .string()
+    .regex(/^[^\p{C}]{1,200}$/u, 'use 1 to 200 printable characters')
+    .optional(),
+});
+export type Actor = z.infer<typeof actorSchema>;
+const { by } = actorSchema.shape;
 
 /** What anyone who may send a request can put in it. */
 export const REQUEST_BODIES = {
@@ -44,7 +48,9 @@ export const REQUEST_BODIES = {
 } as const;
 
 export const SIGNAL_BODIES = {
-  ...REQUEST_BODIES,
+  pause: actorSchema,
+  resume: REQUEST_BODIES.resume.extend({ by }),
+  steer: REQUEST_BODIES.steer.extend({ by }),
   approve: REQUEST_BODIES.approve.extend({ by }),
   deny: REQUEST_BODIES.deny.extend({ by }),
   resolve: REQUEST_BODIES.resolve.safeExtend({ by }),
@@ -95,6 +101,11 @@ const ANSWERS = {
 /** Whether a signal answers a question of the run, and does not only control it. */
 export function isDecision(signal: { name: string }): signal is Decision {
   return Object.hasOwn(ANSWERS, signal.name);
+}
+
+/** Whether the signal of this name answers the same kind of question as the decision. */
+export function answerSameKind(name: string, decision: Decision): boolean {
+  return ANSWERS[name as Decision['name']] === ANSWERS[decision.name];
 }
 
 /** The question that a decision answers. Without a step it answers only a lone question of its kind. */

@@ -29,7 +29,7 @@ const startSchema = runInputSchema.omit({ model: true, tenant: true, history: tr
   strategy: z.string().min(1).max(200).optional().describe("The agent's own unless said"),
   id: newId.describe('An id that exists attaches to that run'),
 });
-const forkSchema = forkOptionsSchema.omit({ model: true }).extend({ id: newId });
+const forkSchema = forkOptionsSchema.omit({ model: true, tenant: true }).extend({ id: newId });
 
 const listSchema = listFilterSchema.extend({
   limit: z.coerce.number().int().min(1).max(1000).default(50),

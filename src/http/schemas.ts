@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { attachmentSchema } from '../core/attachments.js';
 import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
+import { budgetSchema } from '../core/budget.js';
 import { findingSchema } from '../core/checks.js';
 import { jsonObjectSchema, jsonSchema } from '../core/json.js';
 import { ROLES } from '../core/model.js';
@@ -45,6 +46,8 @@ export const runSchema = describing<Run>()(
     agent: text,
     strategy: text,
     task: text,
+    tenant: text.optional(),
+    labels: z.record(text, text).optional(),
     status,
     reason: text.nullable().describe('Why it is paused, blocked or failed'),
     answer: text.nullable(),
@@ -52,6 +55,7 @@ export const runSchema = describing<Run>()(
     stopReason: z.enum(STOP_REASONS).nullable(),
     verdicts: z.array(z.object({ pass: z.boolean(), failures })).optional(),
     usage,
+    budget: budgetSchema.optional().describe('The limits in force'),
     pending: z.array(
       z.object({
         step: count,

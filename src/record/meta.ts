@@ -37,12 +37,14 @@ export async function stampIn(folder: string): Promise<Stamp | undefined> {
 }
 
 export function settingsOf({ setup, input, raised, log }: RunHistory): object {
-  const { messages, lang, units, tenant } = input;
+  const { messages, lang, units, tenant, labels, context } = input;
   return {
     conversation: messages,
     lang,
     units,
     tenant,
+    labels,
+    context,
     options: { ...setup?.options, ...input.options },
     budget: { ...(setup?.budget ?? input.budget), ...raised },
     models: log.models,

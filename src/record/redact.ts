@@ -109,15 +109,15 @@ export function redaction(setup: Setup | undefined): Filter {
     return fields('at after', '', { path, kind: label, data })(value);
   };
   const run = fields(
-    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom',
-    'task attachments reason answer output url',
+    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom budget',
+    'task attachments reason answer output url tenant labels',
     {
       steps: each(step),
       notes: each(note),
       verdicts: each(verdict),
       pending: each(fields('step kind since', 'arguments', { tool: name })),
       actions: each(
-        fields('action by at after', '', {
+        fields('action by at after ignored', '', {
           details: fields('step retry budget', 'text reason happened arguments'),
         }),
       ),
@@ -139,7 +139,7 @@ export function redaction(setup: Setup | undefined): Filter {
   });
   const settings = fields(
     'lang units budget models tools aids onUnknownOutcome temperature maxTokens',
-    'tenant output schema stop',
+    'tenant labels context output schema stop',
     {
       conversation: messages,
       checks: each(fields('id severity', 'rule')),

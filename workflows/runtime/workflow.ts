@@ -8,6 +8,7 @@ import {
   scheduleActivity,
   workflowInfo,
 } from '@temporalio/workflow';
+import { ifLimiting } from '../../src/core/budget.js';
 import { checkpointIn, initialState, type RunState, unpack } from '../../src/core/checkpoint.js';
 import { messageOf } from '../../src/core/errors.js';
 import type { RunEnd, RunEndSink } from '../../src/core/run-end.js';
@@ -88,8 +89,18 @@ function announce(end: Omit<RunEnd, 'strategy'>): void {
   proxySinks<RunEndSink>().perdure.runEnded({ ...end, strategy: strategyOf(workflowType) });
 }
 
-function resultOf({ state }: Run, { answer, output = null, stopReason, verdicts }: Outcome): RunResult {
-  const result = { answer, output, stopReason, verdicts, usage: state.usage };
+function resultOf(
+  { state, meter }: Run,
+  { answer, output = null, stopReason, verdicts }: Outcome,
+): RunResult {
+  const result = {
+    answer,
+    output,
+    stopReason,
+    verdicts,
+    usage: state.usage,
+    budget: ifLimiting(meter.budget),
+  };
   const bytes = utf8Length(JSON.stringify(result));
   if (bytes > PAYLOAD_LIMIT / 1.5)
     throw new Error(`The result is ${bytes} bytes, too large for Temporal; write it to a file`);

@@ -22,6 +22,7 @@ import {
 } from '../batches.js';
 import { open } from '../connection.js';
 import { formatUsage } from '../format.js';
+import { attributionFrom } from '../input.js';
 import { providerLabel } from '../origin.js';
 import { EXIT, print, printJson, showProgress, tell } from '../output.js';
 
@@ -31,6 +32,7 @@ export async function batch(file: string, flags: Flags): Promise<number> {
   if (flags.detach && flags.concurrency)
     throw new UsageError('With --detach the workers set the pace; drop --concurrency, or --detach');
   const id = batchId('batch', flags);
+  const attribution = attributionFrom(flags);
   const [rows, agent] = await Promise.all([
     readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
     loadAgent(flags.agent),
@@ -39,7 +41,7 @@ export async function batch(file: string, flags: Flags): Promise<number> {
   checkStrategy(strategy, undefined, agent.workflows !== undefined);
   const here = inForeground(agent, id);
   const items = planRuns(file, rows, id, (task, runId) => {
-    const start = checkStart({ agent, strategy, task, id: runId });
+    const start = checkStart({ agent, strategy, task, id: runId, ...attribution });
     return flags.detach
       ? { ...start, origin: { ...start.origin, provider: providerLabel(agent) } }
       : here(start);

@@ -5,21 +5,21 @@ import { jsonObjectFrom } from '../input.js';
 import { type JsonFlag, printJson, tell } from '../output.js';
 
 type Step = string | undefined;
-type DecisionFlags = JsonFlag & { by?: string };
+type ActionFlags = JsonFlag & { by?: string };
 
-export function pause(id: string, flags: JsonFlag): Promise<void> {
-  return send(id, flags, 'Paused', (perdure) => perdure.pause(id));
+export function pause(id: string, flags: ActionFlags): Promise<void> {
+  return send(id, flags, 'Paused', (perdure) => perdure.pause(id, { by: flags.by }));
 }
 
-export function cancel(id: string, flags: JsonFlag): Promise<void> {
-  return send(id, flags, 'Cancelled', (perdure) => perdure.cancel(id));
+export function cancel(id: string, flags: ActionFlags): Promise<void> {
+  return send(id, flags, 'Cancelled', (perdure) => perdure.cancel(id, { by: flags.by }));
 }
 
-export function steer(id: string, text: string, flags: JsonFlag): Promise<void> {
-  return send(id, flags, 'Steered', (perdure) => perdure.steer(id, text));
+export function steer(id: string, text: string, flags: ActionFlags): Promise<void> {
+  return send(id, flags, 'Steered', (perdure) => perdure.steer(id, text, { by: flags.by }));
 }
 
-export function approve(id: string, step: Step, flags: DecisionFlags & { args?: string }): Promise<void> {
+export function approve(id: string, step: Step, flags: ActionFlags & { args?: string }): Promise<void> {
   const options = {
     step: numberOf(step),
     arguments: flags.args === undefined ? undefined : jsonObjectFrom(flags.args, '--args'),
@@ -28,7 +28,7 @@ export function approve(id: string, step: Step, flags: DecisionFlags & { args?: 
   return send(id, flags, 'Approved the call in', (perdure) => perdure.approve(id, options));
 }
 
-export function deny(id: string, step: Step, flags: DecisionFlags & { reason?: string }): Promise<void> {
+export function deny(id: string, step: Step, flags: ActionFlags & { reason?: string }): Promise<void> {
   const options = { step: numberOf(step), reason: flags.reason || undefined, by: flags.by };
   return send(id, flags, 'Denied the call in', (perdure) => perdure.deny(id, options));
 }
@@ -36,13 +36,13 @@ export function deny(id: string, step: Step, flags: DecisionFlags & { reason?: s
 export function resolve(
   id: string,
   step: Step,
-  flags: DecisionFlags & { happened?: string; retry?: true },
+  flags: ActionFlags & { happened?: string; retry?: true },
 ): Promise<void> {
   const options = { step: numberOf(step), happened: flags.happened, retry: flags.retry, by: flags.by };
   return send(id, flags, 'Resolved the call in', (perdure) => perdure.resolve(id, options));
 }
 
-export function answer(id: string, text: string, flags: DecisionFlags & { step?: number }): Promise<void> {
+export function answer(id: string, text: string, flags: ActionFlags & { step?: number }): Promise<void> {
   const options = { step: flags.step, by: flags.by };
   return send(id, flags, 'Answered the question in', (perdure) => perdure.answer(id, text, options));
 }

@@ -19,6 +19,7 @@ import {
   tellLeftovers,
   workBatch,
 } from '../batches.js';
+import { attributionFrom } from '../input.js';
 import { emit, EXIT, showProgress, table, tell } from '../output.js';
 
 export async function evaluate(
@@ -26,6 +27,7 @@ export async function evaluate(
   flags: BatchFlags & { strategies?: string; limit?: number },
 ): Promise<number> {
   const id = batchId('eval', flags);
+  const attribution = attributionFrom(flags);
   const [all, loaded] = await Promise.all([
     readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
     loadAgent(flags.agent),
@@ -45,7 +47,7 @@ export async function evaluate(
   const passes = strategies.map((strategy) => {
     if (strategy !== BARE) checkStrategy(strategy, undefined, agent.workflows !== undefined);
     return planRuns(file, rows, `${id}:${strategy}`, (task, runId) =>
-      here({ ...checkStart({ agent, task, id: runId }), strategy }),
+      here({ ...checkStart({ agent, task, id: runId, ...attribution }), strategy }),
     );
   });
   const paths = {

@@ -5,7 +5,7 @@ import { newRunId } from '../../client/start.js';
 import { agentQueue, isFinished } from '../../core/run.js';
 import { openFor } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
-import { budgetFrom, optionsFrom } from '../input.js';
+import { type AttributionFlags, attributionFrom, budgetFrom, optionsFrom } from '../input.js';
 import { agentOf, ready } from '../origin.js';
 import { type JsonFlag, tell } from '../output.js';
 import { report } from '../report.js';
@@ -19,11 +19,12 @@ interface ResumeFlags extends JsonFlag {
 const ELSEWHERE =
   'This run began elsewhere, so its own workers must do its steps. To work it here, give its agent file with -a.';
 
-export async function resume(id: string, flags: ResumeFlags): Promise<number | void> {
+export async function resume(id: string, flags: ResumeFlags & { by?: string }): Promise<number | void> {
   const budget = budgetFrom(flags.budget);
   const perdure = await openFor(flags.agent);
   return attach(perdure, id, flags, async (status) => {
-    if (budget || status === 'paused' || status === 'blocked') await perdure.resume(id, { budget });
+    if (budget || status === 'paused' || status === 'blocked')
+      await perdure.resume(id, { budget, by: flags.by });
   });
 }
 
@@ -52,10 +53,12 @@ export async function attach(
 
 export async function fork(
   source: string,
-  flags: ResumeFlags & { at?: number; option?: string[]; id?: string; model?: string; steer?: string },
+  flags: ResumeFlags &
+    AttributionFlags & { at?: number; option?: string[]; id?: string; model?: string; steer?: string },
 ): Promise<number | void> {
   const { at, id = newRunId(), model, steer } = flags;
   const [options, budget] = [optionsFrom(flags.option), budgetFrom(flags.budget)];
+  const attribution = attributionFrom(flags);
   const perdure = await openFor(flags.agent);
   const { history, described } = await readHistory(perdure.temporal, source, { from: 'latest' });
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
@@ -64,7 +67,7 @@ export async function fork(
   const taskQueue = agent
     ? foregroundQueue(agent, id)
     : agentQueue(runOf(history, described, perdure.server).agent);
-  await perdure.fork(source, { at, id, model, steer, options, budget, taskQueue });
+  await perdure.fork(source, { at, id, model, steer, options, budget, taskQueue, ...attribution });
   if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
   if (!opened) tell(ELSEWHERE);
   return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: true });

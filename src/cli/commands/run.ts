@@ -8,11 +8,11 @@ import { UsageError } from '../../core/errors.js';
 import { parseRunInput, type RunInput } from '../../core/run-input.js';
 import { checkCorpus, checkNewRun } from '../../worker/open-agent.js';
 import { launchServer, open } from '../connection.js';
-import { budgetFrom, readTask } from '../input.js';
+import { type AttributionFlags, attributionFrom, budgetFrom, readTask } from '../input.js';
 import { agentOf, providerLabel, ready } from '../origin.js';
 import type { JsonFlag } from '../output.js';
 
-interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> {
+interface RunFlags extends JsonFlag, AttributionFlags, Pick<RunInput, 'model' | 'lang' | 'units'> {
   agent?: string;
   strategy?: string;
   id?: string;
@@ -25,7 +25,14 @@ interface RunFlags extends JsonFlag, Pick<RunInput, 'model' | 'lang' | 'units'> 
 export async function run(given: string, flags: RunFlags): Promise<number | void> {
   const task = await readTask(given);
   const { model, lang, units, id = newRunId() } = flags;
-  let input = parseRunInput({ task, model, lang, units, budget: budgetFrom(flags.budget) });
+  let input = parseRunInput({
+    task,
+    model,
+    lang,
+    units,
+    budget: budgetFrom(flags.budget),
+    ...attributionFrom(flags),
+  });
   const pictures = await readPictures(flags.file);
   input = withPictures(input, pictures);
   let agent = await loadAgent(flags.agent);

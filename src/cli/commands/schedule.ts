@@ -13,11 +13,11 @@ import { loadAgent } from '../../config/load-agent.js';
 import { agentQueue } from '../../core/run.js';
 import { oneLine } from '../../core/text.js';
 import { open } from '../connection.js';
-import { readTask } from '../input.js';
+import { type AttributionFlags, attributionFrom, readTask } from '../input.js';
 import { providerLabel } from '../origin.js';
 import { emit, type JsonFlag, table, tell } from '../output.js';
 
-interface CreateFlags extends JsonFlag, Omit<Timing, 'every'> {
+interface CreateFlags extends JsonFlag, AttributionFlags, Omit<Timing, 'every'> {
   agent?: string;
   strategy?: string;
   every?: string;
@@ -28,7 +28,7 @@ export async function create(id: string, task: string, flags: CreateFlags): Prom
   const timing = { cron, timezone, every: every && /^\d+$/.test(every) ? `${every}s` : every };
   specOf(timing);
   const agent = await loadAgent(flags.agent);
-  const start = checkStart({ agent, strategy, id, task: await readTask(task) });
+  const start = checkStart({ agent, strategy, id, task: await readTask(task), ...attributionFrom(flags) });
   start.origin.provider = providerLabel(agent);
   if (agent.workflows)
     await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { AGENT_OPTION, define, wholeNumber } from '../define.js';
+import { AGENT_OPTION, attributed, define, wholeNumber } from '../define.js';
 
 const STRATEGY = ['-s, --strategy <name>', "another strategy than the agent's"] as const;
 const CONCURRENCY = [
@@ -9,7 +9,7 @@ const CONCURRENCY = [
 ] as const;
 
 export function declareBatches(program: Command): void {
-  define(
+  const batch = define(
     program,
     'batch <tasks>',
     'work a file of tasks: JSON Lines, CSV or plain lines',
@@ -22,8 +22,9 @@ export function declareBatches(program: Command): void {
     .option(...CONCURRENCY)
     .option('--out <file>', 'write the results there, in place of standard output')
     .option('--detach', 'only start the runs, for workers to take');
+  attributed(batch);
 
-  define(
+  const evaluate = define(
     program,
     'eval <cases>',
     'score strategies on a file of cases',
@@ -36,6 +37,7 @@ export function declareBatches(program: Command): void {
     .option('--limit <n>', 'only the first cases', wholeNumber)
     .option(...CONCURRENCY)
     .option('--out <dir>', "the folder for results.jsonl and chart.html (default: the eval's id)");
+  attributed(evaluate);
 
   declareSchedule(
     program.command('schedule').description('run a task again and again, on Temporal Schedules'),
@@ -44,7 +46,7 @@ export function declareBatches(program: Command): void {
 
 function declareSchedule(schedule: Command): void {
   const load = (): Promise<typeof import('../commands/schedule.js')> => import('../commands/schedule.js');
-  define(
+  const create = define(
     schedule,
     'create <id> <task>',
     "start a run at each of these times, for the agent's workers",
@@ -59,6 +61,7 @@ function declareSchedule(schedule: Command): void {
     .option('--cron <expression>', 'minute, hour, day of the month, month and day of the week')
     .option('--timezone <zone>', 'the zone of --cron, such as Europe/Lisbon (default: UTC)')
     .option('--every <duration>', 'an interval, such as 90s, 15m or 1d');
+  attributed(create);
   define(schedule, 'list', 'list the schedules', ['schedule list'], async () => (await load()).list);
   for (const [action, summary] of [
     ['pause', 'start no more runs until resumed'],

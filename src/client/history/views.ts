@@ -1,5 +1,6 @@
 import type { Client, WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
 import { attached, attachmentsIn } from '../../core/attachments.js';
+import { ifLimiting } from '../../core/budget.js';
 import { UsageError } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
 import { type RunInput, taskOf } from '../../core/run-input.js';
@@ -34,14 +35,16 @@ export function runOf(
   info: Pick<WorkflowExecutionInfo, 'startTime'>,
   server: Server,
 ): Run {
-  const { id, closed, origin } = history;
+  const { id, closed, origin, input, setup, raised } = history;
   const result = closed?.status === 'completed' ? closed.result : undefined;
   const { status, reason = null } = history.statusInfo;
   return {
     id,
-    agent: history.setup?.agent ?? origin?.agent ?? history.taskQueue.replace(/^perdure-/, ''),
+    agent: setup?.agent ?? origin?.agent ?? history.taskQueue.replace(/^perdure-/, ''),
     strategy: history.strategy,
-    task: oneLine(taskOf(history.input), 200),
+    task: oneLine(taskOf(input), 200),
+    tenant: input.tenant,
+    labels: input.labels,
     status,
     reason,
     answer: result?.answer ?? null,
@@ -49,6 +52,7 @@ export function runOf(
     stopReason: result?.stopReason ?? null,
     verdicts: result?.verdicts,
     usage: result?.usage ?? history.log.usage,
+    budget: result ? result.budget : ifLimiting({ ...(setup?.budget ?? input.budget), ...raised }),
     pending: history.pending,
     wakeAt: wakeAtOf(history.statusInfo),
     startedAt: origin?.at ?? info.startTime.toISOString(),
