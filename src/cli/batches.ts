@@ -20,7 +20,8 @@ import { open } from './connection.js';
 import { foregroundQueue, interruption, whileServing } from './foreground.js';
 import { commandsFor } from './format.js';
 import type { AttributionFlags } from './input.js';
-import { providerLabel, ready } from './origin.js';
+import { providerLabel } from '../core/provider.js';
+import { ready } from './origin.js';
 import { type JsonFlag, quoted, tell } from './output.js';
 
 const CONCURRENCY = 8;

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { OpenAgent } from '../../activities/index.js';
-import { providerOf } from '../core/provider.js';
+import { providerLabel } from '../core/provider.js';
 import type { RunHistory } from '../client/history/run-history.js';
 import type { Perdure } from '../client/perdure.js';
 import { loadEnv } from '../config/env.js';
@@ -9,12 +9,6 @@ import type { AgentConfig } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
 import { openAgent } from '../worker/open-agent.js';
 import { showProgress } from './output.js';
-
-/** A provider's name, or `endpoint` for an address of the user's own. */
-export function providerLabel({ model, env }: AgentConfig): string {
-  const provider = providerOf(model, env);
-  return provider === 'openai' && (model.baseUrl ?? env.OPENAI_BASE_URL) ? 'endpoint' : provider;
-}
 
 /** Opens an agent's tools, and refuses an agent that cannot run. */
 export async function ready(agent: AgentConfig, perdure: () => Perdure): Promise<OpenAgent> {

@@ -10,7 +10,7 @@ import { messageOf } from '../core/errors.js';
 import { type Status, STATUSES } from '../core/run.js';
 import { STRATEGY_NAMES, strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine } from '../core/text.js';
-import { eventOf, isGone, readHistory } from './history/reader.js';
+import { eventOf, isGone, readHistory, UnknownRun } from './history/reader.js';
 import { RunHistory } from './history/run-history.js';
 import { runOf } from './history/views.js';
 import type { Server } from './server.js';
@@ -30,6 +30,7 @@ export const listFilterSchema = z.strictObject({
   status: z.enum(STATUSES).optional(),
   agent: z.string().optional(),
   strategy: z.string().optional(),
+  tenant: z.string().optional(),
   limit: z.int().min(1).max(10_000).default(50),
   page: z.int().min(1).default(1),
 });
@@ -50,17 +51,17 @@ export async function listRuns(
   filter: z.output<typeof listFilterSchema>,
   among?: readonly string[],
 ): Promise<Run[]> {
-  const { status, agent, strategy, limit, page } = filter;
+  const { status, agent, strategy, tenant, limit, page } = filter;
   const wanted = (name: string): boolean => name === (agent ?? name) && (among?.includes(name) ?? true);
   const statuses =
     status && (IN_TEMPORAL[status] ?? ['Running']).map((one) => `ExecutionStatus = "${one}"`).join(' OR ');
   const runs = new Map<string, Run>();
   let batch: Listed[] = [];
   const readOne = (info: Listed): Promise<Run | undefined> =>
-    currentRun(client, server, info).catch((error: unknown) => {
+    currentRun(client, server, info, tenant).catch((error: unknown) => {
       if (isGone(error)) return undefined;
       if (error instanceof ServiceError || isGrpcServiceError(error)) throw error;
-      return unreadableRun(server, info, error);
+      return tenant === undefined ? unreadableRun(server, info, error) : undefined;
     });
   const read = async (): Promise<void> => {
     for (const run of await Promise.all(batch.map(readOne))) {
@@ -131,10 +132,16 @@ function unreadableRun(server: Server, info: Listed, error: unknown): Run {
 }
 
 /** A completed run needs only its first and last events. For any other we read the whole latest execution. */
-export async function currentRun(client: Client, server: Server, info: Listed): Promise<Run> {
+export async function currentRun(
+  client: Client,
+  server: Server,
+  info: Listed,
+  tenant?: string,
+): Promise<Run> {
   const { workflowId: id, runId } = info;
   if (info.status.code !== ENUMS.WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED) {
     const { history, described } = await readHistory(client, id, { from: 'latest' });
+    if (tenant !== undefined && tenant !== history.input.tenant) throw new UnknownRun(id);
     return runOf(history, described, server);
   }
   const history = new RunHistory(id);
@@ -144,5 +151,6 @@ export async function currentRun(client: Client, server: Server, info: Listed): 
   ])) {
     if (event) history.apply(event, runId);
   }
+  if (tenant !== undefined && tenant !== history.input.tenant) throw new UnknownRun(id);
   return runOf(history, info, server);
 }

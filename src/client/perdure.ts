@@ -22,7 +22,8 @@ import { forkState } from './fork.js';
 import { forkPoint } from './fork-point.js';
 import { readPictures, withPictures } from './given-files.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
-import { followUntil, inspectionOf, runOf, wholeStep } from './history/views.js';
+import { readStep } from './history/step-page.js';
+import { followUntil, inspectionOf, runOf } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
@@ -119,8 +120,7 @@ export class Perdure {
 
   /** One step in full. For a model step, `messages` is the prompt exactly as sent. */
   async step(id: string, n: number): Promise<WholeStep> {
-    const reading = await readHistory(this.temporal, id, { before: n + 1 });
-    return wholeStep(reading.history, (await inspectionOf(this, reading)).steps, n);
+    return readStep(this, id, n);
   }
 
   /** Everything that has happened in a run, and then what happens, until it ends. */

@@ -1,4 +1,4 @@
-import type { Env, ModelConfig } from './agent-file.js';
+import type { AgentConfig, Env, ModelConfig } from './agent-file.js';
 
 export type Provider = NonNullable<ModelConfig['provider']>;
 
@@ -8,6 +8,12 @@ export function providerOf(model: ModelConfig, env: Env): Provider {
   if (model.baseUrl || model.apiKeyEnv || model.apiKey || env.OPENAI_BASE_URL || env.OPENAI_API_KEY)
     return 'openai';
   return env.ANTHROPIC_API_KEY ? 'anthropic' : 'local';
+}
+
+/** A provider's name, or `endpoint` for an address of the user's own. */
+export function providerLabel({ model, env }: AgentConfig): string {
+  const provider = providerOf(model, env);
+  return provider === 'openai' && (model.baseUrl ?? env.OPENAI_BASE_URL) ? 'endpoint' : provider;
 }
 
 export function isSmall({ small }: Pick<ModelConfig, 'small'>, provider: Provider): boolean {

@@ -6,6 +6,7 @@ import { Conflict } from '../client/control.js';
 import { followUntil } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
+import type { AgentConfig } from '../core/agent-file.js';
 import { isFinished } from '../core/run.js';
 import { answerSchemaOf } from './answer-shape.js';
 import {
@@ -18,8 +19,7 @@ import {
 } from './chat-shapes.js';
 import { HttpError, httpErrorOf } from './errors.js';
 import { type Route, route } from './route.js';
-import type { ServedRuns } from './served-runs.js';
-import type { ServedAgent, Service } from './service.js';
+import type { Service } from './service.js';
 import { eventStream, whileWanted } from './stream.js';
 
 /** OpenAI's clients obey this header. Without it they retry a 409 or a 5xx, and each retry would be a run. */
@@ -28,7 +28,8 @@ const SHOULD_RETRY = 'x-should-retry';
 /** LangChain ignores that header, and repeats a request that got a 422 for about this long. */
 const REPEATS_MS = 120_000;
 
-export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
+export function chatRoutes(service: Service): Route[] {
+  const names = service.agents.map(({ name }) => name);
   /** The runs that gave a 422, by a hash of their caller and request. */
   const unanswered = new LRUCache<string, string>({ max: 10_000, ttl: REPEATS_MS, noUpdateTTL: true });
   const created = Math.floor(Date.now() / 1000);
@@ -38,10 +39,10 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
     created,
     owned_by: 'perdure',
   });
-  const agentFor = (model: string): ServedAgent => {
-    const served = runs.agent(model);
-    if (served) return served;
-    const message = `No agent ${JSON.stringify(model.slice(0, 100))} is served here; use one of ${runs.names.join(', ')} as the model`;
+  const agentFor = (model: string): AgentConfig => {
+    const agent = service.agents.find(({ name }) => name === model);
+    if (agent) return agent;
+    const message = `No agent ${JSON.stringify(model.slice(0, 100))} is served here; use one of ${names.join(', ')} as the model`;
     throw new HttpError(404, message, 'model_not_found');
   };
 
@@ -49,6 +50,7 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
     route({
       method: 'GET',
       path: '/v1/models',
+      rights: ['read'],
       operationId: 'listModels',
       summary: 'List the agents as models',
       replies: {
@@ -57,19 +59,21 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
           json: z.object({ object: z.literal('list'), data: z.array(modelSchema) }),
         },
       },
-      handle: (c) => c.json({ object: 'list', data: runs.names.map(modelOf) }),
+      handle: (c) => c.json({ object: 'list', data: names.map(modelOf) }),
     }),
     route({
       method: 'GET',
       path: '/v1/models/:model',
+      rights: ['read'],
       operationId: 'getModel',
       summary: 'Read one agent as a model',
       replies: { 200: { description: 'The agent', json: modelSchema } },
-      handle: (c) => c.json(modelOf(agentFor(c.req.param('model')!).agent.name)),
+      handle: (c) => c.json(modelOf(agentFor(c.req.param('model')!).name)),
     }),
     route({
       method: 'POST',
       path: '/v1/chat/completions',
+      rights: ['start'],
       operationId: 'chat',
       summary: 'Run an agent on a conversation, and wait for its answer',
       body: chatRequestSchema,
@@ -77,18 +81,18 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
       bodyLimitMb: 32,
       headers: { 'Idempotency-Key': 'The same key attaches to the same run' },
       replies: { 200: { description: 'The answer', json: completionSchema, text: 'text/event-stream' } },
-      async handle(c, { body }) {
-        const served = agentFor(body.model);
+      async handle(c, { body, caller, runs }) {
+        const agent = agentFor(body.model);
         const { messages, pictures } = conversationOf(body.messages);
-        const output = answerSchemaOf(body, served.agent);
+        const output = answerSchemaOf(body, agent);
         const key = c.req.header('idempotency-key');
         runs.requireRunning();
         // From here on a run may exist, and only a key keeps a retry from starting another.
         if (!key) c.header(SHOULD_RETRY, 'false');
-        const fingerprint = hashOf(JSON.stringify([c.req.header('authorization'), body]));
-        const id = key ? idFor(body.model, key) : unanswered.get(fingerprint);
+        const fingerprint = hashOf(JSON.stringify([caller.name, caller.tenant, body]));
+        const id = key ? idFor(body.model, key, caller.tenant) : unanswered.get(fingerprint);
         const { run } = await runs
-          .start(served, { messages, output, id }, pictures)
+          .start(agent, { messages, output, id }, pictures)
           .catch((error: unknown) => {
             if (!(error instanceof Conflict)) throw error;
             c.header(SHOULD_RETRY, 'false');
@@ -109,8 +113,8 @@ export function chatRoutes(service: Service, runs: ServedRuns): Route[] {
   ];
 }
 
-function idFor(agent: string, key: string): string {
-  return `chat-${hashOf(`${agent} ${key}`)}`;
+function idFor(agent: string, key: string, tenant: string | undefined): string {
+  return `chat-${hashOf(tenant === undefined ? `${agent} ${key}` : JSON.stringify([agent, key, tenant]))}`;
 }
 
 function hashOf(text: string): string {

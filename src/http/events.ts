@@ -1,16 +1,16 @@
 import type { Perdure } from '../client/perdure.js';
 import { HttpError, httpErrorOf } from './errors.js';
-import { type Route, route } from './route.js';
+import { type Route, runRoute } from './route.js';
 import { eventSchema, type StreamedEvent } from './schemas.js';
-import type { ServedRuns } from './served-runs.js';
 import type { Service } from './service.js';
 import { eventStream } from './stream.js';
 
-export function eventsRoute(service: Service, runs: ServedRuns): Route {
+export function eventsRoute(service: Service): Route {
   const { perdure, log } = service;
-  return route({
+  return runRoute({
     method: 'GET',
     path: '/runs/:id/events',
+    rights: ['read'],
     operationId: 'events',
     summary: 'Everything that has happened in a run, and then what happens, until it ends',
     headers: { 'Last-Event-ID': 'Goes on after this event' },
@@ -22,12 +22,10 @@ export function eventsRoute(service: Service, runs: ServedRuns): Route {
       },
       204: { description: 'The run has ended, and the caller has had every event' },
     },
-    async handle(c) {
-      const id = c.req.param('id')!;
+    async handle(c, { id, described }) {
       const last = c.req.header('last-event-id') || '0';
       if (!/^\d{1,12}$/.test(last)) throw new HttpError(400, 'Last-Event-ID must be the number of an event');
       const after = Number(last);
-      const { described } = await runs.find(id);
       // An EventSource connects again whenever a stream ends, until it gets a 204.
       if (after > 0 && described.closeTime && (await eventsOf(perdure, id, after).next()).done)
         return c.body(null, 204);

@@ -9,7 +9,7 @@ const PROBE_FRESH_MS = 1000;
 const healthSchema = z
   .object({
     status: z.enum(['ok', 'unavailable']),
-    worker: z.enum(['running', 'stopping']),
+    worker: z.enum(['running', 'stopping', 'none']).describe('`none` where this process works no runs'),
     temporal: z.enum(['connected', 'unreachable']),
   })
   .meta({ id: 'Health' });
@@ -22,17 +22,17 @@ export function healthRoutes({ perdure, worker, metrics }: Service): Route[] {
       path: '/healthz',
       operationId: 'health',
       summary: 'Whether the worker takes work and Temporal answers',
-      access: 'open',
+      rights: 'open',
       replies: {
         200: { description: 'Both do', json: healthSchema },
         503: { description: 'One does not', json: healthSchema },
       },
       async handle(c) {
         const connected = await reachable();
-        const running = worker.isRunning();
+        const running = worker?.isRunning() ?? true;
         const health: z.infer<typeof healthSchema> = {
           status: connected && running ? 'ok' : 'unavailable',
-          worker: running ? 'running' : 'stopping',
+          worker: !worker ? 'none' : running ? 'running' : 'stopping',
           temporal: connected ? 'connected' : 'unreachable',
         };
         return c.json(health, health.status === 'ok' ? 200 : 503);
@@ -41,11 +41,11 @@ export function healthRoutes({ perdure, worker, metrics }: Service): Route[] {
     route({
       method: 'GET',
       path: '/metrics',
+      rights: ['admin'],
       operationId: 'metrics',
       summary: "This process's metrics",
       replies: { 200: { description: "In Prometheus's text format", text: 'text/plain' } },
-      handle: async (c) =>
-        c.body(await metrics.registry.metrics(), 200, { 'content-type': metrics.registry.contentType }),
+      handle: async (c) => c.body(await metrics.metrics(), 200, { 'content-type': metrics.contentType }),
     }),
   ];
 }

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
-import type { Hono } from 'hono';
 import { messageOf, UsageError } from '../core/errors.js';
-import { isLoopback } from './guard.js';
+import type { Handler } from './app.js';
+import { isLoopback } from './tokens.js';
 
 /** Longer than a load balancer's usual minute, so that it never reuses a connection that we are closing. */
 const IDLE_CONNECTION_MS = 75_000;
@@ -14,34 +14,30 @@ const CLOSE_GRACE_MS = 2000;
 interface Listener {
   url: string;
   /** Until this is called, every request gets a 503. */
-  open(app: Hono): void;
+  open(handler: Handler): void;
   close(): Promise<void>;
 }
 
-export async function listen(options: { host: string; port: number; token?: string }): Promise<Listener> {
-  const { host, port, token } = options;
-  if (token !== undefined && !/^[!-~]+$/.test(token))
-    throw new UsageError(
-      'PERDURE_API_TOKEN must be ASCII without spaces; make one with: openssl rand -hex 32',
-    );
+export async function listen(options: { host: string; port: number; guarded: boolean }): Promise<Listener> {
+  const { host, port, guarded } = options;
   const bare = host.replace(/^\[(.*)\]$/, '$1');
   // Resolve the name first, since any name can point at a public address.
   const found = bare ? await lookup(bare).catch(() => undefined) : undefined;
   if (!found)
     throw new UsageError(`--host "${host}" is no address of this machine; try 127.0.0.1 or 0.0.0.0`);
-  if (!token && !isLoopback(found.address)) {
+  if (!guarded && !isLoopback(found.address)) {
     throw new UsageError(
       `Other machines can reach ${host}, so it needs a token; set PERDURE_API_TOKEN, or listen on 127.0.0.1`,
     );
   }
 
-  let app: Hono | undefined;
+  let handler: Handler | undefined;
   const starting = (): Response =>
     Response.json(
       { error: 'The server is starting; try again shortly', code: 'unavailable' },
       { status: 503 },
     );
-  const handle = getRequestListener((request, env) => app?.fetch(request, env) ?? starting(), {
+  const handle = getRequestListener((request) => handler?.(request) ?? starting(), {
     overrideGlobalObjects: false,
   });
   const server = createServer(
@@ -60,7 +56,7 @@ export async function listen(options: { host: string; port: number; token?: stri
   const bound = server.address() as AddressInfo;
   return {
     url: `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`,
-    open: (opened) => void (app = opened),
+    open: (opened) => void (handler = opened),
     async close() {
       const sweep = setInterval(() => server.closeIdleConnections(), 50);
       const cut = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);

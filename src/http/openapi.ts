@@ -3,25 +3,27 @@ import { packageVersion } from '../config/package.js';
 import type { JsonSchema } from '../core/json.js';
 import { type Route, route } from './route.js';
 import { errorSchema, openAiErrorSchema } from './schemas.js';
+import type { Service } from './service.js';
 
 /** The routes, and one more that describes them all. */
-export function withDocument(routes: Route[]): Route[] {
+export function withDocument({ basePath }: Service, routes: Route[]): Route[] {
   let document: object | undefined;
   const all: Route[] = [
     ...routes,
     route({
       method: 'GET',
       path: '/openapi.json',
+      rights: ['read'],
       operationId: 'openapi',
       summary: 'This document',
       replies: { 200: { description: 'OpenAPI 3.1', json: z.looseObject({ openapi: z.string() }) } },
-      handle: (c) => c.json((document ??= documentOf(all))),
+      handle: (c) => c.json((document ??= documentOf(all, basePath))),
     }),
   ];
   return all;
 }
 
-function documentOf(routes: Route[]): object {
+function documentOf(routes: Route[], basePath: string): object {
   const schemas: Record<string, unknown> = {};
   /** Named schemas move to the document's components. */
   const convert = (schema: z.ZodType): JsonSchema => {
@@ -36,23 +38,27 @@ function documentOf(routes: Route[]): object {
   };
   const paths: Record<string, Record<string, object>> = {};
   for (const one of routes)
-    (paths[one.path.replace(/:(\w+)/g, '{$1}')] ??= {})[one.method.toLowerCase()] = operationOf(one, convert);
+    (paths[one.path.replace(/:(\w+)({.*?})?/g, '{$1}')] ??= {})[one.method.toLowerCase()] = operationOf(
+      one,
+      convert,
+    );
   return {
     openapi: '3.1.0',
     info: { title: 'perdure', version: packageVersion() },
+    servers: basePath ? [{ url: basePath }] : undefined,
     security: [{ token: [] }],
     paths,
     components: {
       schemas,
       securitySchemes: {
-        token: { type: 'http', scheme: 'bearer', description: 'PERDURE_API_TOKEN, where it is set' },
+        token: { type: 'http', scheme: 'bearer', description: "A caller's token, where there are any" },
       },
     },
   };
 }
 
 function operationOf(one: Route, convert: (schema: z.ZodType) => JsonSchema): object {
-  const { path, operationId, summary, access, body, query, headers = {} } = one;
+  const { path, operationId, summary, rights, body, query, headers = {} } = one;
   const asJson = (schema: z.ZodType): object => ({ 'application/json': { schema: convert(schema) } });
   const text = { type: 'string' };
   const filters = Object.entries((query && convert(query).properties) ?? {});
@@ -67,7 +73,7 @@ function operationOf(one: Route, convert: (schema: z.ZodType) => JsonSchema): ob
   return {
     operationId,
     summary,
-    security: access === 'open' ? [] : undefined,
+    security: rights === 'open' ? [] : [{ token: rights }],
     parameters: [
       ...[...path.matchAll(/:(\w+)/g)].map(([, name]) => ({
         name,

@@ -1,24 +1,35 @@
-import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import type { z } from 'zod';
 import { decodeFile } from '../host/encoding.js';
 import { messageOf, parseInput } from '../core/errors.js';
 import { nestsTooDeep } from '../core/json.js';
+import type { Caller, Right } from './caller.js';
 import { HttpError } from './errors.js';
+import type { FoundRun, ServedRuns } from './served-runs.js';
 
 const MB = 1024 * 1024;
 const BODY_LIMIT_MB = 2;
 const DEEPEST = 64;
 
+export interface Input<Body, Query> {
+  body: Body;
+  query: Query;
+  caller: Caller;
+  /** The runs that this caller may see. */
+  runs: ServedRuns;
+}
+
 /** One route, from which both the server and its OpenAPI document are made. */
-export interface Route<Body = unknown, Query = unknown> {
-  method: 'GET' | 'POST';
-  /** With `:name` for a parameter. */
+export interface Route<Body = unknown, Query = unknown, More = unknown> {
+  method: 'GET' | 'POST' | 'DELETE';
+  /** With `:name` for a parameter, and `:name{.+}` for one that holds slashes. */
   path: string;
+  /** The caller needs all of these. An `open` route needs no caller. */
+  rights: Right[] | 'open';
   operationId: string;
   summary: string;
-  /** `open` needs no token; `ui` is also for pages of the Temporal UI. */
-  access?: 'open' | 'ui';
+  /** Pages of the Temporal UI may call it too. */
+  fromTemporalUi?: true;
   body?: z.ZodType<Body>;
   bodyLimitMb?: number;
   query?: z.ZodType<Query>;
@@ -26,7 +37,7 @@ export interface Route<Body = unknown, Query = unknown> {
   headers?: Record<string, string>;
   /** `text` is a media type, and `each` the data of an event in a stream. */
   replies: Record<number, { description: string; json?: z.ZodType; text?: string; each?: z.ZodType }>;
-  handle(c: Context, input: { body: Body; query: Query }): Response | Promise<Response>;
+  handle(c: Context, input: Input<Body, Query> & More): Response | Promise<Response>;
 }
 
 /** Only adds types: `handle` gets what the schemas give. */
@@ -34,11 +45,20 @@ export function route<Body, Query>(definition: Route<Body, Query>): Route {
   return definition;
 }
 
-export async function answer(one: Route, c: Context): Promise<Response> {
+/** A route under `/runs/:id`. It answers 404 unless the caller may see that run. */
+export function runRoute<Body, Query>(definition: Route<Body, Query, FoundRun>): Route {
+  return route<Body, Query>({
+    ...definition,
+    handle: async (c, input) =>
+      definition.handle(c, { ...input, ...(await input.runs.find(c.req.param('id')!)) }),
+  });
+}
+
+export async function inputOf(one: Route, c: Context): Promise<{ body: unknown; query: unknown }> {
   const query = one.query && parseInput(one.query, c.req.query(), 'Bad query');
   const body =
     one.body && parseInput(one.body, await readJson(c, one.bodyLimitMb ?? BODY_LIMIT_MB), 'Bad body');
-  return one.handle(c, { body, query });
+  return { body, query };
 }
 
 /** No body at all counts as `{}`. */
@@ -65,18 +85,22 @@ async function readJson(c: Context, limitMb: number): Promise<unknown> {
 }
 
 /** The rest of a refused body is read and dropped, so that the caller gets the answer and not a reset. */
-function readBytes(c: Context, limitMb: number): Promise<Buffer> {
-  const { incoming } = c.env as HttpBindings;
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const fits = (bytes: number): boolean => bytes <= limitMb * MB;
-    const refuse = (): void =>
-      reject(new HttpError(413, `The body is above the limit of ${limitMb} MB; send less`));
-    if (!fits(Number(c.req.header('content-length') ?? 0))) return refuse();
-    incoming
-      .on('data', (chunk: Buffer) => (fits((size += chunk.length)) ? chunks.push(chunk) : refuse()))
-      .on('end', () => resolve(Buffer.concat(chunks)))
-      .on('error', () => reject(new HttpError(400, 'The body was cut short; send it again')));
+async function readBytes(c: Context, limitMb: number): Promise<Buffer> {
+  const tooLarge = (): HttpError =>
+    new HttpError(413, `The body is above the limit of ${limitMb} MB; send less`);
+  if (Number(c.req.header('content-length') ?? 0) > limitMb * MB) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  await new Promise((resolve, reject) => {
+    const sink = new WritableStream<Uint8Array>({
+      write(chunk) {
+        if ((size += chunk.length) > limitMb * MB) reject(tooLarge());
+        else chunks.push(chunk);
+      },
+    });
+    Promise.resolve(c.req.raw.body?.pipeTo(sink)).then(resolve, () =>
+      reject(new HttpError(400, 'The body was cut short; send it again')),
+    );
   });
+  return Buffer.concat(chunks);
 }

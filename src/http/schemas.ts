@@ -1,6 +1,7 @@
 /** What the API answers with. These schemas only describe: the compiler holds each to its type. */
 import { z } from 'zod';
 import { attachmentSchema } from '../core/attachments.js';
+import type { StepPage } from '../client/history/step-page.js';
 import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
 import { budgetSchema } from '../core/budget.js';
 import { findingSchema } from '../core/checks.js';
@@ -149,6 +150,10 @@ export const inspectedRunSchema = describing<InspectedRun>()(
     warnings: z.array(text),
   }),
 ).meta({ id: 'InspectedRun' });
+
+export const stepPageSchema = describing<StepPage>()(
+  inspectedRunSchema.pick({ steps: true, notes: true, actions: true }),
+).meta({ id: 'StepPage' });
 
 export type StreamedEvent = RunEvent | { type: 'end'; run: Run };
 export const eventSchema = describing<StreamedEvent>()(

@@ -1,78 +1,100 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { Conflict } from '../client/control.js';
-import { describe, UnknownRun } from '../client/history/reader.js';
+import { describe, eventOf, UnknownRun } from '../client/history/reader.js';
 import { RunHistory } from '../client/history/run-history.js';
 import { runOf } from '../client/history/views.js';
+import { listRuns } from '../client/list.js';
 import type { ForkOptions } from '../client/perdure.js';
 import { checkStart, type StartOptions } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import type { Picture } from '../core/attachments.js';
+import { providerLabel } from '../core/provider.js';
 import type { RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
-import { requireStrategy } from '../worker/bundle.js';
-import { checkNewRun } from '../worker/open-agent.js';
+import type { Caller } from './caller.js';
 import { HttpError } from './errors.js';
-import type { ServedAgent, Service } from './service.js';
+import type { Service } from './service.js';
 
-/** The runs of the served agents. To a caller, any other run does not exist. */
+export interface FoundRun {
+  id: string;
+  agent: AgentConfig;
+  described: WorkflowExecutionDescription;
+}
+
+/** The runs of the served agents, within the caller's tenant if it has one. To the caller, no other run exists. */
 export class ServedRuns {
-  readonly names: string[];
-
   constructor(
     private readonly service: Service,
-    private readonly agents: ServedAgent[],
-  ) {
-    this.names = agents.map(({ agent }) => agent.name);
-  }
+    private readonly caller: Caller,
+  ) {}
 
-  agent(name: string | undefined): ServedAgent | undefined {
-    return this.agents.find(({ agent }) => agent.name === name);
-  }
-
-  async find(id: string): Promise<{ served: ServedAgent; described: WorkflowExecutionDescription }> {
-    const described = await describe(this.service.perdure.temporal, id);
+  async find(id: string): Promise<FoundRun> {
+    const { perdure, agents } = this.service;
+    const described = await describe(perdure.temporal, id);
+    const origin = originOf(described);
     // A run that another Temporal client started has no memo, and its queue tells its agent.
-    const served = this.agent(
-      originOf(described)?.agent ?? this.names.find((name) => agentQueue(name) === described.taskQueue),
+    const agent = agents.find(({ name }) =>
+      origin ? origin.agent === name : agentQueue(name) === described.taskQueue,
     );
-    if (!served) throw new UnknownRun(id);
-    return { served, described };
+    const { tenant } = this.caller;
+    if (!agent || (tenant !== undefined && tenant !== (await this.tenantOf(described))))
+      throw new UnknownRun(id);
+    return { id, agent, described };
+  }
+
+  list(filter: Parameters<typeof listRuns>[2]): Promise<Run[]> {
+    const { perdure, agents } = this.service;
+    const among = agents.map(({ name }) => name);
+    return listRuns(
+      perdure.temporal,
+      perdure.server,
+      { ...filter, tenant: this.tenantFor(filter.tenant) },
+      among,
+    );
   }
 
   /** A new run costs one call to Temporal. An id that exists attaches to its run. */
   async start(
-    served: ServedAgent,
+    agent: AgentConfig,
     options: Omit<StartOptions, 'agent' | 'files'>,
     pictures: Picture[] = [],
   ): Promise<{ run: Run; created: boolean }> {
-    const { perdure } = this.service;
-    const { agent, provider } = served;
+    const { perdure, worker } = this.service;
+    const tenant = this.tenantFor(options.tenant);
     if (options.continue !== undefined) await this.find(options.continue);
-    const start = checkStart(await perdure.continued({ ...options, agent }));
-    requireChecks(agent, start.input.options);
-    start.origin.provider = provider;
-    if (agent.workflows && !isBuiltIn(start.strategy)) await requireStrategy(agent.workflows, start.strategy);
-    await checkNewRun(served, start.input);
+    const start = checkStart(await perdure.continued({ ...options, agent, tenant }));
+    const { id, strategy, input, origin } = start;
+    requireChecks(agent, input.options);
+    origin.provider = providerLabel(agent);
+    if (agent.workflows && !isBuiltIn(strategy))
+      await (await import('../worker/bundle.js')).requireStrategy(agent.workflows, strategy);
+    await worker?.checkNewRun(agent.name, input);
     this.requireRunning();
 
-    const { id, strategy, input, origin } = start;
-    if (await perdure.launch(start, pictures)) {
+    const launched = await perdure.launch(start, pictures).catch((error: unknown) => {
+      if (error instanceof Conflict) return error;
+      throw error;
+    });
+    if (launched === true) {
       const history = Object.assign(new RunHistory(id), { strategy, input, origin });
       return { run: runOf(history, { startTime: new Date() }, perdure.server), created: true };
     }
+    // The same words whatever the task, so that a guess at another tenant's task is not confirmed.
+    if ((await this.tenantOf(await describe(perdure.temporal, id))) !== input.tenant)
+      throw new Conflict(`The id ${id} is taken; choose another id`);
+    if (launched) throw launched;
     const run = await perdure.get(id);
     if (run.agent !== agent.name)
       throw new Conflict(`Run ${id} exists with another agent; choose another id`);
     return { run, created: false };
   }
 
-  async fork(id: string, options: ForkOptions): Promise<Run> {
+  async fork({ id, agent, described }: FoundRun, options: ForkOptions): Promise<Run> {
     const { perdure } = this.service;
-    const { served, described } = await this.find(id);
-    const { name, file, workspace } = served.agent;
-    requireChecks(served.agent, options.options);
+    const { name, file, workspace } = agent;
+    requireChecks(agent, options.options);
     const origin = originOf(described);
     // A foreground run's agent may have the same name as one served here, but other tools and files.
     if (
@@ -87,8 +109,24 @@ export class ServedRuns {
   }
 
   requireRunning(): void {
-    if (!this.service.worker.isRunning())
+    if (this.service.worker?.isRunning() === false)
       throw new HttpError(503, 'This server is stopping and starts no run; try again');
+  }
+
+  /** The caller's own tenant. Only a caller with none may name one. */
+  tenantFor(named: string | undefined): string | undefined {
+    const { name, tenant = named } = this.caller;
+    if (named !== undefined && named !== tenant)
+      throw new HttpError(403, `${name} acts only for the tenant ${tenant}; leave tenant out`);
+    return tenant;
+  }
+
+  /** From the run's input, which every way to start a run fills, in release 1 too. */
+  private async tenantOf({ workflowId, runId }: WorkflowExecutionDescription): Promise<string | undefined> {
+    const history = new RunHistory(workflowId);
+    const started = await eventOf(this.service.perdure.temporal, workflowId, runId, 'first');
+    if (started) history.apply(started, runId);
+    return history.input.tenant;
   }
 }
 

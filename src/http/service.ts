@@ -1,24 +1,28 @@
 import type { Logger } from 'pino';
-import type { OpenAgent } from '../../activities/index.js';
+import type { Registry } from 'prom-client';
 import type { Perdure } from '../client/perdure.js';
-import type { Metrics } from '../worker/metrics.js';
-import type { RunningWorker } from '../worker/workers.js';
+import type { AgentConfig } from '../core/agent-file.js';
+import type { RunInput } from '../core/run-input.js';
+import type { Authenticate } from './caller.js';
 
-export interface ServedAgent extends OpenAgent {
-  /** Recorded with each run, so that `perdure resume` can check that it would use the same provider. */
-  provider: string;
+/** The worker in the same process, as `serve` has one. */
+export interface LocalWorker {
+  isRunning(): boolean;
+  /** Refuses what the run's first step would refuse. */
+  checkNewRun(agent: string, input: RunInput): Promise<void>;
 }
 
 /** What the routes need from the process that serves them. */
 export interface Service {
   perdure: Perdure;
-  worker: Pick<RunningWorker, 'isRunning'>;
-  metrics: Metrics;
+  agents: readonly AgentConfig[];
+  authenticate: Authenticate;
+  /** Empty, or a path with no slash at its end. */
+  basePath: string;
+  /** Ends the requests that still wait. */
+  signal?: AbortSignal;
   log: Logger;
-  token: string | undefined;
-  /** Absent for a plain worker, which serves only its health and metrics. */
-  agents: ServedAgent[] | undefined;
-  /** Aborts once the worker has finished its last step, and ends the requests that still wait. */
-  stopped: AbortSignal;
+  metrics: Registry;
+  worker?: LocalWorker;
   keepAliveMs?: number;
 }

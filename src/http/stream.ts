@@ -8,13 +8,13 @@ const KEEP_ALIVE_MS = 10_000;
 /** Runs `work` with a signal that aborts when the caller goes or the server has stopped. */
 export async function whileWanted<T>(
   c: Context,
-  { stopped }: Service,
+  { signal: stopped }: Service,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   // `AbortSignal.any` would leave something of every request on the server's long-lived signal.
   const wanted = new AbortController();
   const abort = (): void => wanted.abort();
-  const sources = [stopped, c.req.raw.signal];
+  const sources = [c.req.raw.signal, ...(stopped ? [stopped] : [])];
   for (const source of sources) source.addEventListener('abort', abort);
   if (sources.some(({ aborted }) => aborted)) abort();
   try {

@@ -210,7 +210,9 @@ describe('the OpenAPI document', () => {
 describe('guards', () => {
   test('without the token, every route but health answers 401', async () => {
     const routes = Object.entries(document.paths).flatMap(([path, methods]) =>
-      Object.keys(methods).map((method) => [method.toUpperCase(), path.replace(/{\w+}/g, '1')]),
+      Object.entries(methods).flatMap(([method, { security }]) =>
+        security.length > 0 ? [[method.toUpperCase(), path.replace(/{\w+}/g, '1')]] : [],
+      ),
     );
     expect(routes.length).toBeGreaterThan(20);
     for (const [method, path] of [
@@ -221,9 +223,10 @@ describe('guards', () => {
     ]) {
       for (const authorization of [undefined, 'Bearer', `Bearer ${TOKEN}x`, TOKEN]) {
         const { status } = await locked.send(method, path, { headers: { authorization } });
-        expect([path, status]).toEqual([path, path === '/healthz' ? 200 : 401]);
+        expect([path, status]).toEqual([path, 401]);
       }
     }
+    expect((await locked.get('/healthz', { authorization: undefined })).status).toBe(200);
     // A browser sends a password by itself, so one must not drive the API.
     expect((await locked.get('/runs', { authorization: `Basic ${btoa(`:${TOKEN}`)}` })).status).toBe(401);
     expect((await locked.get('/metrics', { host: 'agents.example' })).status).toBe(200);
@@ -256,7 +259,6 @@ describe('guards', () => {
     [{ model: 'a-dearer-one' }, 'model'],
     [{ baseUrl: 'http://elsewhere.example' }, 'baseUrl'],
     [{ taskQueue: 'elsewhere' }, 'taskQueue'],
-    [{ tenant: 'another' }, 'tenant'],
     [{ checkpoint: {} }, 'checkpoint'],
     [{ agent: { tools: { files: { root: '/' } } } }, 'agent'],
     [{ agent: './agent.yaml' }, `use one of ${agent}, ${other}`],

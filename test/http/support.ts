@@ -3,11 +3,12 @@ import { request } from 'node:http';
 import { pino } from 'pino';
 import { afterAll } from 'vitest';
 import { loadAgent } from '../../src/config/load-agent.js';
-import { createApp } from '../../src/http/app.js';
+import { createHandler } from '../../src/http/index.js';
 import { listen } from '../../src/http/listen.js';
+import { byToken, loadTokens } from '../../src/http/tokens.js';
 import { startScriptedModel } from '../../src/testing/index.js';
 import { Metrics } from '../../src/worker/metrics.js';
-import { serveAgents } from '../../src/worker/service.js';
+import { localWorker, serveAgents } from '../../src/worker/service.js';
 import { call, cli, env, folder, perdure, until } from '../support/harness.js';
 
 /** Does as its task says: `say TEXT`, `call TOOL JSON`, `loop`, `refuse STATUS`. After a call it says the result. */
@@ -71,7 +72,7 @@ export function eventsIn(text) {
     );
 }
 
-/** Serves agents in this process for a whole test file. `face` opens one more port on the same worker. */
+/** Serves agents in this process for a whole test file. `face` opens one more port on the same worker, with a token or a function that authenticates. */
 export async function serveHere(files, { client = perdure, cwd = folder(), script = obedient } = {}) {
   const model = await startScriptedModel(script);
   const agents = await Promise.all(
@@ -103,22 +104,19 @@ export async function serveHere(files, { client = perdure, cwd = folder(), scrip
     await Promise.all([worker.stop(), ...listeners.map((listener) => listener.close())]);
     await model.close();
   });
-  const face = async (token?) => {
-    const listener = await listen({ host: '127.0.0.1', port: 0, token });
+  const face = async (guard?) => {
+    const token = typeof guard === 'string' ? guard : undefined;
+    const authenticate =
+      typeof guard === 'function' ? guard : byToken(await loadTokens({ PERDURE_API_TOKEN: token }), 'local');
+    const listener = await listen({ host: '127.0.0.1', port: 0, guarded: guard !== undefined });
     listeners.push(listener);
-    const served = openAgents.map((opened) => ({ ...opened, provider: 'endpoint' }));
-    listener.open(
-      createApp({
-        perdure: client,
-        worker,
-        metrics,
-        log,
-        token,
-        agents: served,
-        stopped: stopped.signal,
-        keepAliveMs: 50,
-      }),
-    );
+    const process = {
+      log,
+      metrics: metrics.registry,
+      worker: localWorker(worker, openAgents),
+      keepAliveMs: 50,
+    };
+    listener.open(createHandler(client, { agents, authenticate, signal: stopped.signal, process }));
     return caller(listener.url, token);
   };
   return { model, agents, face, release, held };

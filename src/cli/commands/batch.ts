@@ -23,7 +23,7 @@ import {
 import { open } from '../connection.js';
 import { formatUsage } from '../format.js';
 import { attributionFrom } from '../input.js';
-import { providerLabel } from '../origin.js';
+import { providerLabel } from '../../core/provider.js';
 import { EXIT, print, printJson, showProgress, tell } from '../output.js';
 
 type Flags = BatchFlags & { strategy?: string; detach?: boolean };

@@ -9,7 +9,8 @@ import { parseRunInput, type RunInput } from '../../core/run-input.js';
 import { checkCorpus, checkNewRun } from '../../worker/open-agent.js';
 import { launchServer, open } from '../connection.js';
 import { type AttributionFlags, attributionFrom, budgetFrom, readTask } from '../input.js';
-import { agentOf, providerLabel, ready } from '../origin.js';
+import { providerLabel } from '../../core/provider.js';
+import { agentOf, ready } from '../origin.js';
 import type { JsonFlag } from '../output.js';
 
 interface RunFlags extends JsonFlag, AttributionFlags, Pick<RunInput, 'model' | 'lang' | 'units'> {

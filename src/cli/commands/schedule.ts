@@ -14,7 +14,7 @@ import { agentQueue } from '../../core/run.js';
 import { oneLine } from '../../core/text.js';
 import { open } from '../connection.js';
 import { type AttributionFlags, attributionFrom, readTask } from '../input.js';
-import { providerLabel } from '../origin.js';
+import { providerLabel } from '../../core/provider.js';
 import { emit, type JsonFlag, table, tell } from '../output.js';
 
 interface CreateFlags extends JsonFlag, AttributionFlags, Omit<Timing, 'every'> {

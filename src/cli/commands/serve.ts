@@ -1,24 +1,27 @@
-import { once, setMaxListeners } from 'node:events';
+import { once } from 'node:events';
 import type { Logger } from 'pino';
 import { connect } from '../../client/perdure.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { durationSchema, milliseconds } from '../../core/duration.js';
 import { parseInput, UsageError } from '../../core/errors.js';
 import { createApp } from '../../http/app.js';
+import { healthRoutes } from '../../http/health.js';
+import { createHandler } from '../../http/index.js';
 import { listen } from '../../http/listen.js';
+import { byToken, loadTokens } from '../../http/tokens.js';
 import { homeDir } from '../../host/paths.js';
 import { watchDisk } from '../../local/full-disk.js';
 import type { Progress } from '../../local/progress.js';
 import { createLogger } from '../../worker/logger.js';
 import { Metrics } from '../../worker/metrics.js';
-import { checkAgents, serveAgents } from '../../worker/service.js';
-import { providerLabel } from '../origin.js';
+import { checkAgents, localWorker, serveAgents } from '../../worker/service.js';
 import { EXIT, type JsonFlag, print, printJson } from '../output.js';
 
 interface ServeFlags extends JsonFlag {
   host?: string;
   port?: number;
   grace?: string;
+  tokens?: string;
 }
 
 export function worker(files: string[], flags: ServeFlags): Promise<void> {
@@ -38,32 +41,26 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   checkAgents(agents);
   const { env } = agents[0];
   const log = createLogger(env, 'info');
-  const token = env.PERDURE_API_TOKEN?.trim();
+  const tokens = await loadTokens(env, flags.tokens);
   const onProgress = ({ label, done, total }: Progress): void => {
     if (done === total) log.info(label);
   };
 
   // Listen before starting the worker, so that a process whose port is taken exits without running a step.
-  const listener = port === undefined ? undefined : await listen({ host, port, token });
+  const listener = port === undefined ? undefined : await listen({ host, port, guarded: tokens.size > 0 });
   const perdure = await connect({ env, onProgress });
   if (perdure.server.embedded) watchDisk(homeDir(env), (notice) => log.warn(notice));
   const metrics = new Metrics();
   const { worker, openAgents } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
   const stopping = stopSignal(log);
   const stopped = new AbortController();
-  // Every open stream listens to it.
-  setMaxListeners(0, stopped.signal);
-  const served = openAgents.map((opened) => ({ ...opened, provider: providerLabel(opened.agent) }));
+  const authenticate = byToken(tokens, perdure.temporal.options.identity);
+  const own = { log, metrics: metrics.registry, worker: localWorker(worker, openAgents) };
+  const service = { perdure, agents, authenticate, basePath: '', ...own };
   listener?.open(
-    createApp({
-      perdure,
-      worker,
-      metrics,
-      log,
-      token,
-      stopped: stopped.signal,
-      agents: withApi ? served : undefined,
-    }),
+    withApi
+      ? createHandler(perdure, { agents, authenticate, signal: stopped.signal, process: own })
+      : createApp(service, healthRoutes(service)),
   );
 
   worker.warnings.forEach((warning) => log.warn(warning));

@@ -3,7 +3,7 @@ import { define, lazy } from '../define.js';
 
 const HOST = [
   '--host <host>',
-  'the address to listen on (default: 127.0.0.1); any other needs PERDURE_API_TOKEN',
+  'the address to listen on (default: 127.0.0.1); any other needs a token',
 ] as const;
 const GRACE = [
   '--grace <duration>',
@@ -31,6 +31,7 @@ export function declareServing(program: Command): void {
   )
     .option(...HOST)
     .option('--port <port>', 'the port to listen on (default: 8080); 0 picks a free one', portNumber)
+    .option('--tokens <file>', 'callers, each with a token, rights and perhaps a tenant (YAML or JSON)')
     .option(...GRACE);
 }
 

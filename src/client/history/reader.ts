@@ -5,6 +5,7 @@ import {
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import { checkpointIn, unpack } from '../../core/checkpoint.js';
 import { formatDuration } from '../../core/duration.js';
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
@@ -34,7 +35,7 @@ export function isGone(error: unknown): boolean {
 
 export interface ReadOptions {
   /** The execution to begin at. The latest alone gives the status and usage, and is quick. */
-  from?: 'first' | 'latest' | { runId: string };
+  from?: 'first' | 'latest' | { runId: string } | { step: number };
   /** Stops once the steps before this one are known. */
   before?: number;
   /** Waits for more, until the run ends. */
@@ -73,12 +74,7 @@ export async function* readings(client: Client, id: string, options: ReadOptions
   const { from = 'first', before = Infinity } = options;
   const described = await describe(client, id);
   const history = new RunHistory(id);
-  let runId: string | undefined =
-    from === 'first'
-      ? await oldestExecution(client, described)
-      : from === 'latest'
-        ? described.runId
-        : from.runId;
+  let runId: string | undefined = await executionFor(client, described, from);
   let live = false;
   while (runId) {
     const execution: string = runId;
@@ -92,7 +88,7 @@ export async function* readings(client: Client, id: string, options: ReadOptions
         events.push(...history.apply(event, execution));
         if (event.type === 'continued') runId = event.next;
         if (event.type === 'started' && history.fork && history.executions.length === 1)
-          await inherit(client, history);
+          await inherit(client, history, from);
       }
       if (live && history.taskTimedOut) events.push(...(await countTimeOuts(client, history, execution)));
       yield { history, described, events, live };
@@ -128,33 +124,45 @@ export async function eventOf(
   return raw && decodeEvent(raw, client.options.loadedDataConverter);
 }
 
-async function inherit(client: Client, history: RunHistory): Promise<void> {
+async function inherit(client: Client, history: RunHistory, wanted: ReadOptions['from']): Promise<void> {
   const { id, at } = history.fork!;
+  // The steps since the fork's checkpoint are always needed, for its usage.
+  const { steps, unfinished } = history.executions[0]!;
+  const from =
+    typeof wanted === 'object' && 'step' in wanted
+      ? { step: Math.min(wanted.step, steps + 1, ...unfinished) }
+      : 'first';
   try {
-    history.inherit((await readHistory(client, id, { before: at })).history);
+    history.inherit((await readHistory(client, id, { from, before: at })).history);
   } catch (error) {
     // The original may have passed its retention. The fork's own steps can be read without it.
     if (!(error instanceof UnknownRun)) throw error;
   }
 }
 
-/** Retention deletes the early executions of a long run while it still goes on. */
-async function oldestExecution(
+/** The execution to read from. Retention deletes the early ones of a long run while it still goes on. */
+async function executionFor(
   client: Client,
   { workflowId, runId, raw }: WorkflowExecutionDescription,
+  from: NonNullable<ReadOptions['from']>,
 ): Promise<string> {
+  if (from === 'latest') return runId;
+  if (from !== 'first' && 'runId' in from) return from.runId;
+  const step = from === 'first' ? 0 : from.step;
   const started = (candidate: string): Promise<HistoryEvent | undefined> =>
     eventOf(client, workflowId, candidate, 'first').catch((error: unknown) => {
       if (isGone(error)) return undefined;
       throw error;
     });
   const first = raw.workflowExecutionInfo?.firstRunId;
-  if (first && (first === runId || (await started(first)))) return first;
+  if (first && (first === runId || (step <= 1 && (await started(first))))) return first;
   let oldest = runId;
   for (let candidate: string | undefined = runId; candidate;) {
     const event: HistoryEvent | undefined = await started(candidate);
-    if (event) oldest = candidate;
-    candidate = event?.type === 'started' ? event.previous : undefined;
+    if (event?.type !== 'started') break;
+    oldest = candidate;
+    const checkpoint = checkpointIn(event.argument);
+    candidate = checkpoint && step > 1 && unpack(checkpoint).steps < step ? undefined : event.previous;
   }
   return oldest;
 }

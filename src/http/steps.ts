@@ -1,0 +1,45 @@
+import { z } from 'zod';
+import { stepPage } from '../client/history/step-page.js';
+import { UsageError } from '../core/errors.js';
+import { HttpError } from './errors.js';
+import { type Route, runRoute } from './route.js';
+import { stepPageSchema, wholeStepSchema } from './schemas.js';
+import type { Service } from './service.js';
+
+const pageSchema = z.strictObject({
+  before: z.coerce.number().int().min(1).optional().describe('Only steps with a lower number'),
+  limit: z.coerce.number().int().min(1).max(1000).default(50),
+});
+
+export function stepRoutes({ perdure }: Service): Route[] {
+  return [
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/steps',
+      rights: ['read'],
+      operationId: 'steps',
+      summary: 'Read the latest steps, or those before one, in order',
+      query: pageSchema,
+      replies: {
+        200: { description: 'The steps, with the notes and actions among them', json: stepPageSchema },
+      },
+      handle: async (c, { id, query }) => c.json(await stepPage(perdure, id, query)),
+    }),
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/steps/:n',
+      rights: ['read'],
+      operationId: 'step',
+      summary: 'Read one step whole, with its prompt as sent',
+      replies: { 200: { description: 'The step', json: wholeStepSchema } },
+      async handle(c, { id }) {
+        const n = c.req.param('n')!;
+        if (!/^[1-9]\d{0,8}$/.test(n)) throw new HttpError(400, 'A step is a whole number from 1 up');
+        const step = await perdure.step(id, Number(n)).catch((error: unknown) => {
+          throw error instanceof UsageError ? new HttpError(404, error.message) : error;
+        });
+        return c.json(step);
+      },
+    }),
+  ];
+}

@@ -1,0 +1,160 @@
+import { describe, expect, test } from 'vitest';
+import { RIGHTS } from '../../src/http/caller.js';
+import { createHandler } from '../../src/http/index.js';
+import { perdure, unique, until } from '../support/harness.js';
+import { serveHere } from './support.js';
+
+const agent = unique('clerk');
+const { face, agents, model } = await serveHere([{ name: agent, approval: ['refund'] }]);
+// As a host application would, with a log-in of its own.
+const api = await face((request) => JSON.parse(request.headers.get('x-caller') ?? 'null'));
+const as = (caller) => {
+  const headers = { 'x-caller': JSON.stringify({ name: 'someone', can: RIGHTS, ...caller }) };
+  return (method, path, body?, more?) => api.send(method, path, { body, headers: { ...headers, ...more } });
+};
+const anyone = as({});
+const { body: document } = await anyone('GET', '/openapi.json');
+const routes = Object.entries(document.paths).flatMap(([path, methods]) =>
+  Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
+);
+const chat = (content) => ({ model: agent, messages: [{ role: 'user', content }] });
+const BODIES = {
+  'POST /runs': { task: 'say hello' },
+  'POST /runs/{id}/steer': { text: 'x' },
+  'POST /runs/{id}/answer': { text: 'x' },
+  'POST /runs/{id}/resolve': { retry: true },
+  'POST /runs/{id}/fork': { at: 1 },
+  'POST /v1/chat/completions': chat('say hello'),
+};
+const send = (caller, route, id) => {
+  const [method, path] = route.replace('{id}', id).replace(/{\w+}/g, '1').split(' ');
+  return caller(method, path, BODIES[route]);
+};
+const settled = async (caller, task) =>
+  (await perdure.wait((await caller('POST', '/runs', { task })).body.id)).id;
+
+describe('rights', () => {
+  /** The first pattern that fits a route gives its rights. */
+  const NEEDS = [
+    [/^GET \/(healthz|console)/, undefined],
+    [/^GET \/me$/, []],
+    [/ \/(metrics|encode|decode)$/, ['admin']],
+    [/^GET /, ['read']],
+    [/^DELETE /, ['delete']],
+    [/\/fork$/, ['start', 'read']],
+    [/\/(approve|deny|answer|resolve)$/, ['approve']],
+    [/\/(pause|resume|steer|cancel)$/, ['control']],
+    [/^POST \/(runs|v1\/chat\/completions)$/, ['start']],
+  ];
+  const ALL = [...RIGHTS, 'admin'];
+
+  test.each(routes)('%s needs its rights and no others', async (route) => {
+    const [, needed] = NEEDS.find(([pattern]) => pattern.test(route));
+    const statusWith = async (can) => (await send(as({ can }), route, 'no-such-run')).status;
+    expect((await send(api.send, route, 'no-such-run')).status === 401).toBe(needed !== undefined);
+    expect([401, 403, 500]).not.toContain(await statusWith(needed ?? []));
+    for (const right of ALL) {
+      const lacking = await statusWith(
+        needed?.includes(right) ? ALL.filter((one) => one !== right) : [right],
+      );
+      const enough = !needed?.includes(right) && !needed?.length;
+      expect([right, lacking === 403]).toEqual([right, !enough]);
+    }
+  });
+
+  test('a budget needs its right, and continuing needs read', async () => {
+    const id = await settled(anyone, 'call refund');
+    const budget = { modelCalls: 9 };
+    const frugal = as({ can: RIGHTS.filter((right) => right !== 'budget') });
+    expect((await frugal('POST', `/runs/${id}/resume`, { budget })).body.error).toContain('"budget"');
+    expect((await frugal('POST', `/runs/${id}/fork`, { at: 1, budget })).status).toBe(403);
+    expect((await as({ can: ['start'] })('POST', '/runs', { task: 'x', continue: id })).status).toBe(403);
+    expect((await anyone('POST', `/runs/${id}/resume`, { budget })).status).toBe(200);
+
+    await as({ name: 'finance', can: ['approve'] })('POST', `/runs/${id}/approve`);
+    expect((await perdure.inspect(id)).actions.at(-1)).toMatchObject({ action: 'approve', by: 'finance' });
+  });
+
+  test('a caller is told who it is, and one that is malformed gets nothing', async () => {
+    const caller = { name: 'shop', tenant: 'acme', can: ['start'] };
+    expect((await as(caller)('GET', '/me')).body).toEqual(caller);
+    for (const wrong of [{ tenantId: 'acme' }, { tenant: null }, { tenant: '' }, { can: 'read' }])
+      expect((await as(wrong)('GET', '/runs')).status).toBe(500);
+    expect((await as({ tenant: 'acme', can: ['admin'] })('GET', '/metrics')).status).toBe(403);
+  });
+});
+
+describe('tenants', () => {
+  const tenants = [unique('acme'), unique('globex')];
+  const [acme, globex] = tenants.map((tenant) => as({ tenant }));
+
+  test("every route of a run answers for another tenant's as for none", async () => {
+    const [theirs, nobodys] = [await settled(acme, 'call refund'), await settled(anyone, 'call refund')];
+    const ofRuns = routes.filter((route) => route.includes('{id}'));
+    expect(ofRuns.length).toBeGreaterThan(12);
+    for (const route of ofRuns) {
+      const none = await send(globex, route, 'no-such-run');
+      for (const id of [theirs, nobodys]) {
+        const { status, text } = await send(globex, route, id);
+        expect([route, status, text.replace(id, 'no-such-run')]).toEqual([route, 404, none.text]);
+      }
+    }
+    expect(await perdure.inspect(theirs)).toMatchObject({ status: 'waiting', actions: [] });
+    for (const caller of [acme, anyone]) expect((await caller('GET', `/runs/${theirs}`)).status).toBe(200);
+  });
+
+  test("a tenant neither lists, continues nor attaches to another's run", async () => {
+    const task = `say ${unique('secret')}`;
+    const [id, own] = [await settled(acme, task), await settled(globex, 'say hello')];
+    const listed = async (caller, query = '') =>
+      (await caller('GET', `/runs${query}`)).body.map((run) => run.id);
+    await until(async () => (await listed(acme)).includes(id) && (await listed(globex)).includes(own));
+    expect(await listed(globex)).toEqual([own]);
+    expect(await listed(anyone, `?tenant=${tenants[1]}`)).toEqual([own]);
+    expect((await globex('GET', `/runs?tenant=${tenants[0]}`)).status).toBe(403);
+    expect((await globex('POST', '/runs', { task, tenant: tenants[0] })).status).toBe(403);
+    expect((await globex('POST', '/runs', { task, continue: id })).status).toBe(404);
+
+    const [right, wrong] = await Promise.all(
+      [task, 'say other'].map((one) => globex('POST', '/runs', { id, task: one })),
+    );
+    expect([right.status, right.text]).toEqual([409, wrong.text]);
+    expect((await acme('POST', '/runs', { id, task })).status).toBe(200);
+  });
+
+  test('forks, continued runs and chats stay in their tenant', async () => {
+    const id = await settled(acme, 'say first');
+    const key = { 'idempotency-key': unique('key') };
+    const made = [
+      await acme('POST', `/runs/${id}/fork`, { at: 1 }),
+      await anyone('POST', '/runs', { task: 'say more', continue: id }),
+      await anyone('POST', '/runs', { task: 'say for them', tenant: tenants[0] }),
+      await acme('POST', '/v1/chat/completions', chat('say ours'), key),
+    ];
+    for (const { body } of made) {
+      expect((await acme('GET', `/runs/${body.id}`)).status).toBe(200);
+      expect((await globex('GET', `/runs/${body.id}`)).status).toBe(404);
+      await perdure.result(body.id);
+    }
+    const theirs = await globex('POST', '/v1/chat/completions', chat('say theirs'), key);
+    expect(theirs.body.choices[0].message.content).toBe('theirs');
+    expect(JSON.stringify(model.requests.at(-1))).not.toContain('ours');
+  });
+});
+
+test('a handler needs no server or worker of its own, and can stand under a path', async () => {
+  const authenticate = async () => ({ name: 'app', can: RIGHTS });
+  const handler = createHandler(perdure, { agents, authenticate, basePath: '/agents/' });
+  const call = (path, init?) => handler(new Request(`https://shop.example${path}`, init));
+  const started = await call('/agents/runs', {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ task: 'say mounted' }),
+  });
+  expect(await (await call(`${started.headers.get('location')}/events`)).text()).toContain(
+    '"answer":"mounted"',
+  );
+  expect(await (await call('/agents/healthz')).json()).toMatchObject({ status: 'ok', worker: 'none' });
+  expect((await call('/runs')).status).toBe(404);
+  expect(() => createHandler(perdure, { agents })).toThrow('needs authenticate');
+});
