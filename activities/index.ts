@@ -4,7 +4,8 @@ import type { Failure } from '../src/core/checks.js';
 import { UsageError } from '../src/core/errors.js';
 import { modelProfile } from '../src/core/model-profiles.js';
 import { isSuccess } from '../src/core/run.js';
-import type { Activities, CheckStep, Ending, FaultType, Setup } from '../src/core/steps.js';
+import type { Activities, CheckStep, Ending, FaultType, Setup, ToolStep } from '../src/core/steps.js';
+import type { CommandHost } from './commands/host.js';
 import { currentRunId, withHeartbeat } from './heartbeat.js';
 import { schemaFault } from '../src/host/json-schema.js';
 import type { ToolRegistry } from './tools/registry.js';
@@ -14,7 +15,7 @@ import type { Models } from './model/models.js';
 import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
 import { toolActivities } from './tools/activity.js';
-import { localEnvironment } from './tools/environment.js';
+import { type Environment, localEnvironment, supervisedEnvironment } from './tools/environment.js';
 
 /** An agent, opened. */
 export interface OpenAgent {
@@ -34,6 +35,8 @@ export interface Services
     Pick<Activities, 'loadRecorded' | 'loadPage'> {
   /** The whole result that a run's history holds under an id. */
   findResult(runId: string, id: string): Promise<string | undefined>;
+  /** For an agent whose runs need one. */
+  host?: CommandHost;
   recorder?: {
     started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
     ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
@@ -43,23 +46,45 @@ export interface Services
 export function createActivities(opened: OpenAgent, services: Services): Activities {
   const { agent, registry, models, learning } = opened;
   const { callModel, describe } = modelActivities(models, services);
+  const host = (): CommandHost => {
+    if (services.host) return services.host;
+    throw ApplicationFailure.retryable(
+      'The run began with a workspace or shell.background, which the agent file no longer has. Put it back, restart the workers and resume the run.',
+      'declined' satisfies FaultType,
+    );
+  };
+  const environmentOf = async ({ step, host: claim }: CheckStep | ToolStep): Promise<Environment> => {
+    const folder = agent.workspace;
+    if (!claim) return localEnvironment(folder);
+    return supervisedEnvironment(folder, await host().commandsOf(currentRunId(), claim, folder), step);
+  };
   return {
+    findHost: async () => host().id,
+    releaseHost: ({ key }) => withHeartbeat(() => host().release(key)),
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
-    ...toolActivities(registry, learning, localEnvironment(agent.workspace), services.store),
+    ...toolActivities(registry, learning, environmentOf, services.store),
 
     prepare(start) {
       return withHeartbeat(async (signal) => {
         const setup = await setUp(opened, start, await describe(start.input, signal));
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
-        return { ...setup, snapshot, searchAttributes, rollOverAt, store: services.store.location };
+        return {
+          ...setup,
+          snapshot,
+          searchAttributes,
+          rollOverAt,
+          store: services.store.location,
+          hosted: services.host && (true as const),
+        };
       }).catch(failIfMisused);
     },
 
     chooseProfile: async (run) => modelProfile(run.strategy, run.models),
 
-    runCheck: (step) => withHeartbeat((signal) => runCheck(agent, step, signal)),
+    runCheck: (step) =>
+      withHeartbeat(async (signal) => runCheck(agent, step, await environmentOf(step), signal)),
 
     // The point of these two is their input, which the history keeps.
     async note() {},
@@ -89,7 +114,12 @@ function failIfMisused(error: unknown): never {
     : error;
 }
 
-async function runCheck(agent: AgentConfig, step: CheckStep, signal: AbortSignal): Promise<Failure[]> {
+async function runCheck(
+  agent: AgentConfig,
+  step: CheckStep,
+  environment: Environment,
+  signal: AbortSignal,
+): Promise<Failure[]> {
   const { task = '', draft, schema } = step;
   if (schema) {
     const detail = schemaFault(schema, draft);
@@ -98,6 +128,5 @@ async function runCheck(agent: AgentConfig, step: CheckStep, signal: AbortSignal
   const check = agent.checks.find(({ id }) => id === step.check);
   if (!check) throw ApplicationFailure.nonRetryable(`The agent file no longer has the check ${step.check}`);
   const { runCodeCheck } = await import('./checks/code-checks.js');
-  const environment = localEnvironment(agent.workspace);
   return runCodeCheck(check, { task, draft }, { environment, env: agent.env, signal });
 }

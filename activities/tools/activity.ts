@@ -17,7 +17,7 @@ import { argumentsFault, asMeant, runTool, withoutQuoting } from './run-tool.js'
 export function toolActivities(
   registry: ToolRegistry,
   learning: Learning | undefined,
-  environment: Environment,
+  environmentOf: (step: ToolStep) => Promise<Environment>,
   store: Store,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
@@ -47,7 +47,10 @@ export function toolActivities(
     const { attempt } = Context.current().info;
     const unsafe =
       step.effect && [step.effect, registry.tools.get(step.tool)?.info.effect].includes('unsafe');
-    if (unsafe && attempt > 1) return { status: 'unknown', content: REFUSALS.cutShort };
+    const environment = await environmentOf(step);
+    // A command that has outlived its worker is waited for again.
+    if (unsafe && (attempt > 1 || step.resumed) && !(await environment.supervised?.commands.holds(step.step)))
+      return { status: 'unknown', content: REFUSALS.cutShort };
     const tool = toolFor(step);
     if (!tool) return noSuchTool(step);
     if (tool.info.approval && !step.approved) return { status: 'denied', content: REFUSALS.needsApproval };
@@ -60,6 +63,7 @@ export function toolActivities(
       step.arguments,
       {
         seen: step.seen,
+        jobs: step.jobs,
         signal,
         idempotencyKey: step.idempotencyKey,
         environment,

@@ -17,7 +17,7 @@ export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDef
 export class Annotated {
   constructor(
     readonly value: unknown,
-    readonly annotations: Pick<ToolOutcome, 'text' | 'seen'> & { pictures?: Picture[] },
+    readonly annotations: Pick<ToolOutcome, 'text' | 'seen' | 'job'> & { pictures?: Picture[] },
   ) {}
 }
 

@@ -1,12 +1,16 @@
+import type { Job } from '../../src/core/host.js';
 import type { SeenFile } from '../../src/core/steps.js';
 import type { ToolContext } from '../../src/core/tools.js';
 import { runProcess } from '../../src/host/process.js';
+import type { RunCommands } from '../commands/run-commands.js';
 
 /** Where a call does its work. It comes with each call, so that the runs of one worker can differ in it. */
 export interface Environment {
   /** File tools may not leave this folder, and commands start in it. */
   folder: string;
   run: typeof runProcess;
+  /** Where the run has a host: its commands there, and the number under which this call starts one. */
+  supervised?: { commands: RunCommands; step: number };
 }
 
 /** What a built-in tool gets with each call. Users' tools are promised only `ToolContext`. */
@@ -14,8 +18,18 @@ export interface CallContext extends ToolContext {
   environment: Environment;
   /** What the run last saw of the files that this call may name. */
   seen?: SeenFile[];
+  jobs?: Job[];
 }
 
 export function localEnvironment(folder: string): Environment {
   return { folder, run: runProcess };
+}
+
+/** The step's command outlives its worker, and a second call finds it again. */
+export function supervisedEnvironment(folder: string, commands: RunCommands, step: number): Environment {
+  return {
+    folder,
+    run: (command, options) => commands.run(step, command, options),
+    supervised: { commands, step },
+  };
 }

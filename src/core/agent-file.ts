@@ -66,7 +66,14 @@ const modelSchema = z
 export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };
 
 const filesSchema = z.strictObject({ root: text, write: z.boolean() }).partial();
-const shellSchema = z.strictObject({ allow: texts, maxTimeout: durationSchema, env: texts }).partial();
+const shellSchema = z
+  .strictObject({
+    allow: texts,
+    maxTimeout: durationSchema,
+    env: texts,
+    background: z.boolean().describe('Commands may run as background jobs, with read_job and stop_job'),
+  })
+  .partial();
 const webSchema = z
   .strictObject({ provider: z.enum(['searxng', 'brave', 'tavily', 'duckduckgo']), url, apiKeyEnv: variable })
   .partial();

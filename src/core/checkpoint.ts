@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Budget } from './budget.js';
 import type { Verdict } from './checks.js';
 import { UsageError } from './errors.js';
+import type { HostClaim, Job } from './host.js';
 import { isRecord, type Json, type JsonObject } from './json.js';
 import type { Role } from './model.js';
 import type { RunInput } from './run-input.js';
@@ -75,6 +76,10 @@ export interface RunState extends Conversation {
   checked?: Checked;
   /** The files that the run has read or written, the latest last. */
   seenFiles?: SeenFile[];
+  host?: HostClaim;
+  /** The open steps that a host had begun when it fell silent. */
+  resumed?: number[];
+  jobs?: Job[];
   experience: {
     errors: string[];
     escalatedAt?: string;

@@ -5,8 +5,7 @@ const PART = /(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?/g;
 const WHOLE = new RegExp(`^(?:${PART.source})+$`);
 const REMEDY = 'expected seconds, or a duration such as 90s, 15m or 1h30m';
 
-/** Node fires a longer timer at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export { LONGEST_TIMER_MS } from './numbers.js';
 
 /** Seconds, or text such as `1h30m`. */
 export type Duration = number | string;

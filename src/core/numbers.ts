@@ -1,3 +1,6 @@
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?/gi;
 /** Every number that is not exact has many digits or a long exponent. */
 const SUSPECT = /[\d.]{16}|\de[+-]?\d{3}/i;

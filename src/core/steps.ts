@@ -5,6 +5,7 @@
 import type { Aids } from './agent-file.js';
 import type { Budget } from './budget.js';
 import type { Failure, Severity } from './checks.js';
+import type { HostClaim, HostedStep, Job } from './host.js';
 import { canonicalJson, isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
 import type { Message } from './messages.js';
 import type { Completion, ModelInfo, ModelRequest, Role, SubAgentRole } from './model.js';
@@ -75,6 +76,8 @@ export interface Setup {
   aids: Aids;
   onUnknownOutcome: 'report' | 'wait';
   takeoverMs?: number;
+  /** Tools and checks run on one machine, which has the run's files or commands. */
+  hosted?: true;
   /** Memory or a record wants to hear of the run's end. */
   finish: boolean;
   /** The record that holds the copy of the corpus. A fork's is its original's. */
@@ -181,7 +184,7 @@ export interface SeenFile {
   commandSince?: true;
 }
 
-export interface ToolStep extends StepRef {
+export interface ToolStep extends StepRef, HostedStep {
   tool: string;
   arguments: JsonObject;
   /** Absent where the run has no such tool. */
@@ -190,6 +193,7 @@ export interface ToolStep extends StepRef {
   approved?: true;
   capable?: true;
   seen?: SeenFile[];
+  jobs?: Job[];
   /** The skill that is making this call. */
   within?: string;
   /** This tool's recent failure. If this call succeeds, memory takes its arguments as the fix. */
@@ -205,6 +209,7 @@ export interface ToolOutcome extends ToolResult {
   /** Tools that the router found. */
   found?: string[];
   seen?: SeenFile;
+  job?: Job;
 }
 
 export interface InlineCall {
@@ -223,7 +228,7 @@ export type Admission =
       decoded?: JsonObject;
     };
 
-export interface CheckStep extends StepRef {
+export interface CheckStep extends StepRef, HostedStep {
   /** Absent for the check of the answer against the output schema. */
   check?: string;
   schema?: JsonSchema;
@@ -283,6 +288,9 @@ export interface Activities {
   loadPage(place: { id: string; runId: string; page: number }): Promise<string>;
   /** A page of an earlier result, and the length of the whole. Null where the history has no such result. */
   readResult(page: { id: string; offset: number }): Promise<{ text: string; length: number } | null>;
+  /** The id of the host whose worker takes this. */
+  findHost(nothing: object): Promise<string>;
+  releaseHost(claim: HostClaim): Promise<void>;
   finish(ending: Ending): Promise<void>;
 }
 

@@ -21,6 +21,7 @@ export const WORDING = {
   summary: 'Summary of the earlier work:\n{summary}',
   clippedTranscript: 'The earlier work, clipped to fit:\n{transcript}',
   earlierResults: 'To read the whole result of an earlier call, give {tool} its id:\n{calls}',
+  openJobs: 'Background jobs that you have not seen end, by number:\n{jobs}',
   noSuchResult: 'No result has the id {id}. Copy an id exactly as it was given to you.',
   moreOfResult: '[{left} more characters; to read on, use the offset {offset}]',
   clipped: 'They did not fit the context',

@@ -5,8 +5,8 @@ import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../core/agent-file.js';
-import { LONGEST_TIMER_MS } from '../core/duration.js';
 import { messageOf } from '../core/errors.js';
+import { LONGEST_TIMER_MS } from '../core/numbers.js';
 import { Screen } from './screen.js';
 
 /** The bytes that are kept from the start and from the end of a stream. */
@@ -17,14 +17,16 @@ const GRACE_MS = 1000;
 /** Kills the group when descriptor 3 closes, as it does when the worker is killed. */
 const WATCHDOG = `( (trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & )`;
 
+/** Runs "$1" in the shell "$2", or else in sh. */
+const IN_SHELL = `command -v "$2" >/dev/null && exec "$2" -c "$1"; exec /bin/sh -c "$1"`;
+
 /**
- * Runs "$1" in the shell "$2", or else in sh, and writes its exit status to descriptor 3.
+ * Runs its arguments, and writes their exit status to descriptor 3.
  * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
  */
-const SUPERVISOR = `
+const RELAYED = `
 relay() { trap '' TERM; command -p cat 2>/dev/null; }
-shell=$2; command -v "$shell" >/dev/null || shell=/bin/sh
-{ { relay | "$shell" -c "$1" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
+{ { relay | "$@" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
 `;
 
 /** Nobody is there to close an editor. git keeps the text that it has, and other programs fail. */
@@ -47,6 +49,10 @@ export interface ProcessOptions {
   /** `/bin/sh` unless said, and where there is no such program. */
   shell?: string;
   keep?: typeof ENDS;
+  /** A program that runs the shell, such as a sandbox, with its first arguments. */
+  wrapper?: string[];
+  /** Gets both streams as they come. */
+  onOutput?(this: void, text: string): void;
 }
 
 export interface ProcessResult {
@@ -65,13 +71,25 @@ export function childEnv(env: Env, pass: string[] = []): Record<string, string> 
 
 /** Runs a shell command in a process group of its own, which ends with it. Keeps the ends of what each stream shows. */
 export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
-  const { cwd, env, timeoutMs, signal, input, shell = '/bin/sh', keep = ENDS } = options;
+  const {
+    cwd,
+    env,
+    timeoutMs,
+    signal,
+    input,
+    shell = '/bin/sh',
+    keep = ENDS,
+    wrapper = [],
+    onOutput,
+  } = options;
   if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
-  const child = await startGroup(SUPERVISOR, [command, shell], { cwd, env: { ...NO_EDITOR, ...env } });
+  const program = [...wrapper, '/bin/sh', '-c', IN_SHELL, 'sh', command, shell];
+  const child = await startGroup(RELAYED, program, { cwd, env: { ...NO_EDITOR, ...env } });
   const status = child.stdio[3] as Readable;
   child.stdin.end(input);
   const stdout = capture(child.stdout, keep);
   const stderr = capture(child.stderr, keep);
+  if (onOutput) for (const stream of [child.stdout, child.stderr]) stream.on('data', onOutput);
 
   const exited = new Promise<number | null>((resolve) => {
     status.once('data', (line) => resolve(Number(String(line))));

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Worker, type WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
 import { createActivities, type OpenAgent, type Services } from '../../activities/index.js';
+import { CommandHost } from '../../activities/commands/host.js';
 import { stopOrphanedWork } from '../../activities/heartbeat.js';
 import type { ModelServices } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
@@ -15,11 +16,13 @@ import type { Perdure } from '../client/perdure.js';
 import { openStore } from '../client/store.js';
 import { takeOverQueue } from '../client/takeover.js';
 import { messageOf } from '../core/errors.js';
+import { hostQueue } from '../core/host.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
 import { storeLocation } from '../host/paths.js';
 import { workerIdentity } from '../host/worker-identity.js';
 import { PATIENT_SANDBOX } from '../temporal-internals.js';
 import { workflowBundle } from './bundle.js';
+import { keepLeases } from './leases.js';
 import { installRuntime } from './logger.js';
 import { type Observer, observed, runEndSink } from './observe.js';
 
@@ -28,6 +31,8 @@ const ROLL_OVER_AT = 2000;
 const MEMORY_DELAY_MS = 5000;
 const MEMORY_BACKLOG = 200;
 const MEMORY_READ_MS = 1000;
+/** A host with no free slot would look like a lost one. */
+const HOST_SLOTS = 100_000;
 
 export interface QueueBinding {
   opened: OpenAgent;
@@ -73,11 +78,14 @@ export async function runWorkers(
   const stores = bindings.flatMap(({ opened: { agent } }) =>
     agent.memory ? perdure.memory(agent.memory.scope) : [],
   );
-  const [memoryDue, facts, bundles, recorders] = await Promise.all([
+  const hostFor = async ({ opened: { agent }, taskQueue }: QueueBinding): Promise<CommandHost | undefined> =>
+    agent.tools.shell?.background ? CommandHost.open(agent, undefined, taskQueue) : undefined;
+  const [memoryDue, facts, bundles, recorders, hosts] = await Promise.all([
     hasBacklog(stores),
     examineNamespace(client, server),
     Promise.all(bindings.map(({ opened }) => bundleFor(opened.agent.workflows))),
     Promise.all(bindings.map(({ opened }) => recorderFor(opened))),
+    Promise.all(bindings.map(hostFor)),
     Promise.all(bindings.map(({ opened }) => opened.models.warmUp())),
   ]);
   const connection = await NativeConnection.connect({ address, apiKey, tls });
@@ -118,6 +126,7 @@ export async function runWorkers(
       createActivities(opened, {
         ...services,
         recorder: recorders[index],
+        host: hosts[index],
         store: openStore(storeLocation(opened.agent), server),
       }),
       opened,
@@ -125,6 +134,11 @@ export async function runWorkers(
     ),
     sinks: runEndSink(opened.agent.name, observers),
   }));
+  for (const [index, host] of hosts.entries()) {
+    if (!host) continue;
+    const [taskQueue, { activities }] = [hostQueue(host.taskQueue, host.id), options[index]!];
+    options.push({ ...common, taskQueue, activities, maxConcurrentActivityTaskExecutions: HOST_SLOTS });
+  }
   const forMemory = async (): Promise<TemporalWorkerOptions> => ({
     ...common,
     taskQueue: MEMORY_QUEUE,
@@ -150,13 +164,14 @@ export async function runWorkers(
     await running;
   };
   if (stores.length > 0 && !memoryDue) runs.push(serveMemoryLater().finally(shutDown));
+  for (const host of hosts) if (host) runs.push(keepLeases(host, client, stopping.signal));
   for (const { taskQueue } of bindings) {
     takeOverQueue(client, taskQueue, stopping.signal).catch((error: unknown) =>
       log.warn(`Could not look for the steps of dead workers on ${taskQueue}: ${messageOf(error)}`),
     );
   }
   const done = Promise.allSettled(runs).then(async () => {
-    bindings.forEach(({ taskQueue }) => stopOrphanedWork(taskQueue));
+    options.forEach(({ taskQueue }) => stopOrphanedWork(taskQueue));
     await Promise.all([connection.close(), ...bindings.map(({ opened }) => opened.registry.close())]);
     await Promise.all(runs);
   });

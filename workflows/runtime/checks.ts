@@ -61,7 +61,7 @@ export async function runCheck(
   if (recorded) return recorded;
   await run.meter.admit();
   try {
-    return await run.gate.activity('runCheck', { step: run.numberStep(path), path, ...check }, path);
+    return await run.host.activity('runCheck', { step: run.numberStep(path), path, ...check }, path);
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
     return [crashed(check.check ?? 'output', run.say('unfinishedCheck', { cause: messageOf(error.cause) }))];

@@ -6,6 +6,7 @@ import { type ModelChoice, progressOf, type Setup } from '../../src/core/steps.j
 import { oneLine } from '../../src/core/text.js';
 import { type Blanks, fill, type Phrase, WORDING } from '../../src/core/wording.js';
 import { Gate } from './gate.js';
+import { Host } from './host.js';
 import { Meter } from './meter.js';
 import { Prompts } from './prompts.js';
 import { ForkReplay } from './fork-replay.js';
@@ -16,6 +17,7 @@ const LONGEST_BACKOFF_MS = 180_000;
 /** One execution of a run: its state, and the parts that act on it. */
 export class Run {
   readonly gate: Gate;
+  readonly host: Host = new Host(this);
   readonly meter: Meter;
   readonly prompts: Prompts;
   readonly replay: ForkReplay;

@@ -7,6 +7,7 @@ import type { ToolSpec } from '../../src/core/tools.js';
 import { clipToFit, fractionUsed, roomIn, splitForSummary } from './compaction.js';
 import { type Size, sizeOf } from './prompts.js';
 import type { Run } from './run.js';
+import { openJobs } from './tools/jobs.js';
 
 /** The parts of the room that a summary, the transcript that stands in for one, and the list of calls may take. */
 const SHARES = { summary: 0.15, transcript: 0.3, calls: 0.05 };
@@ -119,5 +120,5 @@ function withCalls(run: Run, { room, reader }: Place, old: readonly Message[], s
   const replaces = reader ? all.slice(unlisted + 1).slice(-MOST_CALLS) : [];
   const list =
     replaces.length > 0 && run.say('earlierResults', { tool: reader!.name, calls: replaces.join('\n') });
-  return { ...user(list ? `${summary}\n\n${list}` : summary), replaces };
+  return { ...user([summary, list, openJobs(run)].filter(Boolean).join('\n\n')), replaces };
 }

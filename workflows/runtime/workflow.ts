@@ -61,6 +61,7 @@ export function createWorkflow<Options>(
       failure = cancelled ? error : ApplicationFailure.nonRetryable(reason, 'RunFailed');
     }
     run.gate.shut = true;
+    if (run.state.host) await run.host.release();
     await finish(run, ending);
     board.index(ending.failure?.status ?? 'completed');
     announce({ status: ending.failure?.status ?? 'completed', stopReason: ending.result?.stopReason });

@@ -2,15 +2,16 @@ import { stat } from 'node:fs/promises';
 import { delimiter, isAbsolute } from 'node:path';
 import { z } from 'zod';
 import type { Env, ShellConfig } from '../../../src/core/agent-file.js';
-import { formatDuration, milliseconds } from '../../../src/core/duration.js';
+import { formatDuration, LONGEST_TIMER_MS, milliseconds } from '../../../src/core/duration.js';
 import { clip } from '../../../src/core/text.js';
 import { RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
 import { Annotated, type BuiltInTool, ExplainedError } from '../built-in.js';
-import type { CallContext } from '../environment.js';
+import type { CallContext, Environment } from '../environment.js';
 import { inside } from '../files/paths.js';
 import { childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
 import { reportsFindings } from './findings.js';
+import { jobTools, startJob } from './jobs.js';
 import { SAVED_ENDS, SavedOutputs, SHOWN } from './saved-outputs.js';
 
 /** A command's time-out in seconds: where the call gives none, and the most that it may ask for. */
@@ -18,6 +19,8 @@ const LIMITS = { small: { usual: 30, most: 120 }, capable: { usual: 120, most: 1
 /** The tool's time limit is this much longer than the command's, so a slow command still returns its output. */
 const MARGIN_SECONDS = 10;
 const LEFT_OUT = / left out\]\n/;
+const ABOUT_JOBS =
+  'For a server or a long build set background to true. It then goes on as a job, for read_job and stop_job, until the run ends or its timeout, if you give one.';
 
 const input = z.object({
   command: z
@@ -28,43 +31,55 @@ const input = z.object({
   cwd: z.string().optional(),
   timeout: z.number().positive().optional().describe('Seconds'),
 });
+const inputWithJobs = input.extend({ background: z.boolean().optional() });
 
 export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInTool[] {
-  const { allow } = config;
+  const { allow, background: hasJobs } = config;
   const env = childEnv(agent.env, config.env);
   // With "." on the PATH, a file in the workspace could pose as an allowed program.
   if (allow) env.PATH = env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
   const outputs = new SavedOutputs(agent.env);
 
-  function form(capable: boolean): ToolDefinition<z.output<typeof input>> {
+  /** The folder in which a command may start. */
+  async function admit(
+    command: string,
+    cwd: string,
+    { folder: root, supervised }: Environment,
+  ): Promise<string> {
+    // It has been started already, and may since have deleted that folder.
+    if (await supervised?.commands.holds(supervised.step)) return root;
+    if (command.includes('\0')) throw new Error('a command cannot hold a NUL character');
+    const folder = await inside(root, cwd, async (place) => {
+      if ((await stat(place.real)).isDirectory()) return place;
+      throw new Error(`cwd must be a folder, and ${cwd} is not`);
+    });
+    const refused = allow && refusal(command, allow, folder.real === folder.root);
+    if (refused) throw new Error(refused);
+    return folder.real;
+  }
+
+  function form(capable: boolean): ToolDefinition<z.output<typeof inputWithJobs>> {
     const limits = capable ? LIMITS.capable : LIMITS.small;
     const maxMs = milliseconds(config.maxTimeout ?? limits.most);
     const usualMs = Math.min(milliseconds(limits.usual), maxMs);
+    const description = capable ? fullDescription(allow, usualMs, maxMs) : shortDescription(allow);
     return {
       name: 'run_command',
-      description: capable ? fullDescription(allow, usualMs, maxMs) : shortDescription(allow),
+      description: hasJobs ? `${description} ${ABOUT_JOBS}` : description,
       effect: 'unsafe',
       timeout: maxMs / 1000 + MARGIN_SECONDS,
-      input,
-      async run({ command, cwd = '.', timeout }, { signal, environment }: CallContext) {
-        if (command.includes('\0')) throw new Error('a command cannot hold a NUL character');
-        const folder = await inside(environment.folder, cwd, async (place) => {
-          if ((await stat(place.real)).isDirectory()) return place;
-          throw new Error(`cwd must be a folder, and ${cwd} is not`);
-        });
-        const refused = allow && refusal(command, allow, folder.real === folder.root);
-        if (refused) throw new Error(refused);
+      input: hasJobs ? inputWithJobs : input,
+      async run({ command, cwd = '.', timeout, background }, context: CallContext) {
+        const { signal, environment } = context;
+        const launch = { cwd: await admit(command, cwd, environment), env, shell: 'bash' };
+        if (background) {
+          const timeoutMs = timeout === undefined ? LONGEST_TIMER_MS : milliseconds(timeout);
+          return startJob(command, { ...launch, timeoutMs }, context, capable ? outputs : undefined);
+        }
         const wantedMs = timeout === undefined ? usualMs : milliseconds(timeout);
         const timeoutMs = Math.min(wantedMs, maxMs);
         const keep = capable ? SAVED_ENDS : ENDS;
-        const result = await environment.run(command, {
-          cwd: folder.real,
-          env,
-          timeoutMs,
-          signal,
-          shell: 'bash',
-          keep,
-        });
+        const result = await environment.run(command, { ...launch, timeoutMs, signal, keep });
 
         const lowered =
           capable && wantedMs > maxMs && `timeout was lowered to ${maxMs / 1000}, the most allowed.`;
@@ -81,7 +96,10 @@ export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInToo
       },
     };
   }
-  return [{ ...form(false), capable: form(true), companion: outputs.reader }];
+  return [
+    { ...form(false), capable: form(true), companion: outputs.reader },
+    ...(hasJobs ? jobTools(outputs) : []),
+  ];
 }
 
 function shortDescription(allow: string[] | undefined): string {

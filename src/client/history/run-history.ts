@@ -1,5 +1,6 @@
 import type { Budget } from '../../core/budget.js';
 import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/checkpoint.js';
+import { isOwnQueue } from '../../core/host.js';
 import type { Json, JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
 import { isFinished, type Origin, type Pending } from '../../core/run.js';
@@ -215,7 +216,7 @@ export class RunHistory {
     const { activityId, input, at } = event;
     // Another worker's activity has any name and input, and its call's idempotency key as its id.
     const remote = this.log.calls.get(activityId);
-    const activity = remote || event.taskQueue !== this.taskQueue ? 'remote' : event.activity;
+    const activity = remote || !isOwnQueue(this.taskQueue, event.taskQueue) ? 'remote' : event.activity;
     const known = remote ?? this.log.entries.get((input as Partial<StepRef> | undefined)?.step ?? 0);
     const entry = remote ?? this.log.scheduled(activity, input, at);
     // From version 2 on, a run asks again where an operator's edit does not fit.

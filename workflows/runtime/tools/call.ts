@@ -7,6 +7,7 @@ import type { Run } from '../run.js';
 import { conclude, validate } from './bookkeeping.js';
 import { learnFrom, recentFailure } from './experience.js';
 import { type Call, type Handler, handlerFor } from './handlers.js';
+import { jobsFor, noteJob } from './jobs.js';
 import { askOperator } from './questions.js';
 import { noteFiles, seenFor } from './seen-files.js';
 
@@ -20,6 +21,7 @@ export async function callTool(run: Run, scope: Scope, call: Call): Promise<Tool
   run.meter.charge(ONE_TOOL_CALL);
   learnFrom(run.state, call, result);
   noteFiles(run.state, call, result);
+  noteJob(run.state, result);
   run.endStep(scope.path);
   return result;
 }
@@ -65,6 +67,7 @@ function numbered(run: Run, path: string, call: Call): ToolStep {
     idempotencyKey: `${run.state.key}-${step}`,
     capable: call.tool?.capable && true,
     seen: seenFor(run.state, call),
+    jobs: jobsFor(run.state, call),
     within: call.profile.skill,
     agent: call.profile.agent,
     after: recentFailure(run.state, call.name),

@@ -69,7 +69,7 @@ const activity: Handler = {
       const options = { ...RETRIED, startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
       for (let offers = 1; ; offers++) {
         try {
-          const result = await run.gate.activity('callTool', step, labelOf(step), offer(offers, options));
+          const result = await run.host.activity('callTool', step, labelOf(step), offer(offers, options));
           return { result, inHistory: true };
         } catch (error) {
           // The activity turns a tool's error into a result, so any other failure means that it was cut short.

@@ -1,0 +1,50 @@
+// A program of its own, which owns one command, so that the command outlives the worker that asked for it.
+import { mkdtemp, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { runProcess } from '../../src/host/process.js';
+import { processIdentity } from '../../src/host/process-identity.js';
+import { logWriter } from './job-log.js';
+import { type Assignment, CLAIM, type Claim, EXIT, type Exit } from './records.js';
+
+const LEASE_CHECK_MS = 500;
+
+const { command, folder, lease, logged, ...options } = (await json(process.stdin)) as Assignment;
+const stop = new AbortController();
+process.on('SIGTERM', () => stop.abort('asked'));
+if (await claim()) await supervise();
+
+/** Of two supervisors for one command, only one can rename its draft into place. */
+async function claim(): Promise<boolean> {
+  const draft = await mkdtemp(join(dirname(folder), '.'));
+  const { pid } = process;
+  const ours: Claim = { pid, identity: await processIdentity(pid), startedAt: Date.now() };
+  await writeFile(join(draft, CLAIM), JSON.stringify(ours));
+  try {
+    await rename(draft, folder);
+    return true;
+  } catch {
+    await rm(draft, { recursive: true });
+    return false;
+  }
+}
+
+async function supervise(): Promise<void> {
+  let renewedAt = 0;
+  let silentMs = 0;
+  // Checks are counted, and not the time of day, so that a laptop's sleep lets no lease lapse.
+  const checkLease = async (): Promise<void> => {
+    const touched = (await stat(lease.file).catch(() => undefined))?.mtimeMs;
+    silentMs = touched === renewedAt ? silentMs + LEASE_CHECK_MS : 0;
+    if (touched === undefined || silentMs > lease.ms) stop.abort('lapsed');
+    else renewedAt = touched;
+  };
+  setInterval(() => void checkLease(), LEASE_CHECK_MS).unref();
+
+  const onOutput = logged ? logWriter(folder) : undefined;
+  const result = await runProcess(command, { ...options, signal: stop.signal, onOutput });
+  if (stop.signal.reason === 'lapsed') return;
+  const exit: Exit = { ...result, endedAt: Date.now() };
+  await writeFile(join(folder, `${EXIT}.draft`), JSON.stringify(exit));
+  await rename(join(folder, `${EXIT}.draft`), join(folder, EXIT));
+}
