@@ -1,7 +1,7 @@
 import { ApplicationFailure } from '@temporalio/activity';
 import type { AgentConfig } from '../src/core/agent-file.js';
 import type { Failure } from '../src/core/checks.js';
-import { UsageError } from '../src/core/errors.js';
+import { explain, UsageError } from '../src/core/errors.js';
 import { modelProfile } from '../src/core/model-profiles.js';
 import { isSuccess } from '../src/core/run.js';
 import type { Activities, CheckStep, Ending, FaultType, Setup, ToolStep } from '../src/core/steps.js';
@@ -9,7 +9,7 @@ import type { CommandHost } from './commands/host.js';
 import { currentRunId, withHeartbeat } from './heartbeat.js';
 import { schemaFault } from '../src/host/json-schema.js';
 import type { ToolRegistry } from './tools/registry.js';
-import type { Learning } from './memory/learning.js';
+import type { LearningFor } from './memory/tenant-memory.js';
 import { modelActivities, type ModelServices } from './model/activity.js';
 import type { Models } from './model/models.js';
 import { setUp } from './setup.js';
@@ -22,7 +22,7 @@ export interface OpenAgent {
   agent: AgentConfig;
   registry: ToolRegistry;
   models: Models;
-  learning: Learning | undefined;
+  learning: LearningFor | undefined;
   /** What every run is told of the folder, in place of a fresh look. */
   folderFacts?: string[];
 }
@@ -100,7 +100,10 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
       withHeartbeat(async (signal) => {
         const { result, failure } = ending;
         if (failure?.status !== 'cancelled') {
-          await learning?.finished({ ...ending, success: isSuccess(result?.stopReason ?? null) });
+          await learning?.(ending.memoryTenant).finished({
+            ...ending,
+            success: isSuccess(result?.stopReason ?? null),
+          });
         }
         await services.recorder?.ended(currentRunId(), ending, signal);
       }),
@@ -114,6 +117,11 @@ function failIfMisused(error: unknown): never {
     : error;
 }
 
+async function refinementFault({ code }: AgentConfig, output: unknown): Promise<string | undefined> {
+  const error = (await code?.output?.safeParseAsync(output))?.error;
+  return error && explain(error);
+}
+
 async function runCheck(
   agent: AgentConfig,
   step: CheckStep,
@@ -122,7 +130,7 @@ async function runCheck(
 ): Promise<Failure[]> {
   const { task = '', draft, schema } = step;
   if (schema) {
-    const detail = schemaFault(schema, draft);
+    const detail = schemaFault(schema, draft) ?? (await refinementFault(agent, draft));
     return detail ? [{ rule: 'output', detail, severity: 'fail' }] : [];
   }
   const check = agent.checks.find(({ id }) => id === step.check);

@@ -1,4 +1,5 @@
 import type { AgentConfig, Aids } from '../src/core/agent-file.js';
+import { checkContext } from '../src/core/attribution.js';
 import { lowerBudget } from '../src/core/budget.js';
 import { bothSchemas } from '../src/core/json.js';
 import type { ModelInfo } from '../src/core/model.js';
@@ -9,7 +10,7 @@ import { isBuiltIn, STRATEGY_OPTIONS, workflowTypeOf } from '../src/core/strateg
 import { requirePrices } from '../src/core/usage.js';
 import { fill, WORDING } from '../src/core/wording.js';
 import { describeSituation } from './context/situation.js';
-import type { Learning } from './memory/learning.js';
+import type { LearningFor } from './memory/tenant-memory.js';
 import type { ToolRegistry } from './tools/registry.js';
 import { resultReader } from './tools/result-reader.js';
 
@@ -36,16 +37,25 @@ export async function setUp(
     registry,
     learning,
     folderFacts,
-  }: { agent: AgentConfig; registry: ToolRegistry; learning: Learning | undefined; folderFacts?: string[] },
+  }: {
+    agent: AgentConfig;
+    registry: ToolRegistry;
+    learning: LearningFor | undefined;
+    folderFacts?: string[];
+  },
   { strategy, input }: { strategy: string; input: RunInput },
   models: Models,
 ): Promise<Omit<Setup, 'searchAttributes' | 'rollOverAt'>> {
   registry.requireApprovals();
+  checkContext(agent, input);
   const budget = lowerBudget(agent.budget, input.budget);
   requirePrices(budget.usd, Object.values(models));
   const aids = aidsOf(agent, models.main);
   const task = taskOf(input);
-  const [briefing, context] = await Promise.all([learning?.briefing(task), projectContext(agent)]);
+  const [briefing, context] = await Promise.all([
+    learning?.(input.tenant).briefing(task),
+    projectContext(agent),
+  ]);
   const locale = [
     input.lang && fill(WORDING.lang, { lang: input.lang }),
     input.units && fill(WORDING.units, { units: input.units }),
@@ -84,12 +94,14 @@ export async function setUp(
       folderFacts,
     }),
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
+    memoryTenant: input.tenant,
     wording,
     models,
     tools: [...tools, resultReader(tools)],
     checks: agent.checks.map(({ id, severity = 'fail', rule }) => ({ id, severity, rule })),
     enforceChecks: enforceChecks || undefined,
     output: bothSchemas(agent.output, input.output),
+    refinedOutput: agent.code?.output && true,
     budget,
     aids,
     onUnknownOutcome: agent.onUnknownOutcome,

@@ -5,7 +5,13 @@ export { connect, type ConnectOptions, type ForkOptions, type Perdure } from './
 export type { Exported, ExportOptions } from './record/export.js';
 export type { ListFilter } from './client/list.js';
 export type { StartOptions } from './client/start.js';
-export type { Action, InspectedRun, Note, Run, RunEvent, Step, WholeStep } from './client/types.js';
+export type { Action, InspectedRun, Note, Run, RunEvent, RunId, Step, WholeStep } from './client/types.js';
+export {
+  type AgentDefinition,
+  defineAgent,
+  type DefinedAgent,
+  type OutputOf,
+} from './config/define-agent.js';
 export { loadAgent } from './config/load-agent.js';
 export type { AgentConfig, AgentFile } from './core/agent-file.js';
 export type { Budget } from './core/budget.js';

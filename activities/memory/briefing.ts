@@ -27,7 +27,8 @@ export function briefingOf(
 ): Briefing {
   const room = small ? ROOM.small : ROOM.large;
   const mistakes = rankMistakes(state.mistakes, task, now);
-  const fault = ({ tool, error }: Mistake): string => `${tool}: ${quoted(gist(error, room.error))}`;
+  const fault = ({ tool, error }: Mistake): string =>
+    error ? `${tool}: ${quoted(gist(error, room.error))}` : `${tool}:`;
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? [title, ...lines.slice(0, room.entries).map((line) => `- ${line}`)] : [];
 

@@ -21,7 +21,7 @@ import { MEMORY_WORDING as SAY } from './wording.js';
 
 const GUARD_AT = 3;
 
-interface LearningOptions {
+export interface LearningOptions {
   small: boolean;
   aids: Aids;
   /** Exact values to scrub, besides whatever looks like a secret. */

@@ -7,16 +7,16 @@ import { reworded, type ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import { formOf } from './built-in.js';
-import type { Environment } from './environment.js';
+import type { Environment, RawContext } from './environment.js';
 import { withStored } from './pictures.js';
 import type { ToolRegistry } from './registry.js';
-import type { Learning } from '../memory/learning.js';
+import type { LearningFor } from '../memory/tenant-memory.js';
 import { skillFileReader } from './runtime-tools.js';
 import { argumentsFault, asMeant, runTool, withoutQuoting } from './run-tool.js';
 
 export function toolActivities(
   registry: ToolRegistry,
-  learning: Learning | undefined,
+  learningFor: LearningFor | undefined,
   environmentOf: (step: ToolStep) => Promise<Environment>,
   store: Store,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
@@ -42,6 +42,12 @@ export function toolActivities(
     );
   }
 
+  function callContext(call: ToolStep, signal: AbortSignal): RawContext {
+    const { idempotencyKey, step, tenant, context, approval } = call;
+    const { contextSchema } = registry;
+    return { signal, idempotencyKey, runId: currentRunId(), step, tenant, context, contextSchema, approval };
+  }
+
   async function run(step: ToolStep, signal: AbortSignal): Promise<ToolOutcome> {
     // The run goes by the agent file as it was at its start, but the worker's own file may be stricter by now.
     const { attempt } = Context.current().info;
@@ -53,10 +59,14 @@ export function toolActivities(
       return { status: 'unknown', content: REFUSALS.cutShort };
     const tool = toolFor(step);
     if (!tool) return noSuchTool(step);
-    if (tool.info.approval && !step.approved) return { status: 'denied', content: REFUSALS.needsApproval };
+    const call = callContext(step, signal);
+    if (!step.approved && !step.exempt && (await tool.policy?.ruleOn(step.arguments, call))?.approval)
+      return { status: 'denied', content: REFUSALS.needsApproval };
 
     const definition =
-      step.tool === 'read_skill_file' ? skillFileReader(skills.get(step.within)?.dir) : tool.definition;
+      step.tool === 'read_skill_file'
+        ? skillFileReader(skills.get(step.within)?.dir)
+        : (learningFor?.(step.memoryTenant).tools.find(({ name }) => name === step.tool) ?? tool.definition);
     const started = performance.now();
     const { value, timedOut, pictures, ...result } = await runTool(
       formOf(definition, step.capable),
@@ -64,8 +74,7 @@ export function toolActivities(
       {
         seen: step.seen,
         jobs: step.jobs,
-        signal,
-        idempotencyKey: step.idempotencyKey,
+        ...call,
         environment,
       },
     );
@@ -79,6 +88,7 @@ export function toolActivities(
   /** A success touches memory only where it follows a failure. */
   async function learn(step: ToolStep, result: ToolOutcome): Promise<ToolOutcome> {
     const { idempotencyKey: key, tool, arguments: args, after } = step;
+    const learning = learningFor?.(step.memoryTenant);
     if (result.status === 'ok' && after) {
       await learning?.recovered({ key, signature: after.signature, failedArgs: after.arguments, args });
     }
@@ -108,7 +118,7 @@ export function toolActivities(
     },
     concludeCall: (step) => withHeartbeat(() => learn(step, step.result)),
     admitCall: (step) =>
-      withHeartbeat(async () => {
+      withHeartbeat(async (signal) => {
         const tool = toolFor(step);
         // Another worker's activity keeps its nulls.
         const args =
@@ -118,7 +128,10 @@ export function toolActivities(
         if (content && step.approved) return { refused: { status: 'error', content } };
         if (content) return { refused: await learn(step, { status: 'error', content }) };
         const decoded = tool?.info.taskQueue && args !== step.arguments ? (args as JsonObject) : undefined;
-        return { instructions: skills.get(tool?.info.skill)?.body, approval: tool?.info.approval, decoded };
+        const ruling = step.approved
+          ? undefined
+          : await tool?.policy?.ruleOn(step.arguments, callContext(step, signal));
+        return { instructions: skills.get(tool?.info.skill)?.body, ...ruling, decoded };
       }),
   };
 }

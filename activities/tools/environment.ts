@@ -1,6 +1,6 @@
 import type { Job } from '../../src/core/host.js';
 import type { SeenFile } from '../../src/core/steps.js';
-import type { ToolContext } from '../../src/core/tools.js';
+import type { ToolContext, ToolDefinition } from '../../src/core/tools.js';
 import { runProcess } from '../../src/host/process.js';
 import type { RunCommands } from '../commands/run-commands.js';
 
@@ -13,8 +13,13 @@ export interface Environment {
   supervised?: { commands: RunCommands; step: number };
 }
 
+/** A call's context as the run holds it, with the agent's schema for it. */
+export interface RawContext extends ToolContext {
+  contextSchema?: ToolDefinition['context'];
+}
+
 /** What a built-in tool gets with each call. Users' tools are promised only `ToolContext`. */
-export interface CallContext extends ToolContext {
+export interface CallContext extends RawContext {
   environment: Environment;
   /** What the run last saw of the files that this call may name. */
   seen?: SeenFile[];

@@ -6,12 +6,13 @@ import { parseInput, UsageError } from '../../src/core/errors.js';
 import { isRecord } from '../../src/core/json.js';
 import { oneLine } from '../../src/core/text.js';
 import { EFFECTS, TOOL_NAME, type Toolbox, type ToolDefinition } from '../../src/core/tools.js';
+import { isZod } from '../../src/core/zod-schema.js';
 import { compileSchema } from '../../src/host/json-schema.js';
 import { describeThrown } from './result-text.js';
-import { isZod, specOf } from './run-tool.js';
+import { specOf } from './run-tool.js';
 
 const NAME_REMEDY = 'use 1 to 64 letters, digits, _ or -';
-const KEYS = 'name, description, input, effect, timeout, inline and run';
+const KEYS = 'name, description, input, effect, timeout, inline, context, needsApproval and run';
 
 const toolSchema = z.strictObject(
   {
@@ -21,6 +22,10 @@ const toolSchema = z.strictObject(
     effect: z.enum(EFFECTS).optional(),
     timeout: durationSchema.optional(),
     inline: z.boolean().optional(),
+    context: z.custom(isZod, 'expected a zod schema').optional(),
+    needsApproval: z
+      .custom((it) => ['boolean', 'function'].includes(typeof it), 'expected true, false or a function')
+      .optional(),
     run: z.custom((run) => typeof run === 'function', 'expected a function'),
   },
   {

@@ -1,10 +1,11 @@
 import { distance } from 'fastest-levenshtein';
 import picomatch from 'picomatch';
-import type { AgentConfig } from '../../src/core/agent-file.js';
+import type { AgentConfig, ApprovalRule } from '../../src/core/agent-file.js';
 import { messageOf, UsageError } from '../../src/core/errors.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import type { Toolbox, ToolDefinition } from '../../src/core/tools.js';
 import type { Skill } from '../context/skills.js';
+import { ApprovalPolicy } from './approval.js';
 import { type BuiltInTool, formOf } from './built-in.js';
 import { specOf, timeLimitOf } from './run-tool.js';
 import { skillFileReader, toolFinder } from './runtime-tools.js';
@@ -31,7 +32,7 @@ const SKILL_INPUT = {
 
 /** All that an agent can call. A fault is listed rather than thrown, so that `check` can show every one. */
 export class ToolRegistry {
-  readonly tools = new Map<string, { definition: BuiltInTool; info: ToolInfo }>();
+  readonly tools = new Map<string, { definition: BuiltInTool; info: ToolInfo; policy?: ApprovalPolicy }>();
   /** By the name of the tool that runs each. */
   readonly skills = new Map<string | undefined, Skill>();
   /** The agent cannot run with these. */
@@ -39,6 +40,8 @@ export class ToolRegistry {
   /** Skills that cannot be used. The agent runs without them. */
   readonly skillErrors: string[] = [];
   readonly warnings: string[] = [];
+  /** Parses the run's context for the tools that have no schema of their own. */
+  contextSchema: ToolDefinition['context'];
   /** The entries of `approval` that match no tool. */
   private readonly unmatched: string[] = [];
   private readonly boxes: Toolbox[] = [];
@@ -46,6 +49,7 @@ export class ToolRegistry {
   static async load(agent: AgentConfig, workerTools: readonly ToolDefinition[] = []): Promise<ToolRegistry> {
     const registry = new ToolRegistry();
     registry.warnings.push(...agent.warnings);
+    registry.contextSchema = agent.code?.context;
     await registry.loadTools(agent, workerTools);
     if (agent.skills.length > 0) await registry.loadSkills(agent);
     registry.addWaitingTools(agent);
@@ -64,7 +68,7 @@ export class ToolRegistry {
   }
 
   /** Adds the tools that only a run has, and marks every tool that needs approval. */
-  prepareForRuns(approval: readonly string[], memoryTools: readonly ToolDefinition[]): void {
+  prepareForRuns(rules: readonly ApprovalRule[], memoryTools: readonly ToolDefinition[]): void {
     for (const tool of [...memoryTools, toolFinder(this.own)]) this.register(tool);
     for (const { companion, name } of [...this.tools.values()].map(({ definition }) => definition)) {
       if (!companion) continue;
@@ -72,16 +76,7 @@ export class ToolRegistry {
       this.register(companion, { companionOf: name });
     }
     if (this.skills.size > 0) this.register(skillFileReader(), { hidden: 'skill' });
-    for (const pattern of approval) {
-      const matches = picomatch(pattern, { dot: true });
-      const gated = [...this.tools.values()].filter(({ definition: { name, originalName = name } }) =>
-        [name, originalName].some((one) => matches(one)),
-      );
-      for (const { info } of gated) info.approval = true;
-      if (gated.length > 0) continue;
-      this.unmatched.push(pattern);
-      this.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
-    }
+    this.applyApprovalRules(rules);
   }
 
   /** Refuses a new run where an entry of `approval` is surely a typo, which leaves the tool that it meant ungated. */
@@ -123,14 +118,34 @@ export class ToolRegistry {
     await Promise.allSettled(this.boxes.splice(0).map(async (box) => box.close?.()));
   }
 
-  private async loadTools(agent: AgentConfig, workerTools: readonly ToolDefinition[]): Promise<void> {
-    for (const [index, tool] of workerTools.entries()) {
-      try {
-        this.add((await import('./modules.js')).checkedTool(tool, index, "The worker's tools"));
-      } catch (error) {
-        this.errors.push(messageOf(error));
+  private applyApprovalRules(rules: readonly ApprovalRule[]): void {
+    const unused = new Set(rules);
+    for (const tool of this.tools.values()) {
+      const { name, originalName = name, needsApproval } = tool.definition;
+      const own = rules.filter((rule) =>
+        [name, originalName].some((one) => picomatch.isMatch(one, rule.tool, { dot: true })),
+      );
+      if (own.length === 0 && !needsApproval) continue;
+      tool.policy = new ApprovalPolicy(tool.definition, own);
+      tool.info.approval = true;
+      if (tool.policy.hasExemptions) tool.info.exemptions = true;
+      for (const rule of own) unused.delete(rule);
+      for (const argument of own.flatMap(({ unless = {} }) => Object.keys(unless))) {
+        if (!Object.hasOwn((tool.info.capable ?? tool.info).input.properties as object, argument))
+          this.warnings.push(
+            `approval: ${name} has no argument "${argument}", so every call waits; check its spelling`,
+          );
       }
     }
+    for (const { tool: pattern } of unused) {
+      this.unmatched.push(pattern);
+      this.warnings.push(`approval: "${pattern}" matches no tool; check its spelling`);
+    }
+  }
+
+  private async loadTools(agent: AgentConfig, workerTools: readonly ToolDefinition[]): Promise<void> {
+    await this.addChecked(workerTools, "The worker's tools");
+    await this.addChecked(agent.code?.tools ?? [], `The tools of ${agent.name}`);
     for (const { taskQueue, ...tool } of agent.tools.activities) {
       const definition = { ...tool, run: onlyInRuns };
       const fault = (await import('./modules.js')).inputFault(definition);
@@ -143,6 +158,16 @@ export class ToolRegistry {
         this.boxes.push(box);
         box.tools.forEach((tool) => this.add(tool));
         this.warnings.push(...(box.warnings ?? []));
+      } catch (error) {
+        this.errors.push(messageOf(error));
+      }
+    }
+  }
+
+  private async addChecked(tools: readonly unknown[], source: string): Promise<void> {
+    for (const [index, tool] of tools.entries()) {
+      try {
+        this.add((await import('./modules.js')).checkedTool(tool, index, source));
       } catch (error) {
         this.errors.push(messageOf(error));
       }

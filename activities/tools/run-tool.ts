@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { Picture } from '../../src/core/attachments.js';
 import { milliseconds } from '../../src/core/duration.js';
 import { explain } from '../../src/core/errors.js';
@@ -12,11 +12,12 @@ import {
   type ToolDefinition,
   type ToolSpec,
 } from '../../src/core/tools.js';
+import { isZod, jsonSchemaOf } from '../../src/core/zod-schema.js';
 import { schemaFault } from '../../src/host/json-schema.js';
 import { modernSchema } from '../../src/host/modern-schema.js';
 import { resolveRef } from '../model/protocols/output-schema.js';
 import { Annotated, ExplainedError } from './built-in.js';
-import type { CallContext } from './environment.js';
+import type { CallContext, RawContext } from './environment.js';
 import { lostConnection } from './lost-connection.js';
 import { describeResult, describeThrown } from './result-text.js';
 import { TimedOut, withTimeLimit } from './time-limit.js';
@@ -54,7 +55,7 @@ export async function runTool(
     const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
       const valid = await validArguments(tool, asMeant(tool, args));
       signal.throwIfAborted();
-      return tool.run(valid, { ...context, signal });
+      return tool.run(valid, { ...context, signal, context: await contextFor(tool, context) });
     });
     if (result instanceof Annotated)
       return { status: 'ok', ...describeResult(result.value), ...result.annotations };
@@ -118,12 +119,19 @@ function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
   return { ...kept, ...Object.fromEntries(taken.map((key) => [key, null])) };
 }
 
-/** `instanceof` would miss a schema made by the user's own copy of zod. */
-export function isZod(input: unknown): input is z.ZodType {
-  return isRecord(input) && '_zod' in input;
+/** The run's context as the tool's schema parses it, else the agent's. The model reads a tool's error, so this one quotes nothing. */
+export async function contextFor(
+  tool: ToolDefinition,
+  { context, contextSchema }: RawContext,
+): Promise<unknown> {
+  const schema = tool.context ?? contextSchema;
+  if (!schema) return context;
+  const parsed = await schema.safeParseAsync(context ?? {}).catch(() => undefined);
+  if (parsed?.success) return parsed.data;
+  throw new Error(`${tool.name} cannot be used: this run was not started with the context that it needs`);
 }
 
-async function validArguments(tool: ToolDefinition, args: unknown): Promise<unknown> {
+export async function validArguments(tool: ToolDefinition, args: unknown): Promise<unknown> {
   if (isZod(tool.input) && isRecord(args)) {
     const parsed = await tool.input.safeParseAsync(args, NAME_MISSING);
     if (parsed.success) return parsed.data;
@@ -153,22 +161,4 @@ function advice(tool: ToolDefinition, fault: string): string {
   });
   const usage = expected.length > 0 ? ` Call ${tool.name} with {${oneLine(expected.join(', '), 400)}}.` : '';
   return `Invalid arguments: ${oneLine(fault.replaceAll('Invalid input: ', ''), 600)}.${usage}`;
-}
-
-function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  const options: z.core.ToJSONSchemaParams = {
-    io: 'input',
-    unrepresentable: 'any',
-    override({ zodSchema, jsonSchema }) {
-      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
-      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
-      // A named format says in a word what zod's pattern says in hundreds of characters.
-      if (jsonSchema.format) delete jsonSchema.pattern;
-      // An early zod 4 keeps descriptions in a registry that this copy cannot see.
-      const { description } = zodSchema as { description?: string };
-      if (description) jsonSchema.description = description;
-    },
-  };
-  // The user's zod may be another version than ours, so its own converter goes first.
-  return (schema as Partial<z.ZodType>).toJSONSchema?.(options) ?? z.toJSONSchema(schema, options);
 }

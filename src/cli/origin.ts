@@ -14,7 +14,7 @@ import { showProgress } from './output.js';
 export async function ready(agent: AgentConfig, perdure: () => Perdure): Promise<OpenAgent> {
   const opened = await openAgent(agent, {
     onProgress: showProgress,
-    memory: (scope) => perdure().memory(scope),
+    memory: (scope, options) => perdure().memory(scope, options),
   });
   const [fault] = opened.registry.errors;
   if (!fault) return opened;

@@ -196,7 +196,9 @@ for (const [handler, usage, summary, example] of [
   ['exportAll', 'export', 'print the memory as JSON', 'export > memory.json'],
   ['importAll', 'import [file]', 'merge an export in, from a file or standard input', 'import memory.json'],
 ] as const) {
-  define(memory, usage, summary, [`memory ${example}`], remembered(handler)).option(...AGENT_OPTION);
+  define(memory, usage, summary, [`memory ${example}`], remembered(handler))
+    .option(...AGENT_OPTION)
+    .option('--tenant <name>', "this tenant's memory, and not the agent's own");
 }
 
 define(

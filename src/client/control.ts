@@ -72,6 +72,11 @@ function checked(history: RunHistory, request: Request): Request {
   if (request.name === 'steer') requireRoom(history, request.text);
   if (!isDecision(request)) return request;
   const question = questionFor(history, request);
+  // With no worker about, nothing has acted on the time-out yet.
+  if (request.name === 'approve' && question.expiresAt && Date.parse(question.expiresAt) <= Date.now())
+    throw new Conflict(
+      `Step ${question.step} of run ${id} timed out at ${question.expiresAt}, so it is denied`,
+    );
   if (request.name === 'approve' && request.arguments) requireFit(history, question, request.arguments);
   // The signal names its step, so that if it arrives late it cannot answer the next question.
   return { ...request, step: question.step };

@@ -15,6 +15,7 @@ import { entryText } from '../core/memory/scrub.js';
 import { oneLine } from '../core/text.js';
 import { foldHistory, NO_HISTORY } from './memory-history.js';
 import { listingOf, portable, type MemoryListing } from './memory-views.js';
+import { tenantMemoryId } from './tenant-digest.js';
 
 /**
  * A worker takes the whole backlog in one workflow task, and the SDK spends over half a millisecond on each
@@ -32,6 +33,7 @@ const UNSEEN = { events: 200, ms: 5 * WORKFLOW_TASK_TIMEOUT_MS } as const;
 export class MemoryStore {
   readonly #client: Client;
   readonly #scope: string;
+  readonly #workflowId: string;
   #fold = NO_HISTORY;
   #writes = 0;
   readonly #inFlight = new Set<Promise<unknown>>();
@@ -40,9 +42,10 @@ export class MemoryStore {
   #nextRefresh?: Promise<void>;
 
   /** @internal */
-  constructor(client: Client, scope: string) {
+  constructor(client: Client, scope: string, tenant?: string) {
     this.#client = client;
-    this.#scope = scope;
+    this.#scope = tenant === undefined ? scope : `${scope} for this tenant`;
+    this.#workflowId = tenant === undefined ? memoryWorkflowId(scope) : tenantMemoryId(tenant, scope);
   }
 
   /** @internal Signals in the current execution at the last read. At 250, a worker merges them into the state and continues as new. */
@@ -55,7 +58,7 @@ export class MemoryStore {
     await this.#checkRoom();
     await this.#request(() =>
       this.#client.workflow.signalWithStart(MEMORY_WORKFLOW, {
-        workflowId: memoryWorkflowId(this.#scope),
+        workflowId: this.#workflowId,
         taskQueue: MEMORY_QUEUE,
         workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT_MS,
         signal: MEMORY_SIGNAL,
@@ -68,8 +71,11 @@ export class MemoryStore {
 
   /** @internal */
   async read(): Promise<MemoryState> {
+    const written = this.#unseen;
     await this.#refresh();
     const { state } = this.#fold;
+    // A write starts the workflow, so if there is none, what we wrote before this read has been deleted.
+    if (this.#fold === NO_HISTORY) this.#unseen = this.#unseen.filter((one) => !written.includes(one));
     this.#unseen = this.#unseen.filter(({ event, until }) => until > Date.now() && !hasSeen(state, event));
     return reduce(
       state,
@@ -156,9 +162,7 @@ export class MemoryStore {
     if (!this.#nextRefresh) {
       this.#nextRefresh = this.#lastRefresh.then(async () => {
         this.#nextRefresh = undefined;
-        this.#fold = await this.#request(() =>
-          foldHistory(this.#client, memoryWorkflowId(this.#scope), this.#fold),
-        );
+        this.#fold = await this.#request(() => foldHistory(this.#client, this.#workflowId, this.#fold));
       });
       this.#lastRefresh = this.#nextRefresh.catch(() => {});
     }

@@ -1,13 +1,20 @@
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import type { OutputOf } from '../config/define-agent.js';
 import { loadEnv } from '../config/env.js';
-import type { Env } from '../core/agent-file.js';
+import type { AgentConfig, Env } from '../core/agent-file.js';
 import type { Picture } from '../core/attachments.js';
-import { attributionDifference, attributionSchema, inheritAttribution } from '../core/attribution.js';
+import {
+  attributionDifference,
+  attributionSchema,
+  inheritAttribution,
+  tenantSchema,
+} from '../core/attribution.js';
 import { budgetSchema } from '../core/budget.js';
 import { pack } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { canonicalJson, jsonObjectSchema } from '../core/json.js';
+import { canonicalJson, type Json, jsonObjectSchema } from '../core/json.js';
 import { checkStrategy, type RunInput, taskOf } from '../core/run-input.js';
 import { agentQueue, workflowTaskTimeout } from '../core/run.js';
 import { type Actor, SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
@@ -27,9 +34,19 @@ import { followUntil, inspectionOf, runOf } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
-import { checkStart, newRunId, runIdSchema, type Start, type StartOptions } from './start.js';
+import {
+  checkStart,
+  newRunId,
+  runIdSchema,
+  type Start,
+  type StartOptions,
+  type StartOptionsFor,
+} from './start.js';
 import { openStore } from './store.js';
-import type { InspectedRun, Run, RunEvent, WholeStep } from './types.js';
+import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
+
+/** Each holds a whole memory, and a worker may meet any number of tenants. */
+const MEMORIES_CACHED = 200;
 
 export interface ConnectOptions {
   /** Default: the process's environment, then `.env`. */
@@ -61,7 +78,7 @@ export async function connect({ env = loadEnv(['.']), onProgress }: ConnectOptio
 
 /** Starts, controls and reads runs. Nothing here needs a worker, but only a worker moves a run on. */
 export class Perdure {
-  private readonly memories = new Map<string, MemoryStore>();
+  private readonly memories = new LRUCache<string, MemoryStore>({ max: MEMORIES_CACHED });
 
   /** @internal */
   constructor(
@@ -72,6 +89,7 @@ export class Perdure {
   ) {}
 
   /** Returns the run's id. */
+  start<Agent extends AgentConfig | string>(options: StartOptionsFor<Agent>): Promise<RunId<OutputOf<Agent>>>;
   async start({ files, ...options }: StartOptions): Promise<string> {
     const pictures = await readPictures(parseInput(z.array(z.string()).optional(), files, 'Bad files'));
     const start = checkStart(await this.continued(withPictures(options, pictures)));
@@ -105,6 +123,8 @@ export class Perdure {
     return false;
   }
 
+  get<Output = Json>(id: RunId<Output>): Promise<Run<Output>>;
+  get(id: string): Promise<Run>;
   async get(id: string): Promise<Run> {
     return currentRun(this.temporal, this.server, await describe(this.temporal, id));
   }
@@ -114,6 +134,8 @@ export class Perdure {
   }
 
   /** The run with every step, across rollovers. */
+  inspect<Output = Json>(id: RunId<Output>): Promise<InspectedRun<Output>>;
+  inspect(id: string): Promise<InspectedRun>;
   async inspect(id: string): Promise<InspectedRun> {
     return inspectionOf(this, await readHistory(this.temporal, id));
   }
@@ -129,11 +151,15 @@ export class Perdure {
   }
 
   /** Resolves when the run has ended or needs a person. It waits through an outage. */
+  wait<Output = Json>(id: RunId<Output>, options?: { signal?: AbortSignal }): Promise<Run<Output>>;
+  wait(id: string, options?: { signal?: AbortSignal }): Promise<Run>;
   async wait(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run> {
     return followUntil(this, id, signal, (history) => history.isSettled({ throughOutage: true }));
   }
 
   /** Resolves when the run has ended, however long it waits for people on the way. */
+  result<Output = Json>(id: RunId<Output>, options?: { signal?: AbortSignal }): Promise<Run<Output>>;
+  result(id: string, options?: { signal?: AbortSignal }): Promise<Run>;
   async result(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Run> {
     await describe(this.temporal, id);
     const ended = (): Promise<unknown> => this.temporal.workflow.getHandle(id).result();
@@ -188,6 +214,7 @@ export class Perdure {
     const state = await forkState(this.temporal, history, { ...point, at });
     const attribution = inheritAttribution(id, history.input, point);
     state.input = { ...state.input, ...parseInput(attributionSchema, attribution, 'Bad fork') };
+    state.setup &&= { ...state.setup, memoryTenant: attribution.tenant };
     if (!taskOf(state.input))
       throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
     const { agent } = runOf(history, described, this.server);
@@ -218,10 +245,12 @@ export class Perdure {
     return (await import('../record/export.js')).exportRun(this, id, options);
   }
 
-  /** What the agents of one scope remember. */
-  memory(scope: string): MemoryStore {
-    const store = this.memories.get(scope) ?? new MemoryStore(this.temporal, scope);
-    this.memories.set(scope, store);
+  /** What the agents of one scope remember, or what they remember for one tenant. */
+  memory(scope: string, options: { tenant?: string } = {}): MemoryStore {
+    const tenant = parseInput(tenantSchema.optional(), options.tenant, 'Bad tenant');
+    const key = JSON.stringify([scope, tenant]);
+    const store = this.memories.get(key) ?? new MemoryStore(this.temporal, scope, tenant);
+    this.memories.set(key, store);
     return store;
   }
 

@@ -18,6 +18,7 @@ import { isGone } from './history/reader.js';
 import { Conflict } from './control.js';
 import { cronWarnings } from './cron-warnings.js';
 import type { Start } from './start.js';
+import { tenantMemoKey } from './tenant-digest.js';
 
 /** This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep. */
 const MEMO_KEY = 'perdure';
@@ -80,7 +81,7 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
       scheduleId: id,
       spec: specOf(timing),
       policies: { overlap: 'SKIP' },
-      memo: { [MEMO_KEY]: timing },
+      memo: { [MEMO_KEY]: timing, ...(input.tenant && { [tenantMemoKey(input.tenant)]: true }) },
       action: {
         type: 'startWorkflow',
         workflowType: workflowTypeOf(strategy),
@@ -106,14 +107,14 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
   }
   // Temporal's lists lag, and a `list` straight after a `create` should show it.
   const deadline = Date.now() + LISTED_WITHIN_MS;
-  while (Date.now() < deadline && !(await idsOf(client)).includes(id)) await sleep(100);
+  while (Date.now() < deadline && !(await scheduleIds(client)).includes(id)) await sleep(100);
   const warnings = timing.cron === undefined ? [] : cronWarnings((await handle.describe()).spec);
   return warnings.length > 0 ? { ...schedule, warnings } : schedule;
 }
 
 export async function listSchedules(client: Client): Promise<Schedule[]> {
   const schedules: Schedule[] = [];
-  for (const id of await idsOf(client)) {
+  for (const id of await scheduleIds(client)) {
     try {
       schedules.push(await scheduleOf(client.schedule.getHandle(id)));
     } catch (error) {
@@ -145,13 +146,16 @@ export async function controlSchedule(
 }
 
 /** Uses the raw API, since the SDK would try to decode other programs' schedules with our codec. */
-async function idsOf({ workflowService, options: { namespace } }: Client): Promise<string[]> {
+export async function scheduleIds(
+  { workflowService, options: { namespace } }: Client,
+  memoKey: string = MEMO_KEY,
+): Promise<string[]> {
   const ids: string[] = [];
   let nextPageToken: Uint8Array | undefined;
   do {
     const page = await workflowService.listSchedules({ namespace, nextPageToken });
     ids.push(
-      ...page.schedules.flatMap(({ scheduleId, memo }) => (memo?.fields?.[MEMO_KEY] && scheduleId) || []),
+      ...page.schedules.flatMap(({ scheduleId, memo }) => (memo?.fields?.[memoKey] && scheduleId) || []),
     );
     ({ nextPageToken } = page);
   } while (nextPageToken.length > 0);

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { z } from 'zod';
+import type { ContextOf } from '../config/define-agent.js';
 import type { AgentConfig } from '../core/agent-file.js';
+import { checkContext } from '../core/attribution.js';
 import { lowerBudget } from '../core/budget.js';
 import { parseInput } from '../core/errors.js';
 import { memoryWorkflowId } from '../core/memory/memory.js';
@@ -31,6 +33,13 @@ export interface StartOptions extends RunInput {
   /** Default: `perdure-NAME`. */
   taskQueue?: string;
 }
+
+/** With an agent from `defineAgent`, the context must fit its schema. A continued run has one already. */
+export type StartOptionsFor<Agent> = Omit<StartOptions, 'agent' | 'context'> & { agent: Agent } & NoInfer<
+    {} extends ContextOf<Agent>
+      ? { context?: ContextOf<Agent> }
+      : { context: ContextOf<Agent> } | { context?: ContextOf<Agent>; continue: string }
+  >;
 
 /** A start that has been checked, and needs only a server. */
 export interface Start {
@@ -63,6 +72,7 @@ export function checkStart({
   const input = parseRunInput(rest);
   checkStrategy(strategy, input.options, !config || config.workflows !== undefined);
   if (config) lowerBudget(config.budget, input.budget);
+  if (config) checkContext(config, input);
   const origin: Origin = {
     agent: name,
     host: hostname(),

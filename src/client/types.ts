@@ -10,7 +10,7 @@ import type { Effect } from '../core/tools.js';
 import type { Usage } from '../core/usage.js';
 
 /** The same from `--json`, the library and HTTP. */
-export interface Run {
+export interface Run<Output = Json> {
   id: string;
   agent: string;
   strategy: string;
@@ -21,7 +21,8 @@ export interface Run {
   /** Why it is paused, blocked or failed. */
   reason: string | null;
   answer: string | null;
-  output: Json;
+  /** The answer as a value, where the agent has an output schema and the run answered. */
+  output: Output | null;
   stopReason: StopReason | null;
   verdicts?: Verdict[];
   usage: Usage;
@@ -38,7 +39,10 @@ export interface Run {
   unreadable?: true;
 }
 
-export interface InspectedRun extends Run {
+/** A run's id. It is a string, which also tells the compiler the type of the run's output. */
+export type RunId<Output = Json> = string & { readonly '~output'?: Output };
+
+export interface InspectedRun<Output = Json> extends Run<Output> {
   /** The pictures that came with the task, and with the conversation before it. */
   attachments?: Attachment[];
   steps: Step[];

@@ -1,4 +1,4 @@
-import { stat } from 'node:fs/promises';
+import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { fileFault } from '../host/text-file.js';
@@ -8,28 +8,45 @@ import { milliseconds } from '../core/duration.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from '../core/strategies.js';
+import { compileSchema } from '../host/json-schema.js';
 import { modernSchema } from '../host/modern-schema.js';
 import { oneLine } from '../core/text.js';
 import { nameOfFile } from './agent-name.js';
+import { approvalOf } from './approval.js';
 import { Document } from './document.js';
 import { envWarnings, loadEnv } from './env.js';
 import { nearest, type KeyPath } from './faults.js';
 import { fromPersona, isPersona } from './persona.js';
 
+export interface LoadOptions {
+  cwd?: string;
+  env?: Env;
+}
+
 /** Loads an agent file, an OVOS persona file or an agent given in code. With no source, the default agent. */
 export async function loadAgent(
   source: string | AgentFile = {},
-  options: { cwd?: string; env?: Env } = {},
+  options: LoadOptions = {},
 ): Promise<AgentConfig> {
   if (source === '') throw new UsageError('the path of the agent file is empty; give a YAML or JSON file');
   const cwd = resolve(options.cwd ?? '.');
   const file = typeof source === 'string' ? absolute(cwd, source) : undefined;
-  const dir = file ? dirname(file) : cwd;
   const document = file ? await openDocument(file, source as string) : new Document('the agent', source);
+  const agent = configOf(document, file, options);
+  const output = document.at(['output']);
+  if (typeof output !== 'string' || isPersona(document)) return agent;
+  const path = absolute(agent.dir, output);
+  return { ...agent, output: outputOf((await openDocument(path, path)).read(jsonObjectSchema), document) };
+}
+
+/** All of loading but the reading of files. An `output` that is a path is left to the caller. */
+export function configOf(document: Document, file: string | undefined, options: LoadOptions): AgentConfig {
+  const cwd = resolve(options.cwd ?? '.');
+  const dir = file ? dirname(file) : cwd;
   const { agent, warnings } = isPersona(document)
     ? fromPersona(document)
     : { agent: readAgent(document), warnings: [] };
-  await requireFiles(agent, dir, document);
+  requireFiles(agent, dir, document);
 
   const name = agent.name ?? (file ? nameOfFile(file) : 'default');
   const tools = toolsOf(agent, dir);
@@ -49,7 +66,7 @@ export async function loadAgent(
     agents: agent.agents,
     aids: agent.aids ?? {},
     tools,
-    approval: agent.approval ?? [],
+    ...approvalOf(agent, document),
     onUnknownOutcome: agent.onUnknownOutcome ?? 'report',
     ...(agent.takeoverAfter && { takeoverMs: milliseconds(agent.takeoverAfter) }),
     skills: (agent.skills ?? []).map((path) => (path === 'auto' ? path : place(path))),
@@ -63,7 +80,7 @@ export async function loadAgent(
     checks: (agent.checks ?? []).map((check) =>
       check.module ? { ...check, module: place(check.module) } : check,
     ),
-    output: await outputOf(agent, dir, document),
+    output: typeof agent.output === 'object' ? outputOf(agent.output, document) : undefined,
     budget: agent.budget ?? {},
     workflows: agent.workflows && place(agent.workflows),
     ...(agent.store && { store: place(agent.store) }),
@@ -101,7 +118,7 @@ function readAgent(document: Document): AgentFile {
   return agent;
 }
 
-async function requireFiles(agent: AgentFile, dir: string, document: Document): Promise<void> {
+function requireFiles(agent: AgentFile, dir: string, document: Document): void {
   const keys: KeyPath[] = [
     ...(agent.tools?.modules ?? []).map((_module, index) => ['tools', 'modules', index]),
     ...(agent.checks ?? []).map((_check, index) => ['checks', index, 'module']),
@@ -112,11 +129,16 @@ async function requireFiles(agent: AgentFile, dir: string, document: Document): 
     const written = document.at(key);
     if (typeof written !== 'string') continue;
     const path = absolute(dir, written);
-    const fault = await stat(path).then(
-      (stats) => stats.isDirectory() && fileFault({ code: 'EISDIR' }),
-      fileFault,
-    );
+    const fault = faultOfFile(path);
     if (fault) throw document.error(key, `${path}: ${fault}`);
+  }
+}
+
+function faultOfFile(path: string): string | undefined {
+  try {
+    return statSync(path).isDirectory() ? fileFault({ code: 'EISDIR' }) : undefined;
+  } catch (error) {
+    return fileFault(error);
   }
 }
 
@@ -168,15 +190,7 @@ function spelledOut<T extends object>(setting: boolean | T | undefined): Partial
   return setting === true ? {} : setting || undefined;
 }
 
-async function outputOf(
-  { output }: AgentFile,
-  dir: string,
-  document: Document,
-): Promise<JsonSchema | undefined> {
-  if (!output) return undefined;
-  const path = typeof output === 'string' ? absolute(dir, output) : undefined;
-  const schema = path ? (await openDocument(path, path)).read(jsonObjectSchema) : (output as JsonSchema);
-  const { compileSchema } = await import('../host/json-schema.js');
+function outputOf(schema: JsonSchema, document: Document): JsonSchema {
   try {
     compileSchema(schema);
   } catch (error) {

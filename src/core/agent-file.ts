@@ -3,7 +3,7 @@ import { budgetSchema } from './budget.js';
 import { durationSchema, milliseconds } from './duration.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
 import type { SubAgentRole } from './model.js';
-import { EFFECTS, TOOL_NAME } from './tools.js';
+import { EFFECTS, TOOL_NAME, type ToolDefinition } from './tools.js';
 
 const text = z.string().min(1);
 const texts = z.array(text);
@@ -133,6 +133,16 @@ const checkSchema = z
     (check) => [check.command, check.module, check.rule].filter(Boolean).length === 1,
     'give exactly one of command, module and rule',
   );
+const approvalRuleSchema = z.strictObject({
+  tool: text.describe('A name or a glob'),
+  unless: z
+    // A blank key is usually dropped. Here that would widen the rule, so the loader must see it to refuse it.
+    .record(z.string(), z.union([texts, jsonObjectSchema, z.null()]))
+    .optional()
+    .describe('Calls whose arguments all fit run at once: by a list of commands, or a JSON Schema'),
+  timeout: durationSchema.optional().describe('A call that waits this long is denied'),
+});
+export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
 const aidsSchema = z.strictObject({
   rankedNotes: z.boolean(),
   toolRouter: z.boolean(),
@@ -177,7 +187,9 @@ export const agentFileSchema = z
         activities: z.array(activityToolSchema),
       })
       .partial(),
-    approval: texts.describe('Names or globs of tools that wait for approval'),
+    approval: z
+      .array(z.union([text, approvalRuleSchema]))
+      .describe('Tools that wait for approval: names, globs or rules'),
     agents: z.record(toolName, subAgentSchema).describe('Sub-agents; each is a tool of that name'),
     onUnknownOutcome: z
       .enum(['report', 'wait'])
@@ -248,7 +260,9 @@ export interface AgentConfig {
     mcp: Record<string, McpServerConfig>;
     activities: ActivityToolConfig[];
   };
+  /** The plain entries of `approval`. */
   approval: string[];
+  approvalRules?: ApprovalRule[];
   onUnknownOutcome: 'report' | 'wait';
   takeoverMs?: number;
   /** Paths, or `auto`. */
@@ -267,4 +281,6 @@ export interface AgentConfig {
   record?: string;
   corpus?: AgentFile['corpus'];
   warnings: string[];
+  /** @internal What `defineAgent` was given that no file can hold. */
+  code?: { tools: readonly ToolDefinition[]; context?: z.ZodType; output?: z.ZodType };
 }

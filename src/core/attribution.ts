@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { UsageError } from './errors.js';
-import { canonicalJson, jsonObjectSchema } from './json.js';
+import type { AgentConfig } from './agent-file.js';
+import { parseInput, UsageError } from './errors.js';
+import { canonicalJson, jsonSchema } from './json.js';
 import { utf8Length } from './text.js';
 
 const MOST_LABELS = 20;
@@ -22,12 +23,15 @@ export const labelsSchema = z
   )
   .refine((labels) => Object.keys(labels).length <= MOST_LABELS, `give at most ${MOST_LABELS}`);
 
+/** An optional field may be given as undefined, which JSON leaves out. */
+const contextObject = z.record(z.string(), jsonSchema.optional());
+
 /** Whom a run is for. None of it is shown to the model. */
 export const attributionSchema = z.object({
   /** A boundary for memory, callers and deletion. It is also handed to the worker's `apiKeyFor`. */
   tenant: tenantSchema.optional().describe('Whose run it is'),
   labels: labelsSchema.optional().describe('To find the run by'),
-  context: jsonObjectSchema
+  context: contextObject
     .refine(
       (context) => utf8Length(JSON.stringify(context)) <= CONTEXT_LIMIT,
       `is over ${CONTEXT_LIMIT / 1024} KB; give ids, and let the tools look up the rest`,
@@ -36,6 +40,11 @@ export const attributionSchema = z.object({
     .describe('Given to tools, and never shown to the model'),
 });
 export type Attribution = z.infer<typeof attributionSchema>;
+
+/** Refuses a context that does not fit the schema of a `defineAgent`. */
+export function checkContext({ name, code }: AgentConfig, { context = {} }: Attribution): void {
+  if (code?.context) parseInput(code.context, context, `Bad context for ${name}`);
+}
 
 /** Why a start may not attach to a run that has its id: it would get an answer meant for someone else. */
 export function attributionDifference(run: Attribution, start: Attribution): string | undefined {

@@ -88,6 +88,8 @@ export interface Question {
   kind: (typeof QUESTION_KINDS)[number];
   /** When it began to wait. */
   since?: string;
+  /** When an approval that has a time-out is denied. */
+  expiresAt?: string;
 }
 
 /** The kind of question that each decision answers. */

@@ -59,7 +59,7 @@ export function wakeAtOf({ sleeps = [] }: StatusInfo): string | undefined {
 function holdUpOf({ state, blocks }: Waits): StatusInfo {
   const pending =
     state.pending.length > 0
-      ? state.pending.map(({ step, kind, since }) => ({ step, kind, since }))
+      ? state.pending.map(({ step, kind, since, expiresAt }) => ({ step, kind, since, expiresAt }))
       : undefined;
   if (state.paused !== undefined) return { status: 'paused', reason: state.paused, pending };
   const faults = [...blocks.values()];

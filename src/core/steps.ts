@@ -13,12 +13,14 @@ import type { RunInput } from './run-input.js';
 import type { RunResult } from './run.js';
 import type { Decision } from './signals.js';
 import { digest } from './text.js';
-import type { Effect, ToolResult, ToolSpec } from './tools.js';
+import type { Effect, ToolContext, ToolResult, ToolSpec } from './tools.js';
 
 export interface ToolInfo extends ToolSpec {
   effect: Effect;
   timeoutMs: number;
   approval?: true;
+  /** The worker may exempt a call from approval, by its arguments. */
+  exemptions?: true;
   inline?: true;
   /** The tool's form for a model that is not small. */
   capable?: ToolSpec & { timeoutMs: number };
@@ -65,6 +67,8 @@ export interface Setup {
   situation?: string;
   /** What memory knew at the start. It is part of `system` too. */
   remembered?: { mistakes?: string; exemplar?: string };
+  /** Whose memory the run uses. Runs of release 1 use the agent's, whatever their tenant. */
+  memoryTenant?: string;
   wording: Record<string, string>;
   models: Models;
   tools: ToolInfo[];
@@ -72,6 +76,8 @@ export interface Setup {
   /** The runtime holds every strategy's answer to the checks. */
   enforceChecks?: true;
   output?: JsonSchema;
+  /** The worker checks more of the output than its JSON Schema says, as zod's refinements do. */
+  refinedOutput?: true;
   budget: Budget;
   aids: Aids;
   onUnknownOutcome: 'report' | 'wait';
@@ -184,13 +190,17 @@ export interface SeenFile {
   commandSince?: true;
 }
 
-export interface ToolStep extends StepRef, HostedStep {
+export interface ToolStep
+  extends StepRef, HostedStep, Pick<RunInput, 'tenant' | 'context'>, Pick<Setup, 'memoryTenant'> {
   tool: string;
   arguments: JsonObject;
   /** Absent where the run has no such tool. */
   effect?: Effect;
   idempotencyKey: string;
   approved?: true;
+  approval?: ToolContext['approval'];
+  /** A worker has found that this call needs no approval. */
+  exempt?: true;
   capable?: true;
   seen?: SeenFile[];
   jobs?: Job[];
@@ -224,6 +234,10 @@ export type Admission =
       instructions?: string;
       /** The worker's agent file gates this tool, whatever the run began with. */
       approval?: true;
+      /** How long the call may wait for it; for ever unless said. */
+      approvalWithinMs?: number;
+      /** The tool is gated, but not for these arguments. */
+      exempt?: true;
       /** The arguments for another worker's activity, where some came as strings of JSON. */
       decoded?: JsonObject;
     };
@@ -258,7 +272,7 @@ export function digestOfCall(tool: string, args: JsonObject): string {
 
 export type ToolCounts = Record<string, { ok: number; failed: number; ms: number }>;
 
-export interface Ending {
+export interface Ending extends Pick<Setup, 'memoryTenant'> {
   key: string;
   task: string;
   model: string;

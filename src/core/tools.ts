@@ -29,10 +29,23 @@ export interface ToolContext {
   signal: AbortSignal;
   /** The same on every attempt at one call, and different for every other call. */
   idempotencyKey: string;
+  /** The run and the number of this step. Both are absent under `perdure tool`. */
+  runId?: string;
+  step?: number;
+  tenant?: string;
+  /** What the run was started with. The model never sees it. */
+  context?: unknown;
+  /** Where a person approved this call: who, and when the run took the approval. */
+  approval?: { by: string; at: string };
 }
 
+/** A tool's second argument, typed by its `context` schema or by its agent's. */
+export type ToolCallContext<Context> = unknown extends Context
+  ? ToolContext
+  : ToolContext & { context: Context };
+
 /** A tool as its author writes it. */
-export interface ToolDefinition<Args = unknown> {
+export interface ToolDefinition<Args = unknown, Context = unknown> {
   name: string;
   /** @internal What an MCP server calls it, which may not be a free or valid name here. */
   originalName?: string;
@@ -45,12 +58,23 @@ export interface ToolDefinition<Args = unknown> {
   timeout?: Duration;
   /** For a quick `read`: run it as a local activity, which spares a trip to the server. */
   inline?: boolean;
+  /** A zod schema for what the tool needs of the run's context. Where that does not fit, the tool is not run. */
+  context?: z.ZodType<Context>;
+  /** Whether a call waits for a person. Any answer but `false`, and a throw, means that it does. */
+  needsApproval?: boolean | NeedsApproval<Args, Context>['decide'];
   /** Returns any JSON; throws to fail. */
-  run(args: Args, context: ToolContext): unknown;
+  run(args: Args, context: ToolCallContext<Context>): unknown;
 }
 
-/** Only adds types: a zod `input` gives `run` its argument type. */
-export function defineTool<Args = Record<string, unknown>>(tool: ToolDefinition<Args>): ToolDefinition<Args> {
+/** Declared as a method, like `run`, so that tools with different arguments can share a list. */
+interface NeedsApproval<Args, Context> {
+  decide(args: Args, context: ToolCallContext<Context>): boolean | Promise<boolean>;
+}
+
+/** Only adds types: a zod `input` and `context` give `run` those of its arguments. */
+export function defineTool<Args = Record<string, unknown>, Context = unknown>(
+  tool: ToolDefinition<Args, Context>,
+): ToolDefinition<Args, Context> {
   return tool;
 }
 

@@ -32,6 +32,8 @@ export const WORDING = {
   edited: 'The operator changed the arguments to {arguments}.',
   unknownOutcome:
     'The outcome of this call is unknown: {cause}. It may or may not have taken effect. Look at the current state before you repeat it.',
+  notApproved: 'Nobody approved it within {time}.',
+  outputFault: 'It must also meet this: {fault}',
   noAnswer:
     'Nobody answered within {time}. Go on with your best judgement, and say in your final answer what you assumed.',
   waited: 'Waited {time}. It is now {now}.',

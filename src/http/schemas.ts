@@ -62,6 +62,7 @@ export const runSchema = describing<Run>()(
         step: count,
         kind: z.enum(QUESTION_KINDS),
         since: time.optional(),
+        expiresAt: time.optional().describe('When an approval that has a time-out is denied'),
         tool: text,
         arguments: jsonObjectSchema,
       }),

@@ -115,7 +115,7 @@ export function redaction(setup: Setup | undefined): Filter {
       steps: each(step),
       notes: each(note),
       verdicts: each(verdict),
-      pending: each(fields('step kind since', 'arguments', { tool: name })),
+      pending: each(fields('step kind since expiresAt', 'arguments', { tool: name })),
       actions: each(
         fields('action by at after ignored', '', {
           details: fields('step retry budget', 'text reason happened arguments'),

@@ -16,7 +16,7 @@ export interface Diagnosis {
   agent: string;
   strategy: string;
   models: Record<string, { provider: string; name: string; can?: Findings['can'] }>;
-  tools: { name: string; effect: Effect; approval?: true }[];
+  tools: { name: string; effect: Effect; approval?: true; exemptions?: true }[];
   skills: { name: string; description: string }[];
   systemPrompt: string;
   warnings: string[];
@@ -46,7 +46,7 @@ export async function diagnose(agent: AgentConfig, { deep }: { deep?: boolean } 
     models: Object.fromEntries(
       roles.map(({ role, provider, name, can }) => [role, { provider, name, ...(can && { can }) }]),
     ),
-    tools: tools.map(({ name, effect, approval }) => ({ name, effect, approval })),
+    tools: tools.map(({ name, effect, approval, exemptions }) => ({ name, effect, approval, exemptions })),
     skills: [...registry.skills.values()].map(({ name, description }) => ({ name, description })),
     systemPrompt: basePrompt(agent, context.text),
     warnings: [

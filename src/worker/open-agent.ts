@@ -1,6 +1,6 @@
 import type { OpenAgent } from '../../activities/index.js';
 import { ToolRegistry } from '../../activities/tools/registry.js';
-import { createLearning } from '../../activities/memory/learning.js';
+import { learningByTenant } from '../../activities/memory/tenant-memory.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import { createModels } from '../../activities/model/models.js';
 import { isSmall, providerOf } from '../core/provider.js';
@@ -16,7 +16,7 @@ import type { LocalOptions } from '../local/progress.js';
 interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
   tools?: readonly ToolDefinition[];
   /** Called at the first use of memory, so that an agent can be opened before any server is. */
-  memory(scope: string): Memory;
+  memory(scope: string, options: { tenant?: string }): Memory;
 }
 
 /** Opens an agent's tools and models. Its faults are in `registry.errors`. */
@@ -32,19 +32,23 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
       }),
   });
 
-  let store: Memory | undefined;
-  const memory = (): Memory => (store ??= options.memory(agent.memory!.scope));
+  const memoryOf = (tenant?: string): Memory => ({
+    read: async () => options.memory(agent.memory!.scope, { tenant }).read(),
+    write: async (events) => options.memory(agent.memory!.scope, { tenant }).write(events),
+  });
   const provider = providerOf(agent.model, env);
   const small = isSmall(agent.model, provider);
   const learning =
     agent.memory &&
-    createLearning(
-      { read: async () => memory().read(), write: async (events) => memory().write(events) },
-      { small, aids: aidsOf(agent, { small, provider }), secrets: secretsOf(agent) },
-    );
+    learningByTenant(memoryOf, {
+      small,
+      aids: aidsOf(agent, { small, provider }),
+      secrets: secretsOf(agent),
+    });
 
   const registry = await ToolRegistry.load(agent, options.tools);
-  registry.prepareForRuns(agent.approval, learning?.tools ?? []);
+  const rules = [...agent.approval.map((tool) => ({ tool })), ...(agent.approvalRules ?? [])];
+  registry.prepareForRuns(rules, learning?.().tools ?? []);
   return { agent, registry, models, learning };
 }
 

@@ -37,6 +37,8 @@ const HOST_SLOTS = 100_000;
 export interface QueueBinding {
   opened: OpenAgent;
   taskQueue: string;
+  /** In the foreground: the run's tenant, whose memory may have a backlog. */
+  tenant?: string;
 }
 
 interface Tuning extends Omit<ModelServices, 'prompts' | 'store'> {
@@ -75,8 +77,8 @@ export async function runWorkers(
     (agent.record ?? agent.corpus)
       ? (await import('../record/recorder.js')).createRecorder(perdure, agent)
       : undefined;
-  const stores = bindings.flatMap(({ opened: { agent } }) =>
-    agent.memory ? perdure.memory(agent.memory.scope) : [],
+  const stores = bindings.flatMap(({ opened: { agent }, tenant }) =>
+    agent.memory ? perdure.memory(agent.memory.scope, { tenant }) : [],
   );
   const hostFor = async ({ opened: { agent }, taskQueue }: QueueBinding): Promise<CommandHost | undefined> =>
     agent.tools.shell?.background ? CommandHost.open(agent, undefined, taskQueue) : undefined;

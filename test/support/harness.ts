@@ -60,7 +60,7 @@ export async function serve(script, file = {}, { tools, cwd = home, client = per
   };
   const agent = await loadAgent(source, { cwd, env });
   const startWorker = async () => {
-    const opened = await openAgent(agent, { tools, memory: (scope) => client.memory(scope) });
+    const opened = await openAgent(agent, { tools, memory: client.memory.bind(client) });
     const bindings = [{ opened, taskQueue: agentQueue(agent.name) }];
     const worker = await runWorkers(client, bindings, createLogger(env, 'silent'), { graceMs: 0, ...tuning });
     onTestFinished(() => worker.stop());

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import type { Failure } from '../../src/core/checks.js';
 import { parseInput } from '../../src/core/errors.js';
-import { type JsonObject, parseJson } from '../../src/core/json.js';
+import { type Json, type JsonObject, parseJson } from '../../src/core/json.js';
 import { hasInexact } from '../../src/core/numbers.js';
 import { isSuccess, type Outcome, STOP_REASONS } from '../../src/core/run.js';
 import { type Agent, ifUsable } from '../agent.js';
@@ -105,14 +106,18 @@ async function withOutput(run: Run, scope: Scope, agent: Agent, outcome: Outcome
   const text = outcome.answer.replace(/^\s*```\w*\n|```\s*$/g, '');
   const wouldRound = run.setup.version >= 2 && hasInexact(text);
   const given = outcome.output ?? (wouldRound ? undefined : parseJson(text));
+  const check = (draft: Json): Promise<Failure[]> =>
+    scope.run('check output', ({ path }) => runCheck(run, path, { schema, draft }));
+  const { refinedOutput } = run.setup;
+  let request = agent.say('toOutput', { answer: outcome.answer });
   if (given !== undefined) {
-    const failures = await scope.run('check output', ({ path }) =>
-      runCheck(run, path, { schema, draft: given }),
-    );
+    const failures = await check(given);
     if (failures.length === 0) return { ...outcome, answer: JSON.stringify(given), output: given };
+    if (refinedOutput) request += `\n\n${run.say('outputFault', { fault: failures[0]!.detail })}`;
   }
-  const prompt = agent.prompt({ request: agent.say('toOutput', { answer: outcome.answer }) });
+  const prompt = agent.prompt({ request });
   const reply = await ifUsable(agent.ask('output', withSchema(agent, prompt, schema), { schema }));
-  if (!reply) return { ...outcome, output: undefined, stopReason: 'unusable_replies' };
+  if (!reply || (refinedOutput && (await check(reply.json!)).length > 0))
+    return { ...outcome, output: undefined, stopReason: 'unusable_replies' };
   return { ...outcome, answer: JSON.stringify(reply.json), output: reply.json };
 }

@@ -119,6 +119,7 @@ async function finish(
     key: state.key,
     task: clip(taskOf(state.input), 2000),
     model: state.setup.models.main.name,
+    memoryTenant: state.setup.memoryTenant,
     ...ending,
     calls,
     tools,

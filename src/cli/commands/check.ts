@@ -61,7 +61,13 @@ function format(found: Findings): string {
     ),
     ...section(
       'Tools',
-      table(tools.map(({ name, effect, approval }) => [name, effect, approval ? 'needs approval' : ''])),
+      table(
+        tools.map(({ name, effect, approval, exemptions }) => [
+          name,
+          effect,
+          exemptions ? 'may need approval' : approval ? 'needs approval' : '',
+        ]),
+      ),
     ),
     ...section('Skills', table(skills.map(({ name, description }) => [name, oneLine(description, 80)]))),
     ...section('System prompt', systemPrompt),

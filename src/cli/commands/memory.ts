@@ -8,7 +8,7 @@ import { open } from '../connection.js';
 import { readStdin } from '../input.js';
 import { emit, type JsonFlag, printJson, table } from '../output.js';
 
-type Flags = JsonFlag & { agent?: string };
+type Flags = JsonFlag & { agent?: string; tenant?: string };
 const LARGEST_EXPORT_KB = 4096;
 
 export async function list(flags: Flags): Promise<void> {
@@ -70,5 +70,5 @@ async function storeOf(flags: Flags): Promise<MemoryStore> {
   const agent = await loadAgent(flags.agent);
   if (!agent.memory)
     throw new UsageError(`The agent ${agent.name} has no memory; take \`memory: false\` out of its file`);
-  return (await open(agent.env)).memory(agent.memory.scope);
+  return (await open(agent.env)).memory(agent.memory.scope, { tenant: flags.tenant });
 }

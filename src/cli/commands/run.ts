@@ -80,7 +80,12 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
       await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
     const taskQueue = foregroundQueue(agent, id);
     if (await perdure.launch({ ...start, taskQueue }, pictures)) {
-      return await work(perdure, { ...flags, id, binding: { opened, taskQueue }, fresh: true });
+      return await work(perdure, {
+        ...flags,
+        id,
+        binding: { opened, taskQueue, tenant: input.tenant },
+        fresh: true,
+      });
     }
   } finally {
     await opened.registry.close();

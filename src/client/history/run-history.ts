@@ -91,13 +91,13 @@ export class RunHistory {
   }
 
   get pending(): Pending[] {
-    return (this.statusInfo.pending ?? []).flatMap(({ step, kind, since: published }) => {
+    return (this.statusInfo.pending ?? []).flatMap(({ step, kind, since: published, expiresAt }) => {
       const logged = this.log.entries.get(step)?.step;
       const call = logged ?? this.carried.find((one) => one.step === step);
       // Release 1 did not publish the time.
       const since = published ?? logged?.startedAt;
       return call && 'tool' in call
-        ? [{ step, kind, tool: call.tool, arguments: call.arguments, since }]
+        ? [{ step, kind, tool: call.tool, arguments: call.arguments, since, ...(expiresAt && { expiresAt }) }]
         : [];
     });
   }

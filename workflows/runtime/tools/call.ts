@@ -8,7 +8,7 @@ import { conclude, validate } from './bookkeeping.js';
 import { learnFrom, recentFailure } from './experience.js';
 import { type Call, type Handler, handlerFor } from './handlers.js';
 import { jobsFor, noteJob } from './jobs.js';
-import { askOperator } from './questions.js';
+import { askOperator, type Decided } from './questions.js';
 import { noteFiles, seenFor } from './seen-files.js';
 
 /** One tool step. A fork takes its result from the original run, where that has one. */
@@ -37,14 +37,23 @@ async function perform(run: Run, scope: Scope, call: Call, handler: Handler): Pr
   // Nobody is asked to approve arguments that do not fit.
   const gated = call.tool?.approval;
   let admission = gated || !handler.validates ? await validate(run, scope, step) : {};
-  let decision: Decision | undefined;
-  while (!step.approved && !('refused' in admission) && (gated ?? admission.approval)) {
-    decision = await askOperator(run, scope, step, 'approval', decision ? undefined : reused?.decision);
+  // Only a worker's word exempts a call, so one whose agent file lacks the rule lets nothing through.
+  if ('exempt' in admission && (!gated || call.tool?.exemptions)) step = { ...step, exempt: true };
+  let decision: Decided | undefined;
+  while (!step.approved && !step.exempt && !('refused' in admission) && (gated ?? admission.approval)) {
+    const recorded = decision ? undefined : reused?.decision;
+    decision = await askOperator(run, scope, step, 'approval', recorded, admission.approvalWithinMs);
     if (decision.name !== 'approve') {
       const reason = (decision.name === 'deny' && decision.reason) || '';
       return conclude(run, scope, step, { status: 'denied', content: run.say('denied', { reason }) });
     }
-    const approved: ToolStep = { ...step, arguments: decision.arguments ?? step.arguments, approved: true };
+    const approval = { by: decision.by ?? 'unknown', at: decision.at ?? new Date().toISOString() };
+    const approved: ToolStep = {
+      ...step,
+      arguments: decision.arguments ?? step.arguments,
+      approved: true,
+      approval,
+    };
     if (decision.arguments) admission = await validate(run, scope, approved);
     // An edit that does not fit is dropped. Checking the model's call anew puts it back in the record, to be asked again.
     if ('refused' in admission && run.setup.version >= 2) admission = await validate(run, scope, step);
@@ -68,6 +77,9 @@ function numbered(run: Run, path: string, call: Call): ToolStep {
     capable: call.tool?.capable && true,
     seen: seenFor(run.state, call),
     jobs: jobsFor(run.state, call),
+    tenant: run.state.input.tenant,
+    context: run.state.input.context,
+    memoryTenant: run.setup.memoryTenant,
     within: call.profile.skill,
     agent: call.profile.agent,
     after: recentFailure(run.state, call.name),

@@ -1,9 +1,12 @@
+import { formatDuration } from '../../../src/core/duration.js';
 import type { Decision, Question } from '../../../src/core/signals.js';
 import type { ToolOutcome, ToolStep } from '../../../src/core/steps.js';
 import type { Round } from '../../agent.js';
 import type { Scope } from '../journal.js';
 import type { Run } from '../run.js';
 import { conclude } from './bookkeeping.js';
+
+export type Decided = Decision & { at?: string };
 
 interface Attempted {
   result: ToolOutcome;
@@ -22,20 +25,31 @@ export function askOperator(
   kind: Question['kind'],
   recorded?: Decision,
   timeoutMs?: number,
-): Promise<Decision> {
-  return scope.remember(kind, async () => {
+): Promise<Decided> {
+  return scope.remember(kind, async (): Promise<Decided> => {
     if (recorded) return recorded;
     const { pending, decisions } = run.state;
     const carried = pending.find((one) => one.step === step.step);
     const since = carried?.since ?? new Date().toISOString();
-    const open = carried ?? { step: step.step, kind, since, tool: step.tool, arguments: step.arguments };
+    const expiresAt =
+      timeoutMs && kind === 'approval' ? new Date(Date.parse(since) + timeoutMs).toISOString() : undefined;
+    const open = carried ?? {
+      step: step.step,
+      kind,
+      since,
+      expiresAt,
+      tool: step.tool,
+      arguments: step.arguments,
+    };
     if (!decisions[step.step] && !carried) pending.push(open);
     const left = timeoutMs && Math.max(1, Date.parse(since) + timeoutMs - Date.now());
     await run.gate.until(() => step.step in decisions, left);
     const decision = decisions[step.step];
     delete decisions[step.step];
-    if (!decision) pending.splice(pending.indexOf(open), 1);
-    return decision ?? { name: 'deny', step: step.step };
+    if (decision) return { ...decision, at: new Date().toISOString() };
+    pending.splice(pending.indexOf(open), 1);
+    const reason = expiresAt && run.say('notApproved', { time: formatDuration(timeoutMs!) });
+    return { name: 'deny', step: step.step, reason };
   });
 }
 

@@ -1,0 +1,17 @@
+import { createHash } from 'node:crypto';
+import { memoryWorkflowId } from '../core/memory/memory.js';
+
+/** Stands for a tenant where Temporal stores text unencrypted. It uses no key, so that it outlasts a change of keys. */
+function tenantDigest(tenant: string): string {
+  return createHash('sha256').update(JSON.stringify(tenant)).digest('hex').slice(0, 32);
+}
+
+/** The tenant comes first, so that one prefix finds its memory of every scope. */
+export function tenantMemoryId(tenant: string, scope: string): string {
+  return memoryWorkflowId(`tenant:${tenantDigest(tenant)}:${scope}`);
+}
+
+/** The key that marks a tenant's schedules in their memo. Keys are never encrypted, so a list need decode nothing. */
+export function tenantMemoKey(tenant: string): string {
+  return `perdure-tenant-${tenantDigest(tenant)}`;
+}

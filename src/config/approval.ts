@@ -1,0 +1,34 @@
+import type { AgentConfig, AgentFile } from '../core/agent-file.js';
+import { messageOf } from '../core/errors.js';
+import { oneLine } from '../core/text.js';
+import { compileCondition } from '../host/condition.js';
+import type { Document } from './document.js';
+
+/** Splits `approval` into plain names and rules, and refuses a condition that would exempt more than it says. */
+export function approvalOf(
+  { approval = [] }: AgentFile,
+  document: Document,
+): Pick<AgentConfig, 'approval' | 'approvalRules'> {
+  for (const [index, entry] of approval.entries()) {
+    if (typeof entry === 'string' || !entry.unless) continue;
+    const path = ['approval', index, 'unless'];
+    if (Object.keys(entry.unless).length === 0)
+      throw document.error(path, 'is empty; name an argument and its condition, or remove it');
+    for (const [argument, condition] of Object.entries(entry.unless)) {
+      if (condition === null)
+        throw document.error([...path, argument], 'is empty; give a list of commands, or a JSON Schema');
+      try {
+        if (!Array.isArray(condition)) compileCondition(condition);
+      } catch (error) {
+        const cause = oneLine(messageOf(error).replace('strict mode: ', ''), 200);
+        const remedy = 'give a JSON Schema such as { minimum: 0, maximum: 100 } or { enum: [EUR, USD] }';
+        throw document.error([...path, argument], `${cause}; ${remedy}`);
+      }
+    }
+  }
+  const rules = approval.filter((entry) => typeof entry !== 'string');
+  return {
+    approval: approval.filter((entry) => typeof entry === 'string'),
+    ...(rules.length > 0 && { approvalRules: rules }),
+  };
+}

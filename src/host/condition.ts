@@ -1,0 +1,43 @@
+import { createRequire } from 'node:module';
+import type { Ajv } from 'ajv';
+import { isRecord, type Json, type JsonSchema } from '../core/json.js';
+
+const load = createRequire(import.meta.url);
+
+/** In JSON Schema these keywords say nothing of a value of another type, so `maximum: 100` would pass "500". */
+const IMPLIED_TYPES = Object.entries({
+  number: 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf',
+  string: 'minLength maxLength pattern',
+  array: 'items prefixItems contains minItems maxItems uniqueItems',
+  object: 'properties required additionalProperties minProperties maxProperties',
+});
+const ANNOTATIONS = new Set(['title', 'description', 'default', 'examples', '$comment']);
+
+/**
+ * Compiles the JSON Schema of an approval rule, so that it fails closed. It throws at whatever a lenient validator
+ * would skip, such as a misspelt keyword, since skipping it would let every call run unapproved.
+ */
+export function compileCondition(schema: JsonSchema): (value: unknown) => boolean {
+  if (Object.keys(schema).every((key) => ANNOTATIONS.has(key))) throw new Error('it allows every value');
+  const { default: Validator } = load('ajv/dist/2020.js') as { default: typeof Ajv };
+  const ajv = new Validator({ strict: true, strictRequired: false, allowUnionTypes: true });
+  const validate = ajv.compile(closed(schema as Json) as JsonSchema);
+  // `$async` makes it return a promise, which is no `true`.
+  return (value) => validate(value) === true;
+}
+
+function closed(schema: Json): Json {
+  if (Array.isArray(schema)) return schema.map(closed);
+  if (!isRecord(schema)) return schema;
+  const copy = { ...schema };
+  const [type] = IMPLIED_TYPES.find(([, words]) => words.split(' ').some((word) => word in schema)) ?? [];
+  if (type) copy.type ??= type;
+  for (const key of ['items', 'prefixItems', 'contains', 'allOf', 'anyOf', 'oneOf'])
+    if (key in schema) copy[key] = closed(schema[key]!);
+  if (isRecord(schema.properties)) {
+    const properties = Object.entries(schema.properties);
+    copy.properties = Object.fromEntries(properties.map(([name, part]) => [name, closed(part)]));
+    copy.required ??= properties.map(([name]) => name);
+  }
+  return copy;
+}
