@@ -12,6 +12,7 @@ export {
   type DefinedAgent,
   type OutputOf,
 } from './config/define-agent.js';
+export type { UsageFilter, UsageRow } from './client/usage.js';
 export { loadAgent } from './config/load-agent.js';
 export type { AgentConfig, AgentFile } from './core/agent-file.js';
 export type { Budget } from './core/budget.js';

@@ -38,6 +38,21 @@ export function attributed(command: Command): Command {
     .option('--context <json>', 'an object for the tools, never shown to the model');
 }
 
+/** Adds the options that pick runs. */
+export function filtered(command: Command): Command {
+  return command
+    .option(
+      '--status <status>',
+      'running, paused, waiting, blocked, completed, failed or cancelled; may be repeated',
+      repeated,
+    )
+    .option('--agent <name>', 'only this agent')
+    .option('--strategy <name>', 'only this strategy')
+    .option('--tenant <name>', 'only this tenant')
+    .option('--label <key=value>', 'only runs with this label; may be repeated', repeated)
+    .option('--since <time>', 'only runs started within this duration, such as 7d, or since this date');
+}
+
 export function wholeNumber(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1 up.');
   return Number(text);

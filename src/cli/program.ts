@@ -4,7 +4,7 @@ import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
 import { declareBatches } from './declare/batches.js';
 import { declareServing } from './declare/serving.js';
-import { AGENT_OPTION, attributed, define, lazy, repeated, wholeNumber } from './define.js';
+import { AGENT_OPTION, attributed, define, filtered, lazy, repeated, wholeNumber } from './define.js';
 
 export const program: Command = new Command('perdure')
   .description('LLM agent loops as durable Temporal workflows')
@@ -130,18 +130,28 @@ define(
 
 program.commandsGroup('Read:');
 const read = lazy(() => import('./commands/read.js'));
-define(
+const list = define(
   program,
   'list',
   'list runs: open ones first, then the latest',
-  ['list', 'list --status waiting --json'],
+  [
+    'list',
+    'list --status waiting --status blocked --json',
+    'list --tenant acme --label plan=gold --since 7d',
+  ],
   read('list'),
-)
-  .option('--status <status>', 'running, paused, waiting, blocked, completed, failed or cancelled')
-  .option('--agent <name>', 'only this agent')
-  .option('--strategy <name>', 'only this strategy')
+);
+filtered(list)
   .option('--limit <n>', 'runs a page (default: 50)', wholeNumber)
   .option('--page <n>', 'which page', wholeNumber);
+const usage = define(
+  program,
+  'usage',
+  'add up what runs have spent',
+  ['usage --by tenant --since 30d', 'usage --by day --tenant acme --json'],
+  read('usage'),
+).option('--by <key>', 'tenant, agent (the default), model or day');
+filtered(usage);
 define(
   program,
   'inspect <id>',

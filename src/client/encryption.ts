@@ -1,4 +1,5 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes, scrypt } from 'node:crypto';
+import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
 import type { Env } from '../core/agent-file.js';
@@ -12,6 +13,7 @@ const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 const KEY_ID_LABEL = 'perdure key id';
+const INDEX_LABEL = 'perdure index ';
 // The salt is fixed because each process must reach the same key from the passphrase alone.
 const SALT = 'perdure payload key';
 const SCRYPT = { N: 2 ** 15, r: 8, p: 1, maxmem: 64 * 1024 * 1024 };
@@ -23,6 +25,12 @@ const { Payload: PayloadMessage } = proto.temporal.api.common.v1;
 interface Key {
   id: string;
   bytes: Buffer;
+}
+
+/** Turns a tenant or a label into what a search attribute holds. Temporal never encrypts those. */
+export interface IndexKey {
+  id: string;
+  index(this: void, text: string): string;
 }
 
 /** Seals each payload whole, metadata included, as nonce, ciphertext and tag. */
@@ -52,6 +60,17 @@ class EncryptionCodec implements PayloadCodec {
     return payloads.map((payload) =>
       metadata(payload, 'encoding') === ENCODING ? open(payload, keys) : payload,
     );
+  }
+
+  async indexKeys(): Promise<IndexKey[]> {
+    return (await this.keys()).map(({ id, bytes }) => ({
+      id,
+      index: (text) =>
+        createHmac('sha256', bytes)
+          .update(INDEX_LABEL + text)
+          .digest('hex')
+          .slice(0, 32),
+    }));
   }
 
   private keys(): Promise<Key[]> {
@@ -85,6 +104,12 @@ export function forWorkers(converter: DataConverter | undefined): DataConverter 
       }),
   });
   return converter && { ...converter, payloadCodecs: converter.payloadCodecs?.map(lenient) };
+}
+
+/** One for each of a client's keys, beginning with the one that encrypts. */
+export async function indexKeysOf({ options }: Client): Promise<IndexKey[]> {
+  const [codec] = options.loadedDataConverter.payloadCodecs;
+  return codec instanceof EncryptionCodec ? codec.indexKeys() : [];
 }
 
 export function codecFromEnv(env: Env): EncryptionCodec | undefined {

@@ -1,117 +1,144 @@
-import {
-  type Client,
-  isGrpcServiceError,
-  ServiceError,
-  type WorkflowExecutionInfo,
-} from '@temporalio/client';
-import type { Payload } from '@temporalio/common';
+import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
 import { type Status, STATUSES } from '../core/run.js';
-import { STRATEGY_NAMES, strategyOf, workflowTypeOf } from '../core/strategies.js';
+import { strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine } from '../core/text.js';
-import { eventOf, isGone, readHistory, UnknownRun } from './history/reader.js';
+import { ENUMS } from '../temporal-internals.js';
+import { eventOf, isGone, readHistory } from './history/reader.js';
 import { RunHistory } from './history/run-history.js';
-import { runOf } from './history/views.js';
+import { runOf, type Source } from './history/views.js';
+import { earliestStart, fits, type RunFilter, runFilterSchema } from './run-filter.js';
 import type { Server } from './server.js';
-import { ENUMS, requiredTsToDate } from '../temporal-internals.js';
 import type { Run } from './types.js';
+import { anyOf, candidates, indexConditions, keywordIn, type Listed } from './visibility.js';
 
-const READ_AT_ONCE = 10;
-const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
-/** For each of our final statuses, the execution statuses under which Temporal may list such a run. */
-const IN_TEMPORAL: Partial<Record<Status, string[]>> = {
+const READ_AT_ONCE = 50;
+/** For each of our final statuses, the execution statuses under which Temporal may list such a run once it has closed. */
+const CLOSED_AS: Partial<Record<Status, string[]>> = {
   completed: ['Completed'],
   failed: ['Failed', 'Terminated', 'TimedOut'],
-  cancelled: ['Canceled', 'Running'],
+  cancelled: ['Canceled'],
 };
 
-export const listFilterSchema = z.strictObject({
-  status: z.enum(STATUSES).optional(),
-  agent: z.string().optional(),
-  strategy: z.string().optional(),
-  tenant: z.string().optional(),
+export const listFilterSchema = runFilterSchema.extend({
   limit: z.int().min(1).max(10_000).default(50),
   page: z.int().min(1).default(1),
 });
 export type ListFilter = z.input<typeof listFilterSchema>;
 
-interface Listed extends Pick<WorkflowExecutionInfo, 'workflowId' | 'runId' | 'type' | 'startTime'> {
-  status: { code: number };
-  /** From its search attributes, where it has them. */
-  agent?: string;
-  indexedStatus?: string;
-  closeTime?: Date;
+/** One query of the visibility store. */
+interface Search {
+  query: string;
+  narrowed?: string[];
+  /** Its runs are indexed under another status, and fit only if the index is behind. */
+  unlikely?: true;
 }
 
 /** Open runs first, then the latest to end. `among` names the only agents whose runs may be seen. */
 export async function listRuns(
-  client: Client,
-  server: Server,
-  filter: z.output<typeof listFilterSchema>,
+  source: Source,
+  { limit, page, ...filter }: z.output<typeof listFilterSchema>,
   among?: readonly string[],
 ): Promise<Run[]> {
-  const { status, agent, strategy, tenant, limit, page } = filter;
-  const wanted = (name: string): boolean => name === (agent ?? name) && (among?.includes(name) ?? true);
-  const statuses =
-    status && (IN_TEMPORAL[status] ?? ['Running']).map((one) => `ExecutionStatus = "${one}"`).join(' OR ');
-  const runs = new Map<string, Run>();
-  let batch: Listed[] = [];
-  const readOne = (info: Listed): Promise<Run | undefined> =>
-    currentRun(client, server, info, tenant).catch((error: unknown) => {
-      if (isGone(error)) return undefined;
-      if (error instanceof ServiceError || isGrpcServiceError(error)) throw error;
-      return tenant === undefined ? unreadableRun(server, info, error) : undefined;
-    });
-  const read = async (): Promise<void> => {
-    for (const run of await Promise.all(batch.map(readOne))) {
-      if (run && run.status === (status ?? run.status) && wanted(run.agent)) runs.set(run.id, run);
+  const found: Run[] = [];
+  for await (const runs of findRuns(source, filter, { among, most: limit * page })) found.push(...runs);
+  return found.slice(limit * (page - 1), limit * page);
+}
+
+/** The runs that fit, some at a time. The visibility store picks them, and each is then read from its history. */
+export async function* findRuns(
+  source: Source,
+  filter: RunFilter,
+  { among, most = Infinity }: { among?: readonly string[]; most?: number } = {},
+): AsyncGenerator<Run[]> {
+  const { agent, strategy, tenant, labels } = filter;
+  const agents = agent === undefined ? among : [agent].filter((name) => among?.includes(name) ?? true);
+  if (agents?.length === 0) return;
+  const isWanted = (name: string): boolean => agents?.includes(name) ?? true;
+  const statuses = filter.status && [filter.status].flat();
+  const earliest = earliestStart(filter);
+  const since = earliest ? ` AND StartTime >= "${earliest.toISOString()}"` : '';
+  const indexed = await indexConditions(source.temporal, { agents, tenant, labels });
+  if (strategy !== undefined && /^[\w-]+$/.test(strategy))
+    indexed.push(anyOf('WorkflowType', [workflowTypeOf(strategy)]));
+
+  const found = new Set<string>();
+  const read = new Set<string>();
+  for (const { query, narrowed = [], unlikely } of searchesFor(statuses)) {
+    const batch: Listed[] = [];
+    let taken = 0;
+    const readBatch = async (): Promise<Run[]> => {
+      const runs = await Promise.all(
+        batch.splice(0).map((info) => readListed(source, info, unlikely && statuses)),
+      );
+      // A run that rolls over or ends meanwhile may come twice.
+      return runs.flatMap((run) =>
+        run && isWanted(run.agent) && fits(run, filter, earliest) && !found.has(run.id) && found.add(run.id)
+          ? run
+          : [],
+      );
+    };
+    const options = {
+      narrowed: [...indexed, ...narrowed],
+      firstPage: unlikely ? undefined : most - found.size,
+    };
+    for await (const info of candidates(source.temporal, query + since, options)) {
+      if (info.agent && !isWanted(info.agent)) continue;
+      if (strategy !== undefined && info.type !== workflowTypeOf(strategy)) continue;
+      if (unlikely && read.has(info.runId)) continue;
+      if (!info.closeTime) read.add(info.runId);
+      batch.push(info);
+      // At first we read no more than the page needs. Where some of those did not fit, we are scanning.
+      if (++taken === options.firstPage || batch.length === READ_AT_ONCE) yield await readBatch();
+      if (found.size >= most) return;
     }
-    batch = [];
-  };
-  for await (const info of candidates(client, statuses ?? 'ExecutionStatus != "ContinuedAsNew"')) {
-    if ((info.agent && !wanted(info.agent)) || (strategy && info.type !== workflowTypeOf(strategy))) continue;
-    if (batch.push(info) === READ_AT_ONCE) await read();
-    if (runs.size >= limit * page) break;
+    yield await readBatch();
+    if (found.size >= most) return;
   }
-  await read();
-  return [...runs.values()].slice(limit * (page - 1), limit * page);
 }
 
-/** The workflows that are runs. The SDK's own listing decodes every memo, and fails at one that it cannot. */
-export async function* candidates(
-  { workflowService, options }: Client,
-  query: string,
-): AsyncGenerator<Listed> {
-  let nextPageToken: Uint8Array | undefined;
-  do {
-    const page = await workflowService.listWorkflowExecutions({
-      namespace: options.namespace,
-      query,
-      nextPageToken,
+function searchesFor(statuses: Status[] | undefined): Search[] {
+  if (!statuses) return [{ query: 'ExecutionStatus != "ContinuedAsNew"' }];
+  const open = statuses.filter((status) => status !== 'completed' && status !== 'failed');
+  const closed = statuses.flatMap((status) => CLOSED_AS[status] ?? []);
+  const query = 'ExecutionStatus = "Running"';
+  const searches: Search[] = [];
+  // Only a worker updates the index, so it misses a pause or a cancel that none has seen. A page with room looks for those.
+  if (open.length > 0)
+    searches.push(
+      { query, narrowed: [`${anyOf('PerdureStatus', open)} OR PerdureStatus IS NULL`] },
+      { query, unlikely: true },
+    );
+  if (closed.length > 0) searches.push({ query: anyOf('ExecutionStatus', closed) });
+  return searches;
+}
+
+/** Undefined for a run that is gone, or that one quick look shows to have none of these statuses. */
+async function readListed(
+  { temporal, server }: Source,
+  info: Listed,
+  statuses?: Status[],
+): Promise<Run | undefined> {
+  try {
+    if (statuses && !(await mayHaveStatus(temporal, info, statuses))) return undefined;
+    return await currentRun(temporal, server, info);
+  } catch (error) {
+    if (isGone(error)) return undefined;
+    if (error instanceof ServiceError || isGrpcServiceError(error)) throw error;
+    return unreadableRun(server, info, error);
+  }
+}
+
+async function mayHaveStatus(client: Client, { workflowId }: Listed, statuses: Status[]): Promise<boolean> {
+  const { workflowExecutionInfo, pendingWorkflowTask, workflowExtendedInfo } =
+    await client.workflowService.describeWorkflowExecution({
+      namespace: client.options.namespace,
+      execution: { workflowId },
     });
-    for (const { execution, type, status, startTime, closeTime, memo, searchAttributes } of page.executions) {
-      const { PerdureAgent, PerdureStatus } = searchAttributes?.indexedFields ?? {};
-      if (!BUILT_IN_TYPES.includes(type!.name!) && !PerdureAgent && !memo?.fields?.origin) continue;
-      yield {
-        workflowId: execution!.workflowId!,
-        runId: execution!.runId!,
-        type: type!.name!,
-        status: { code: status! },
-        startTime: requiredTsToDate(startTime, 'startTime'),
-        closeTime: closeTime ? requiredTsToDate(closeTime, 'closeTime') : undefined,
-        agent: keywordIn(PerdureAgent),
-        indexedStatus: keywordIn(PerdureStatus),
-      };
-    }
-    nextPageToken = page.nextPageToken;
-  } while (nextPageToken?.length);
-}
-
-/** Another client may have written the one keyword as a list. */
-function keywordIn(attribute: Payload | undefined): string | undefined {
-  const data = attribute?.data;
-  return data ? [JSON.parse(Buffer.from(data).toString()) as string | string[]].flat()[0] : undefined;
+  if (pendingWorkflowTask || workflowExtendedInfo?.cancelRequested) return true;
+  const indexed = keywordIn(workflowExecutionInfo?.searchAttributes?.indexedFields?.PerdureStatus);
+  return statuses.some((status) => status === (indexed ?? status));
 }
 
 /** What Temporal's list tells of a run whose history cannot be decoded, as under another key. */
@@ -132,16 +159,10 @@ function unreadableRun(server: Server, info: Listed, error: unknown): Run {
 }
 
 /** A completed run needs only its first and last events. For any other we read the whole latest execution. */
-export async function currentRun(
-  client: Client,
-  server: Server,
-  info: Listed,
-  tenant?: string,
-): Promise<Run> {
+export async function currentRun(client: Client, server: Server, info: Listed): Promise<Run> {
   const { workflowId: id, runId } = info;
   if (info.status.code !== ENUMS.WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED) {
     const { history, described } = await readHistory(client, id, { from: 'latest' });
-    if (tenant !== undefined && tenant !== history.input.tenant) throw new UnknownRun(id);
     return runOf(history, described, server);
   }
   const history = new RunHistory(id);
@@ -151,6 +172,5 @@ export async function currentRun(
   ])) {
     if (event) history.apply(event, runId);
   }
-  if (tenant !== undefined && tenant !== history.input.tenant) throw new UnknownRun(id);
   return runOf(history, info, server);
 }

@@ -44,6 +44,8 @@ import {
 } from './start.js';
 import { openStore } from './store.js';
 import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
+import { type UsageFilter, usageFilterSchema, usageOfRuns, type UsageRow } from './usage.js';
+import { withAttributes } from './visibility.js';
 
 /** Each holds a whole memory, and a worker may meet any number of tenants. */
 const MEMORIES_CACHED = 200;
@@ -130,7 +132,12 @@ export class Perdure {
   }
 
   async list(filter: ListFilter = {}): Promise<Run[]> {
-    return listRuns(this.temporal, this.server, parseInput(listFilterSchema, filter, 'Bad filter'));
+    return listRuns(this, parseInput(listFilterSchema, filter, 'Bad filter'));
+  }
+
+  /** What runs have spent, by agent unless `by` says. It reads every run that fits the filter. */
+  async usage(filter: UsageFilter = {}): Promise<UsageRow[]> {
+    return usageOfRuns(this, parseInput(usageFilterSchema, filter, 'Bad filter'));
   }
 
   /** The run with every step, across rollovers. */
@@ -264,15 +271,18 @@ export class Perdure {
     argument: unknown,
   ): Promise<boolean> {
     try {
-      await this.temporal.workflow.start(workflowTypeOf(strategy), {
-        workflowId: id,
-        taskQueue,
-        args: [argument],
-        memo: { origin },
-        staticSummary: summaryOf(taskOf(input)),
-        workflowIdReusePolicy: 'REJECT_DUPLICATE',
-        workflowTaskTimeout: workflowTaskTimeout(takeoverMs),
-      });
+      await withAttributes(this.temporal, { origin, strategy, input }, (typedSearchAttributes) =>
+        this.temporal.workflow.start(workflowTypeOf(strategy), {
+          typedSearchAttributes,
+          workflowId: id,
+          taskQueue,
+          args: [argument],
+          memo: { origin },
+          staticSummary: summaryOf(taskOf(input)),
+          workflowIdReusePolicy: 'REJECT_DUPLICATE',
+          workflowTaskTimeout: workflowTaskTimeout(takeoverMs),
+        }),
+      );
       return true;
     } catch (error) {
       if (error instanceof WorkflowExecutionAlreadyStartedError) return false;

@@ -19,6 +19,7 @@ import { Conflict } from './control.js';
 import { cronWarnings } from './cron-warnings.js';
 import type { Start } from './start.js';
 import { tenantMemoKey } from './tenant-digest.js';
+import { withAttributes } from './visibility.js';
 
 /** This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep. */
 const MEMO_KEY = 'perdure';
@@ -76,8 +77,8 @@ function zoneOf(timeZone: string): string {
 export async function createSchedule(client: Client, start: Start, timing: Timing): Promise<Schedule> {
   const { strategy, taskQueue, input, origin } = start;
   const id = parseInput(nameSchema, start.id, 'Bad id');
-  const handle = await client.schedule
-    .create({
+  const handle = await withAttributes(client, start, (typedSearchAttributes) =>
+    client.schedule.create({
       scheduleId: id,
       spec: specOf(timing),
       policies: { overlap: 'SKIP' },
@@ -88,18 +89,19 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
         workflowId: id,
         taskQueue,
         args: [input],
+        typedSearchAttributes,
         // Each run has a start time of its own.
         memo: { origin: { ...origin, at: undefined } },
         staticSummary: summaryOf(taskOf(input)),
         workflowTaskTimeout: workflowTaskTimeout(start.takeoverMs),
       },
-    })
-    .catch((error: unknown) => {
-      if (error instanceof ScheduleAlreadyRunning)
-        throw new Conflict(`Schedule ${id} exists; delete it first, or choose another id`);
-      if (!(error instanceof TypeError)) throw error;
-      throw new UsageError(`Bad schedule: ${error.message}. A cron expression looks like "0 7 * * MON-FRI"`);
-    });
+    }),
+  ).catch((error: unknown) => {
+    if (error instanceof ScheduleAlreadyRunning)
+      throw new Conflict(`Schedule ${id} exists; delete it first, or choose another id`);
+    if (!(error instanceof TypeError)) throw error;
+    throw new UsageError(`Bad schedule: ${error.message}. A cron expression looks like "0 7 * * MON-FRI"`);
+  });
   const schedule = await scheduleOf(handle);
   if (schedule.nextAt === null) {
     await handle.delete();

@@ -3,7 +3,7 @@ import { ApplicationFailure, type Client } from '@temporalio/client';
 import PQueue from 'p-queue';
 import { attemptsFrom, type FaultType, SILENT_ATTEMPT } from '../core/steps.js';
 import { hasDied } from '../host/worker-identity.js';
-import { candidates } from './list.js';
+import { candidates } from './visibility.js';
 import { decodeFromPayloadsAtIndex, ENUMS, workflowTaskToken } from '../temporal-internals.js';
 
 const RUNS_AT_ONCE = 8;

@@ -1,8 +1,25 @@
-/** What the Temporal UI can filter and sort runs by. */
-export const SEARCH_ATTRIBUTES = {
+/** What a run's workflow keeps up to date, for `list` and the Temporal UI. */
+export const STATUS_ATTRIBUTES = {
   PerdureAgent: 'Keyword',
   PerdureStrategy: 'Keyword',
   PerdureStatus: 'Keyword',
   PerdureTokens: 'Int',
   PerdureUsd: 'Double',
 } as const;
+
+/** With those that are set once, by whoever starts the run. */
+export const SEARCH_ATTRIBUTES = {
+  ...STATUS_ATTRIBUTES,
+  PerdureTenant: 'Keyword',
+  /** Each as `key=value`. */
+  PerdureLabels: 'KeywordList',
+  /** How those two are written: `plain`, or the id of the key that hashed them. Absent where they are not indexed. */
+  PerdureIndex: 'Keyword',
+} as const;
+export type SearchAttribute = keyof typeof SEARCH_ATTRIBUTES;
+
+/** As Temporal's API spells an attribute's type. */
+export function indexedType(name: SearchAttribute): 'KEYWORD' | 'KEYWORD_LIST' | 'INT' | 'DOUBLE' {
+  const types = { Keyword: 'KEYWORD', KeywordList: 'KEYWORD_LIST', Int: 'INT', Double: 'DOUBLE' } as const;
+  return types[SEARCH_ATTRIBUTES[name]];
+}

@@ -55,7 +55,9 @@ export function runRoute<Body, Query>(definition: Route<Body, Query, FoundRun>):
 }
 
 export async function inputOf(one: Route, c: Context): Promise<{ body: unknown; query: unknown }> {
-  const query = one.query && parseInput(one.query, c.req.query(), 'Bad query');
+  // A parameter that is repeated becomes a list.
+  const given = Object.entries(c.req.queries()).map(([name, all]) => [name, all.length > 1 ? all : all[0]]);
+  const query = one.query && parseInput(one.query, Object.fromEntries(given), 'Bad query');
   const body =
     one.body && parseInput(one.body, await readJson(c, one.bodyLimitMb ?? BODY_LIMIT_MB), 'Bad body');
   return { body, query };

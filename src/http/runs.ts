@@ -1,14 +1,16 @@
 import type { Context } from 'hono';
 import { z } from 'zod';
-import { currentRun, listFilterSchema } from '../client/list.js';
+import { currentRun } from '../client/list.js';
 import { forkOptionsSchema } from '../client/perdure.js';
 import { runIdSchema } from '../client/start.js';
 import type { Run } from '../client/types.js';
+import { usageFilterSchema } from '../client/usage.js';
 import { runInputSchema, textMessageSchema } from '../core/run-input.js';
 import { requireRights } from './caller.js';
 import { HttpError } from './errors.js';
+import { filterOf, filterQuerySchema } from './filters.js';
 import { type Route, route, runRoute } from './route.js';
-import { inspectedRunSchema, runSchema } from './schemas.js';
+import { inspectedRunSchema, runSchema, usageRowSchema } from './schemas.js';
 import type { Service } from './service.js';
 
 const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional();
@@ -27,7 +29,7 @@ const startSchema = runInputSchema.omit({ model: true, history: true, output: tr
 });
 const forkSchema = forkOptionsSchema.omit({ model: true, tenant: true }).extend({ id: newId });
 
-const listSchema = listFilterSchema.extend({
+const listSchema = filterQuerySchema.extend({
   limit: z.coerce.number().int().min(1).max(1000).default(50),
   page: z.coerce.number().int().min(1).default(1),
 });
@@ -75,7 +77,17 @@ export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
       summary: 'List runs: open ones first, then the latest to end',
       query: listSchema,
       replies: { 200: { description: 'A page of runs', json: z.array(runSchema) } },
-      handle: async (c, { query, runs }) => c.json(await runs.list(query)),
+      handle: async (c, { query, runs }) => c.json(await runs.list(filterOf(query))),
+    }),
+    route({
+      method: 'GET',
+      path: '/usage',
+      rights: ['read'],
+      operationId: 'usage',
+      summary: 'What runs have spent, by tenant, agent, model or day',
+      query: filterQuerySchema.extend({ by: usageFilterSchema.shape.by }),
+      replies: { 200: { description: 'A row for each key', json: z.array(usageRowSchema) } },
+      handle: async (c, { query, runs }) => c.json(await runs.usage(filterOf(query))),
     }),
     runRoute({
       method: 'GET',

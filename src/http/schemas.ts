@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { attachmentSchema } from '../core/attachments.js';
 import type { StepPage } from '../client/history/step-page.js';
 import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
+import type { UsageRow } from '../client/usage.js';
 import { budgetSchema } from '../core/budget.js';
 import { findingSchema } from '../core/checks.js';
 import { jsonObjectSchema, jsonSchema } from '../core/json.js';
@@ -75,6 +76,10 @@ export const runSchema = describing<Run>()(
     unreadable: flag.describe('Only in a list: its history cannot be decoded, and `reason` says why'),
   }),
 ).meta({ id: 'Run' });
+
+export const usageRowSchema = describing<UsageRow>()(
+  z.object({ key: text.nullable(), runs: count, usage }),
+).meta({ id: 'UsageRow' });
 
 const anyStep = z.object({
   n: count,

@@ -7,6 +7,7 @@ import { listRuns } from '../client/list.js';
 import type { ForkOptions } from '../client/perdure.js';
 import { checkStart, type StartOptions } from '../client/start.js';
 import type { Run } from '../client/types.js';
+import { usageOfRuns, type UsageRow } from '../client/usage.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import type { Picture } from '../core/attachments.js';
 import { providerLabel } from '../core/provider.js';
@@ -44,14 +45,15 @@ export class ServedRuns {
     return { id, agent, described };
   }
 
-  list(filter: Parameters<typeof listRuns>[2]): Promise<Run[]> {
-    const { perdure, agents } = this.service;
-    const among = agents.map(({ name }) => name);
-    return listRuns(
-      perdure.temporal,
-      perdure.server,
+  list(filter: Parameters<typeof listRuns>[1]): Promise<Run[]> {
+    return listRuns(this.service.perdure, { ...filter, tenant: this.tenantFor(filter.tenant) }, this.names);
+  }
+
+  usage(filter: Parameters<typeof usageOfRuns>[1]): Promise<UsageRow[]> {
+    return usageOfRuns(
+      this.service.perdure,
       { ...filter, tenant: this.tenantFor(filter.tenant) },
-      among,
+      this.names,
     );
   }
 
@@ -114,11 +116,15 @@ export class ServedRuns {
   }
 
   /** The caller's own tenant. Only a caller with none may name one. */
-  tenantFor(named: string | undefined): string | undefined {
+  private tenantFor(named: string | undefined): string | undefined {
     const { name, tenant = named } = this.caller;
     if (named !== undefined && named !== tenant)
       throw new HttpError(403, `${name} acts only for the tenant ${tenant}; leave tenant out`);
     return tenant;
+  }
+
+  private get names(): string[] {
+    return this.service.agents.map(({ name }) => name);
   }
 
   /** From the run's input, which every way to start a run fills, in release 1 too. */

@@ -111,7 +111,11 @@ describe('tenants', () => {
     await until(async () => (await listed(acme)).includes(id) && (await listed(globex)).includes(own));
     expect(await listed(globex)).toEqual([own]);
     expect(await listed(anyone, `?tenant=${tenants[1]}`)).toEqual([own]);
-    expect((await globex('GET', `/runs?tenant=${tenants[0]}`)).status).toBe(403);
+    expect(await listed(globex, '?status=completed&status=failed&since=1h')).toEqual([own]);
+    expect(await listed(globex, '?label=plan%3Dgold')).toEqual([]);
+    expect((await globex('GET', '/usage?by=tenant')).body).toMatchObject([{ key: tenants[1], runs: 1 }]);
+    for (const path of ['/runs', '/usage'])
+      expect((await globex('GET', `${path}?tenant=${tenants[0]}`)).status).toBe(403);
     expect((await globex('POST', '/runs', { task, tenant: tenants[0] })).status).toBe(403);
     expect((await globex('POST', '/runs', { task, continue: id })).status).toBe(404);
 

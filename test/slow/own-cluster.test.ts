@@ -8,6 +8,8 @@ import { createServer as createTlsServer } from 'node:tls';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
+import { createSchedule } from '../../src/client/schedules.js';
+import { checkStart } from '../../src/client/start.js';
 import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { cli, env, folder, scripted, serve, until } from '../support/harness.js';
 
@@ -32,6 +34,17 @@ afterAll(async () => {
   await client?.close();
   server.kill('SIGKILL');
   await server;
+});
+
+it('starts, schedules and lists by scanning while the cluster has no search attributes', async () => {
+  const start = { agent: 'idle', task: 'Wait', tenant: 'acme', labels: { plan: 'gold' } };
+  const id = await client.start(start);
+  await client.start({ ...start, tenant: 'globex' });
+  await createSchedule(client.temporal, checkStart({ ...start, id: 'yearly' }), { every: '300d' });
+  await expect(client.temporal.workflow.count('PerdureTenant = "acme"')).rejects.toThrow();
+  await until(async () => (await client.list()).length === 2);
+  const filter = { agent: 'idle', status: 'running', tenant: 'acme', labels: start.labels };
+  expect(await client.list(filter)).toEqual([await client.get(id)]);
 });
 
 it('warns of short retention, registers the search attributes and finishes a run', async () => {

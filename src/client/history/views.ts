@@ -14,7 +14,7 @@ import { decodeFromPayloadsAtIndex } from '../../temporal-internals.js';
 import type { Action, InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
 import { type Reading, readings } from './reader.js';
 import type { RunHistory } from './run-history.js';
-import { PromptGone } from './step-log.js';
+import { PromptGone, type StepLog } from './step-log.js';
 
 /** A connection to read runs through. */
 export interface Source {
@@ -108,10 +108,7 @@ export async function inspectionOf(
     notes: [...history.notes.values()],
     actions: history.actions,
     usageByRole: usageBy(calls, ({ role }) => role),
-    usageByModel: usageBy(
-      calls,
-      ({ model, role }) => model ?? history.log.models?.[role]?.name ?? history.log.models?.main.name ?? '',
-    ),
+    usageByModel: usageBy(calls, (call) => modelOf(call, history.log)),
     remembered: history.setup?.remembered,
     warnings: [...(history.setup?.warnings ?? []), ...history.warnings],
   };
@@ -156,6 +153,11 @@ export async function progressInFlight(
     if (entry && isProgress(details)) progress.set(entry.step.n, details);
   }
   return progress;
+}
+
+/** The model that replied, or else the one that was asked. */
+export function modelOf({ model, role }: ModelCallStep, { models }: StepLog): string {
+  return model ?? models?.[role]?.name ?? models?.main.name ?? '';
 }
 
 function usageBy(calls: ModelCallStep[], keyOf: (step: ModelCallStep) => string): Record<string, Usage> {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '@temporalio/client';
-import { SEARCH_ATTRIBUTES } from '../../core/search-attributes.js';
+import { indexedType, SEARCH_ATTRIBUTES, type SearchAttribute } from '../../core/search-attributes.js';
 
 const namespace = 'default';
 /** A run's history is its audit trail, and Temporal would delete it after a day. */
@@ -48,12 +48,12 @@ async function keepHistories({ workflowService }: Connection): Promise<boolean> 
 async function addSearchAttributes({ operatorService }: Connection): Promise<boolean> {
   const { temporal } = (await import('@temporalio/proto')).default;
   const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
-  const missing = Object.entries(SEARCH_ATTRIBUTES)
-    .filter(([name]) => !(name in customAttributes))
-    .map(([name, type]) => {
-      const key = `INDEXED_VALUE_TYPE_${type.toUpperCase() as Uppercase<typeof type>}` as const;
-      return [name, temporal.api.enums.v1.IndexedValueType[key]] as const;
-    });
+  const missing = (Object.keys(SEARCH_ATTRIBUTES) as SearchAttribute[])
+    .filter((name) => !(name in customAttributes))
+    .map(
+      (name) =>
+        [name, temporal.api.enums.v1.IndexedValueType[`INDEXED_VALUE_TYPE_${indexedType(name)}`]] as const,
+    );
   if (missing.length === 0) return false;
   await operatorService.addSearchAttributes({ namespace, searchAttributes: Object.fromEntries(missing) });
   return true;
