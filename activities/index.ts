@@ -1,4 +1,4 @@
-import { ApplicationFailure } from '@temporalio/activity';
+import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { AgentConfig } from '../src/core/agent-file.js';
 import type { Failure } from '../src/core/checks.js';
 import { explain, UsageError } from '../src/core/errors.js';
@@ -16,6 +16,8 @@ import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
 import { toolActivities } from './tools/activity.js';
 import { type Environment, localEnvironment, supervisedEnvironment } from './tools/environment.js';
+import type { Workspaces } from './workspace/index.js';
+import { describeFolder } from './context/situation.js';
 
 /** An agent, opened. */
 export interface OpenAgent {
@@ -58,16 +60,33 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
     if (!claim) return localEnvironment(folder);
     return supervisedEnvironment(folder, await host().commandsOf(currentRunId(), claim, folder), step);
   };
+  let loaded: Promise<Workspaces> | undefined;
+  const workspaces = async (): Promise<Workspaces> => {
+    if (!agent.durable) {
+      throw ApplicationFailure.nonRetryable(
+        'The run has a workspace, and the agent file no longer does. Give it back, restart the workers and resume the run.',
+        'blocked' satisfies FaultType,
+      );
+    }
+    return (loaded ??= import('./workspace/index.js').then(
+      ({ Workspaces }) => new Workspaces(agent, services.stores),
+    ));
+  };
   return {
     findHost: async () => host().id,
     releaseHost: ({ key }) => withHeartbeat(() => host().release(key)),
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
-    ...toolActivities(registry, learning, environmentOf, services.store),
+    ...toolActivities(registry, learning, environmentOf, workspaces, services.stores),
 
     prepare(start) {
       return withHeartbeat(async (signal) => {
-        const setup = await setUp(opened, start, await describe(start.input, signal));
+        const infos = await describe(start.input, signal);
+        const { key = Context.current().info.workflowExecution!.runId, input } = start;
+        if (input.given && !agent.durable)
+          throw new UsageError("The task came with files, and this worker's agent has no workspace; add one");
+        const files = agent.durable && (await (await workspaces()).create(key, input, signal));
+        const setup = await setUp(files ? await within(opened, files.environment) : opened, start, infos);
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
         return {
@@ -75,7 +94,8 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
           snapshot,
           searchAttributes,
           rollOverAt,
-          store: services.store.location,
+          store: services.stores.location,
+ workspace: files?.first,
           hosted: services.host && (true as const),
         };
       }).catch(failIfMisused);
@@ -84,7 +104,17 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
     chooseProfile: async (run) => modelProfile(run.strategy, run.models),
 
     runCheck: (step) =>
-      withHeartbeat(async (signal) => runCheck(agent, step, await environmentOf(step), signal)),
+      withHeartbeat(async (signal) => {
+        const { workspace } = step;
+        const run = (environment: Environment): Promise<Failure[]> =>
+          runCheck(agent, step, environment, signal);
+        if (!workspace) return run(await environmentOf(step));
+        const key = `${workspace.key}-${step.step}`;
+        const { result, files } = await (
+          await workspaces()
+        ).work({ workspace, key, writes: true, run }, signal);
+        return { failures: result, files };
+      }),
 
     // The point of these two is their input, which the history keeps.
     async note() {},
@@ -99,6 +129,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
     finish: (ending) =>
       withHeartbeat(async (signal) => {
         const { result, failure } = ending;
+        if (agent.durable) await (await workspaces()).close(ending.key);
         if (failure?.status !== 'cancelled') {
           await learning?.(ending.memoryTenant).finished({
             ...ending,
@@ -108,6 +139,13 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
         await services.recorder?.ended(currentRunId(), ending, signal);
       }),
   };
+}
+
+/** The agent as a run sees it in its own folder. A clone's AGENTS.md is found nowhere else. */
+async function within(opened: OpenAgent, environment: Environment): Promise<OpenAgent> {
+  const { agent } = opened;
+  const workspace = typeof agent.durable?.from === 'object' ? environment.folder : agent.workspace;
+  return { ...opened, agent: { ...agent, workspace }, folderFacts: await describeFolder(agent, environment) };
 }
 
 /** No retry mends a usage error, so it fails the run. */
@@ -136,5 +174,6 @@ async function runCheck(
   const check = agent.checks.find(({ id }) => id === step.check);
   if (!check) throw ApplicationFailure.nonRetryable(`The agent file no longer has the check ${step.check}`);
   const { runCodeCheck } = await import('./checks/code-checks.js');
-  return runCodeCheck(check, { task, draft }, { environment, env: agent.env, signal });
+  const workspace = step.workspace && environment.folder;
+  return runCodeCheck(check, { task, draft }, { environment, workspace, env: agent.env, signal });
 }

@@ -98,6 +98,12 @@ export interface Agent {
   note(kind: string, data: unknown, headline?: string): Promise<void>;
   /** Names the answer to give if the run is stopped. */
   keep(answer: string): Promise<void>;
+  /** @internal Only a run that has one may keep and restore files. */
+  readonly hasWorkspace: boolean;
+  /** @internal Marks the files, as they are now, as the best so far. */
+  keepFiles(): Promise<void>;
+  /** @internal Goes back to the files that the run began with, or to the best. */
+  restoreFiles(which: 'first' | 'best'): Promise<void>;
 
   phase<T>(label: string, body: (agent: Agent) => Promise<T>): Promise<T>;
   /** Runs up to eight bodies side by side. */

@@ -28,8 +28,8 @@ interface Subject {
   task: string;
   draft: Json;
 }
-type CheckContext = Pick<CallContext, 'environment' | 'signal'> & { env: Env };
-type CheckFunction = (subject: Subject, context: { signal: AbortSignal }) => unknown;
+type CheckContext = Pick<CallContext, 'environment' | 'signal' | 'workspace'> & { env: Env };
+type CheckFunction = (subject: Subject, context: { signal: AbortSignal; workspace?: string }) => unknown;
 
 /**
  * Runs a command or module check. One that cannot give a verdict fails the draft, whatever its severity.
@@ -43,7 +43,7 @@ export async function runCodeCheck(
   const timeoutMs = check.timeout === undefined ? DEFAULT_CHECK_TIMEOUT_MS : milliseconds(check.timeout);
   try {
     const findings = check.module
-      ? await moduleFindings(check.module, subject, timeoutMs, context.signal)
+      ? await moduleFindings(check.module, subject, timeoutMs, context)
       : await commandFindings(check, subject.draft, timeoutMs, context);
     return findings.map((finding) => ({ ...finding, severity: check.severity ?? 'fail' }));
   } catch (error) {
@@ -81,12 +81,12 @@ async function moduleFindings(
   path: string,
   subject: Subject,
   timeoutMs: number,
-  cancel: AbortSignal,
+  { signal: cancel, workspace }: CheckContext,
 ): Promise<Finding[]> {
   const result = await withTimeLimit(timeoutMs, cancel, async (signal) => {
     const check = await loadCheckModule(path);
     // A copy, so that one check cannot change the draft that the next one sees.
-    return check(structuredClone(subject), { signal });
+    return check(structuredClone(subject), { signal, ...(workspace && { workspace }) });
   });
   if (!isRecord(result) || !Array.isArray(result.failures)) throw new Error(`${path} must return ${SHAPE}`);
   const parsed = z.array(findingSchema).safeParse(result.failures.slice(0, MAX_FAILURES));

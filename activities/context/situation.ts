@@ -5,7 +5,7 @@ import type { ToolInfo } from '../../src/core/steps.js';
 import { oneLine, printable } from '../../src/core/text.js';
 import { fill, SITUATION } from '../../src/core/wording.js';
 import { childEnv } from '../../src/host/process.js';
-import { localEnvironment } from '../tools/environment.js';
+import { type Environment, localEnvironment } from '../tools/environment.js';
 
 const MOST_ENTRIES = 60;
 const MOST_CHANGES = 20;
@@ -51,13 +51,17 @@ export async function describeSituation(agent: AgentConfig, facts: Facts): Promi
 }
 
 /** An agent that cannot look into its folder is told nothing of it. */
-export async function describeFolder({ tools, workspace, env }: AgentConfig): Promise<string[]> {
+export async function describeFolder(
+  { tools, workspace: root, durable, env }: AgentConfig,
+  environment: Environment = localEnvironment(root),
+): Promise<string[]> {
+  const workspace = environment.folder;
   if (!tools.files && !tools.shell) return [];
   // The tools report a folder that cannot be read, in their own words.
   const found = await readdir(workspace, { withFileTypes: true }).catch(() => undefined);
   if (!found) return [];
   const names = found.map((entry) => quoted(entry.name + (entry.isDirectory() ? '/' : ''))).sort();
-  const { stdout, returncode } = await localEnvironment(workspace).run(GIT_STATUS, {
+  const { stdout, returncode } = await environment.run(GIT_STATUS, {
     cwd: workspace,
     env: childEnv(env),
     timeoutMs: GIT_TIMEOUT_MS,
@@ -65,7 +69,8 @@ export async function describeFolder({ tools, workspace, env }: AgentConfig): Pr
   });
   const status = firstOf(printable(stdout).trimEnd().split('\n'), MOST_CHANGES).join('\n');
   return [
-    fill(SITUATION.folder, {
+    fill(durable ? SITUATION.workspace : SITUATION.folder, {
+      exclude: durable?.exclude.join(' ') || 'nothing',
       folder: workspace,
       entries: firstOf(names, MOST_ENTRIES).join(' ') || 'nothing',
     }),

@@ -13,7 +13,7 @@ import {
   type ModelResult,
   SILENT_ATTEMPT,
 } from '../../src/core/steps.js';
-import type { Store } from '../../src/core/store.js';
+import type { TenantStores } from '../../src/core/store.js';
 import { oneLine, sliceText } from '../../src/core/text.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import type { Models, RunOptions } from './models.js';
@@ -31,7 +31,7 @@ export type ApiKeyFor = (run: {
 
 export interface ModelServices {
   prompts: PromptCache;
-  store: Store;
+  stores: TenantStores;
   apiKeyFor?: ApiKeyFor;
   /** Hears of a call's text as it comes. Heartbeats carry it only every few seconds. */
   onProgress?(this: void, step: number, progress: ModelProgress): void;
@@ -39,11 +39,11 @@ export interface ModelServices {
 
 export function modelActivities(
   models: Models,
-  { prompts, store, apiKeyFor, onProgress }: ModelServices,
+  { prompts, stores, apiKeyFor, onProgress }: ModelServices,
 ): Pick<Activities, 'callModel'> & {
   describe(this: void, choice: ModelChoice, signal: AbortSignal): Promise<ModelInfos>;
 } {
-  const pictures = new PictureLoader(store);
+  const pictures = new PictureLoader();
 
   async function access(role: Role, choice: ModelChoice | ModelStep): Promise<RunOptions> {
     const { model, tenant } = choice;
@@ -106,14 +106,18 @@ export function modelActivities(
               true,
             );
           let sentAt = Date.now();
-          const completion = await pictures.complete(`${role} ${step.model ?? ''}`, request, (loaded) =>
-            models.complete(role, loaded, {
-              signal,
-              onText,
-              onOutput: (outputTokens) => void (progress = { ...progress, outputTokens }),
-              onSent: () => void (sentAt = Date.now()),
-              ...options,
-            }),
+          const completion = await pictures.complete(
+            `${role} ${step.model ?? ''}`,
+            request,
+            stores.of(step.tenant),
+            (loaded) =>
+              models.complete(role, loaded, {
+                signal,
+                onText,
+                onOutput: (outputTokens) => void (progress = { ...progress, outputTokens }),
+                onSent: () => void (sentAt = Date.now()),
+                ...options,
+              }),
           );
           return { ...completion, ms: Date.now() - sentAt, failedAttempts: earlier };
         } catch (error) {

@@ -17,9 +17,7 @@ export class PictureLoader {
   /** Why a model refused a picture. The picture stays in its conversation, and would be refused at every turn. */
   private readonly refused = new LRUCache<string, string>({ max: 10_000 });
 
-  constructor(private readonly store: Store) {}
-
-  async complete(model: string, request: ModelRequest, send: Send): Promise<Completion> {
+  async complete(model: string, request: ModelRequest, store: Store, send: Send): Promise<Completion> {
     const { messages, picturesFrom } = request;
     if (attachmentsIn(messages).length === 0) return send(request);
     const shown = shownIn(messages, picturesFrom);
@@ -32,7 +30,7 @@ export class PictureLoader {
     const faults = new Map<string, string>();
     for (const picture of shown) {
       const refusal = this.refused.get(keyOf(picture));
-      const loaded = refusal ? { fault: refusal } : await this.load(picture);
+      const loaded = refusal ? { fault: refusal } : await this.load(picture, store);
       if ('fault' in loaded) faults.set(picture.sha256, loaded.fault);
       else pictures.set(picture.sha256, loaded.base64);
     }
@@ -67,10 +65,10 @@ export class PictureLoader {
     }
   }
 
-  private async load({ sha256 }: Attachment): Promise<{ base64: string } | { fault: string }> {
-    const { location } = this.store;
+  private async load({ sha256 }: Attachment, store: Store): Promise<{ base64: string } | { fault: string }> {
+    const { location } = store;
     try {
-      const data = await this.store.get(sha256);
+      const data = await store.get(sha256);
       if (data) return { base64: Buffer.from(data).toString('base64') };
       return { fault: `It is missing from the store ${location}, which all workers must share.` };
     } catch (error) {

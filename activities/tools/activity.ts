@@ -1,24 +1,33 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { JsonObject } from '../../src/core/json.js';
 import type { Activities, FaultType, ToolOutcome, ToolStep } from '../../src/core/steps.js';
-import type { Store } from '../../src/core/store.js';
+import type { TenantStores } from '../../src/core/store.js';
 import { oneLine } from '../../src/core/text.js';
 import { reworded, type ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
-import { formOf } from './built-in.js';
+import { type BuiltInTool, formOf } from './built-in.js';
 import type { Environment, RawContext } from './environment.js';
+import type { Workspaces } from '../workspace/index.js';
 import { withStored } from './pictures.js';
 import type { ToolRegistry } from './registry.js';
 import type { LearningFor } from '../memory/tenant-memory.js';
 import { skillFileReader } from './runtime-tools.js';
 import { argumentsFault, asMeant, runTool, withoutQuoting } from './run-tool.js';
 
+/** A file tool says which file it wrote, which spares the snapshot a scan. */
+type Called = ToolOutcome & { wrote?: string };
+
+function withoutPath({ wrote: _wrote, ...outcome }: Called): ToolOutcome {
+  return outcome;
+}
+
 export function toolActivities(
   registry: ToolRegistry,
   learningFor: LearningFor | undefined,
   environmentOf: (step: ToolStep) => Promise<Environment>,
-  store: Store,
+  workspaces: () => Promise<Workspaces>,
+  stores: TenantStores,
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
 
@@ -55,7 +64,7 @@ export function toolActivities(
       step.effect && [step.effect, registry.tools.get(step.tool)?.info.effect].includes('unsafe');
     const environment = await environmentOf(step);
     // A command that has outlived its worker is waited for again.
-    if (unsafe && (attempt > 1 || step.resumed) && !(await environment.supervised?.commands.holds(step.step)))
+    if (unsafe && !step.workspace && (attempt > 1 || step.resumed) && !(await environment.supervised?.commands.holds(step.step)))
       return { status: 'unknown', content: REFUSALS.cutShort };
     const tool = toolFor(step);
     if (!tool) return noSuchTool(step);
@@ -63,10 +72,37 @@ export function toolActivities(
     if (!step.approved && !step.exempt && (await tool.policy?.ruleOn(step.arguments, call))?.approval)
       return { status: 'denied', content: REFUSALS.needsApproval };
 
+    const work = (where: Environment): Promise<Called> =>
+      perform(step, tool.definition, where, call);
+    if (!step.workspace) return withoutPath(await work(environment));
+    const { result, files, notice } = await (
+      await workspaces()
+    ).work<Called>(
+      {
+        workspace: step.workspace,
+        key: step.idempotencyKey,
+        writes: step.effect !== 'read',
+        lost: unsafe ? { status: 'unknown', content: REFUSALS.filesPutBack } : undefined,
+        run: work,
+        changed: ({ wrote }) => wrote,
+      },
+      signal,
+    );
+    const outcome = { ...withoutPath(result), files };
+    return notice ? reworded(outcome, (said) => `${said}\n${notice}`) : outcome;
+  }
+
+  async function perform(
+    step: ToolStep,
+    own: BuiltInTool,
+    environment: Environment,
+    call: RawContext,
+  ): Promise<Called> {
+    const { attempt } = Context.current().info;
     const definition =
       step.tool === 'read_skill_file'
         ? skillFileReader(skills.get(step.within)?.dir)
-        : (learningFor?.(step.memoryTenant).tools.find(({ name }) => name === step.tool) ?? tool.definition);
+        : (learningFor?.(step.memoryTenant).tools.find(({ name }) => name === step.tool) ?? own);
     const started = performance.now();
     const { value, timedOut, pictures, ...result } = await runTool(
       formOf(definition, step.capable),
@@ -76,13 +112,18 @@ export function toolActivities(
         jobs: step.jobs,
         ...call,
         environment,
+        ...(step.workspace && { workspace: environment.folder }),
       },
     );
     // Temporal retries it with the same key. Once is enough: a tool that hangs twice will hang again.
     if (timedOut && attempt === 1 && step.effect !== 'unsafe') throw new Error(result.content);
     const found =
       step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
-    return withStored(store, { ...result, found, ms: Math.round(performance.now() - started) }, pictures);
+    return withStored(
+      stores.of(step.tenant),
+      { ...result, found, ms: Math.round(performance.now() - started) },
+      pictures,
+    );
   }
 
   /** A success touches memory only where it follows a failure. */

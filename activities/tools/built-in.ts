@@ -13,11 +13,11 @@ export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDef
   return capable && tool.capable ? { ...tool, ...tool.capable } : tool;
 }
 
-/** A result, with the plain text that the model reads in its place, what the call saw of a file, and its pictures. */
+/** A result, with the plain text that the model reads in its place, what the call saw of a file, the one that it wrote, and its pictures. */
 export class Annotated {
   constructor(
     readonly value: unknown,
-    readonly annotations: Pick<ToolOutcome, 'text' | 'seen' | 'job'> & { pictures?: Picture[] },
+    readonly annotations: Pick<ToolOutcome, 'text' | 'seen' | 'job'> & { pictures?: Picture[]; wrote?: string },
   ) {}
 }
 

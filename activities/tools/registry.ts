@@ -144,8 +144,8 @@ export class ToolRegistry {
   }
 
   private async loadTools(agent: AgentConfig, workerTools: readonly ToolDefinition[]): Promise<void> {
-    await this.addChecked(workerTools, "The worker's tools");
-    await this.addChecked(agent.code?.tools ?? [], `The tools of ${agent.name}`);
+    await this.addChecked(workerTools, "The worker's tools", agent);
+    await this.addChecked(agent.code?.tools ?? [], `The tools of ${agent.name}`, agent);
     for (const { taskQueue, ...tool } of agent.tools.activities) {
       const definition = { ...tool, run: onlyInRuns };
       const fault = (await import('./modules.js')).inputFault(definition);
@@ -156,7 +156,7 @@ export class ToolRegistry {
       try {
         const box = await open();
         this.boxes.push(box);
-        box.tools.forEach((tool) => this.add(tool));
+        box.tools.forEach((tool) => this.add(tool, box.usesFolder && accessOf(tool, agent)));
         this.warnings.push(...(box.warnings ?? []));
       } catch (error) {
         this.errors.push(messageOf(error));
@@ -164,10 +164,11 @@ export class ToolRegistry {
     }
   }
 
-  private async addChecked(tools: readonly unknown[], source: string): Promise<void> {
+  private async addChecked(tools: readonly unknown[], source: string, agent: AgentConfig): Promise<void> {
     for (const [index, tool] of tools.entries()) {
       try {
-        this.add((await import('./modules.js')).checkedTool(tool, index, source));
+        const checked = (await import('./modules.js')).checkedTool(tool, index, source);
+        this.add(checked, accessOf(checked, agent));
       } catch (error) {
         this.errors.push(messageOf(error));
       }
@@ -245,6 +246,10 @@ export class ToolRegistry {
     };
     this.tools.set(name, { definition, info: { ...info, ...extra } });
   }
+}
+
+function accessOf({ effect }: ToolDefinition, { durable }: AgentConfig): Partial<ToolInfo> | undefined {
+  return durable && { workspace: effect === 'read' ? 'read' : 'write' };
 }
 
 function onlyInRuns(): never {

@@ -50,7 +50,7 @@ export async function runTool(
   tool: ToolDefinition,
   args: unknown,
   context: CallContext,
-): Promise<ToolOutcome & { value?: Json; timedOut?: true; pictures?: Picture[] }> {
+): Promise<ToolOutcome & { value?: Json; timedOut?: true; pictures?: Picture[]; wrote?: string }> {
   try {
     const result = await withTimeLimit(timeLimitOf(tool), context.signal, async (signal) => {
       const valid = await validArguments(tool, asMeant(tool, args));

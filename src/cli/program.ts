@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { packageVersion } from '../config/package.js';
 import { printable } from '../core/text.js';
 import { declareExport } from './declare/export.js';
+import { declareFiles } from './declare/files.js';
 import { declareBatches } from './declare/batches.js';
 import { declareServing } from './declare/serving.js';
 import { AGENT_OPTION, attributed, define, filtered, lazy, repeated, wholeNumber } from './define.js';
@@ -44,7 +45,11 @@ const run = define(
   .option(...MODEL)
   .option('--continue <id>', "go on from that run's conversation and tool calls")
   .option('--budget <key=value>', "lower the agent's budget: modelCalls, tokens, usd or time", repeated)
-  .option('--file <path>', 'show the model this picture; may be repeated', repeated)
+  .option(
+    '--file <path>',
+    'put it in the workspace, and show it if it is a picture; may be repeated',
+    repeated,
+  )
   .option('--lang <tag>', 'the language of the answer, such as de or pt-BR')
   .option('--units <system>', 'metric or imperial')
   .option(...DETACH);
@@ -161,6 +166,9 @@ define(
 ).option('--step <n>', 'one step, with its prompt as sent', wholeNumber);
 define(program, 'watch <id>', 'follow a run live, until it ends', ['watch nightly'], read('watch'));
 declareExport(program);
+
+program.commandsGroup('Files:');
+declareFiles(program);
 
 program.commandsGroup('Serve:');
 declareServing(program);

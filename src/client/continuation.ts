@@ -28,8 +28,10 @@ export function continuing(
   const sameAgent = (config?.name ?? agent) === (earlier.setup?.agent ?? earlier.origin?.agent);
   const strategy = chosen ?? (sameAgent ? earlier.strategy : config?.strategy);
   const answer = assistant(earlier.closed.result.answer);
+  const [base, head] = [earlier.setup?.workspace?.base, earlier.files.after()];
   const input: RunInput = {
     budget: given.budget,
+    ...(base && head && { continues: { base, head } }),
     messages: [...messages, answer, ...said],
     model: given.model ?? model,
     lang: given.lang ?? lang,
@@ -37,6 +39,7 @@ export function continuing(
     ...inheritAttribution(earlier.id, earlier.input, given),
     options: strategy === earlier.strategy ? { ...earlier.input.options, ...given.options } : given.options,
   };
+  requireSameStore(earlier, input);
   const usedTools =
     earlier.input.history ?? [...earlier.log.entries.values()].some(({ step }) => step.kind === 'tool');
   if (usedTools) {
@@ -46,6 +49,12 @@ export function continuing(
     input.history = fitted(history, INPUT_LIMIT - bytesOf({ ...input, history: [] }));
   }
   return { ...input, agent, id, taskQueue, strategy };
+}
+
+/** Each tenant has a store of its own, so files cannot follow a run that is given one. */
+export function requireSameStore({ id, setup, input }: RunHistory, { tenant }: RunInput): void {
+  if (setup?.workspace && tenant !== input.tenant)
+    throw new UsageError(`The files of run ${id} belong to no tenant, and stay so; start a new run`);
 }
 
 /** The last prompt of the loop that worked on the task itself: compacted, if it was, and in its strategy's own form. */

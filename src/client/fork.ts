@@ -73,6 +73,7 @@ export async function forkState(
     pending: [],
     decisions: {},
     sleeps: undefined,
+    workspace: state.workspace && { ...state.workspace, unsaved: undefined, reused: undefined },
     fallbackUntil: undefined,
     // The fork's own history must hold its prompts whole, since the original may be deleted first.
     sent: [],
@@ -110,12 +111,12 @@ export async function recordedPage(
   const steps: RecordedStep[] = [];
   let bytes = 0;
   for (const [n, entry] of wanted) {
-    const { step, result, decision } = cutShort(entry);
-    bytes += utf8Length(JSON.stringify([result, decision]));
+    const { step, result, decision, files } = cutShort(entry);
+    bytes += utf8Length(JSON.stringify([result, decision, files]));
     if (bytes > PAGE_BYTES && steps.length > 0) return { steps, next: n };
     // A step that was open at the checkpoint is the very same call, though an operator may have edited it since.
     const asked = n > start.steps ? entry.asked : undefined;
-    steps.push({ step: n, path: step.path, result, decision, asked });
+    steps.push({ step: n, path: step.path, result, decision, asked, files });
   }
   return { steps };
 }

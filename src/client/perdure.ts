@@ -4,7 +4,6 @@ import { z } from 'zod';
 import type { OutputOf } from '../config/define-agent.js';
 import { loadEnv } from '../config/env.js';
 import type { AgentConfig, Env } from '../core/agent-file.js';
-import type { Picture } from '../core/attachments.js';
 import {
   attributionDifference,
   attributionSchema,
@@ -22,12 +21,12 @@ import { workflowTypeOf } from '../core/strategies.js';
 import { summaryOf } from '../core/text.js';
 import { requirePrices } from '../core/usage.js';
 import type { Progress } from '../local/progress.js';
-import { continuing } from './continuation.js';
+import { continuing, requireSameStore } from './continuation.js';
 import { Conflict, control } from './control.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
 import { forkPoint } from './fork-point.js';
-import { readPictures, withPictures } from './given-files.js';
+import { type GivenFiles, readGivenFiles, storeGivenFiles, withPictures } from './given-files.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { readStep } from './history/step-page.js';
 import { followUntil, inspectionOf, runOf } from './history/views.js';
@@ -42,7 +41,9 @@ import {
   type StartOptions,
   type StartOptionsFor,
 } from './start.js';
-import { openStore } from './store.js';
+import { Stores } from './store/index.js';
+import type { FileChange } from '../core/workspace.js';
+import type { Freed, GcOptions } from './stored-files.js';
 import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
 import { type UsageFilter, usageFilterSchema, usageOfRuns, type UsageRow } from './usage.js';
 import { withAttributes } from './visibility.js';
@@ -93,9 +94,12 @@ export class Perdure {
   /** Returns the run's id. */
   start<Agent extends AgentConfig | string>(options: StartOptionsFor<Agent>): Promise<RunId<OutputOf<Agent>>>;
   async start({ files, ...options }: StartOptions): Promise<string> {
-    const pictures = await readPictures(parseInput(z.array(z.string()).optional(), files, 'Bad files'));
-    const start = checkStart(await this.continued(withPictures(options, pictures)));
-    await this.launch(start, pictures);
+    const given = await readGivenFiles(
+      parseInput(z.array(z.string()).default([]), files, 'Bad files'),
+      options.agent,
+    );
+    const start = checkStart(await this.continued(withPictures(options, given.pictures)));
+    await this.launch(start, given);
     return start.id;
   }
 
@@ -105,13 +109,14 @@ export class Perdure {
   }
 
   /** @internal Returns false where the run existed already. */
-  async launch(start: Start, pictures: readonly Picture[] = []): Promise<boolean> {
-    for (const { data } of pictures) {
+  async launch(start: Start, files?: GivenFiles): Promise<boolean> {
+    let given: RunInput['given'];
+    if (files?.pictures.length || files?.paths) {
       if (!start.store)
         throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
-      await openStore(start.store, this.server).put(data);
+      given = await storeGivenFiles(files, new Stores(start.store, this).of(start.input.tenant));
     }
-    if (await this.create(start, start.input)) return true;
+    if (await this.create(start, { ...start.input, given })) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
     const difference = attributionDifference(history.input, start.input);
     if (difference) throw new Conflict(`Run ${start.id} exists with ${difference}; choose another id`);
@@ -222,6 +227,7 @@ export class Perdure {
     const attribution = inheritAttribution(id, history.input, point);
     state.input = { ...state.input, ...parseInput(attributionSchema, attribution, 'Bad fork') };
     state.setup &&= { ...state.setup, memoryTenant: attribution.tenant };
+    requireSameStore(history, state.input);
     if (!taskOf(state.input))
       throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
     const { agent } = runOf(history, described, this.server);
@@ -250,6 +256,26 @@ export class Perdure {
   /** Writes the run's record to a folder, which stays readable after Temporal has deleted the history. */
   async export(id: string, options: ExportOptions): Promise<Exported> {
     return (await import('../record/export.js')).exportRun(this, id, options);
+  }
+
+  /** A patch that `git apply` takes, from the run's first files to its latest, or to those after a step. */
+  async diff(id: string, options: { step?: number } = {}): Promise<string> {
+    return (await import('./workspace/index.js')).diff(this, id, options);
+  }
+
+  /** Writes the run's latest files, or those after a step, to a new or empty folder. */
+  async files(id: string, options: { out: string; step?: number }): Promise<{ out: string; root: string }> {
+    return (await import('./workspace/index.js')).writeFiles(this, id, options);
+  }
+
+  /** Makes the run's changes in the folder that it copied, or in `to`. At a conflict it throws, and writes nothing. */
+  async apply(id: string, options: { to?: string } = {}): Promise<{ to: string; changes: FileChange[] }> {
+    return (await import('./workspace/apply.js')).apply(this, id, options);
+  }
+
+  /** Frees what no run needs in an agent's store, by default the one in the home. */
+  async gc(options: GcOptions = {}): Promise<Freed> {
+    return (await import('./stored-files.js')).gc(this, options);
   }
 
   /** What the agents of one scope remember, or what they remember for one tenant. */

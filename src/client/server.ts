@@ -24,6 +24,8 @@ export interface Server {
   apiKey?: string;
   tls?: TLSConfig | boolean;
   dataConverter?: DataConverter;
+  /** For the home and the store's keys. */
+  env?: Env;
 }
 
 /** The server at `TEMPORAL_ADDRESS`, else the embedded one, which is started if need be. */
@@ -38,7 +40,7 @@ export async function findServer(options: LocalOptions): Promise<Server> {
   if (!address) {
     const { ensureTemporal } = await import('../local/temporal/server.js');
     const { address, uiUrl } = await ensureTemporal(options);
-    return { address, uiUrl, namespace: 'default', embedded: true, dataConverter };
+    return { address, uiUrl, namespace: 'default', embedded: true, dataConverter, env };
   }
   return {
     address,
@@ -49,6 +51,7 @@ export async function findServer(options: LocalOptions): Promise<Server> {
     apiKey: env.TEMPORAL_API_KEY,
     tls: tlsOf(env),
     dataConverter,
+    env,
   };
 }
 

@@ -28,7 +28,7 @@ export interface StartOptions extends RunInput {
   id?: string;
   /** A completed run, whose conversation and tool calls come before the task. */
   continue?: string;
-  /** Paths of pictures that go with the task. They are put in the agent's store, so `agent` must be a loaded one. */
+  /** Paths of files for the workspace, or of pictures to show. They go in the agent's store, so `agent` must be a loaded one. */
   files?: string[];
   /** Default: `perdure-NAME`. */
   taskQueue?: string;

@@ -8,6 +8,7 @@ import type { Pending, Status, StopReason } from '../core/run.js';
 import type { Attempt, Setup, ToolOutcome } from '../core/steps.js';
 import type { Effect } from '../core/tools.js';
 import type { Usage } from '../core/usage.js';
+import type { StepFiles } from '../core/workspace.js';
 
 /** The same from `--json`, the library and HTTP. */
 export interface Run<Output = Json> {
@@ -29,6 +30,8 @@ export interface Run<Output = Json> {
   /** The limits in force: the agent's, lowered by the start and set anew by `resume`. */
   budget?: Budget;
   pending: Pending[];
+  /** The root hashes of its first files and its latest. */
+  workspace?: { base: string; head: string };
   /** When a sleeping run wakes. */
   wakeAt?: string;
   startedAt: string;
@@ -66,6 +69,8 @@ interface StepBase {
   startedAt: string;
   seconds: number | null;
   usage: Usage;
+  /** The root hash of the files that it left in the workspace, and its changes. */
+  files?: Omit<StepFiles, 'pack'>;
   /** A fork took this step from its original. */
   inherited?: true;
 }

@@ -7,6 +7,8 @@ import { agentFileSchema, type AgentConfig, type AgentFile, type Env } from '../
 import { milliseconds } from '../core/duration.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import { jsonObjectSchema, type JsonSchema } from '../core/json.js';
+import { isS3 } from '../core/store.js';
+import { bytesOfSize, DEFAULT_EXCLUDE, DEFAULT_MAX_SIZE } from '../core/workspace.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from '../core/strategies.js';
 import { compileSchema } from '../host/json-schema.js';
 import { modernSchema } from '../host/modern-schema.js';
@@ -49,7 +51,9 @@ export function configOf(document: Document, file: string | undefined, options: 
   requireFiles(agent, dir, document);
 
   const name = agent.name ?? (file ? nameOfFile(file) : 'default');
-  const tools = toolsOf(agent, dir);
+  const durable = workspaceOf(agent, dir);
+  const source = typeof durable?.from === 'string' ? durable.from : undefined;
+  const tools = toolsOf(agent, dir, source);
   const place = (path: string): string => absolute(dir, path);
   const { agentsMd, memory = true, corpus } = agent;
   const env = loadEnv([cwd, dir], options.env);
@@ -57,7 +61,8 @@ export function configOf(document: Document, file: string | undefined, options: 
     name,
     file,
     dir,
-    workspace: tools.files?.root ?? dir,
+    workspace: source ?? tools.files?.root ?? dir,
+    ...(durable && { durable }),
     env,
     strategy: agent.strategy ?? 'tool-loop',
     options: agent.options ?? {},
@@ -83,7 +88,7 @@ export function configOf(document: Document, file: string | undefined, options: 
     output: typeof agent.output === 'object' ? outputOf(agent.output, document) : undefined,
     budget: agent.budget ?? {},
     workflows: agent.workflows && place(agent.workflows),
-    ...(agent.store && { store: place(agent.store) }),
+    ...(agent.store && { store: isS3(agent.store) ? agent.store : place(agent.store) }),
     record: agent.record && place(agent.record),
     corpus: corpus && { ...corpus, dir: place(corpus.dir) },
     warnings: [...warnings, ...envWarnings([cwd, dir], options.env)],
@@ -109,6 +114,11 @@ function readAgent(document: Document): AgentFile {
   if (isBuiltIn(strategy) && agent.options) {
     document.read<unknown>(STRATEGY_OPTIONS[strategy], ['options']);
     agent.options = document.read(jsonObjectSchema, ['options']); // As written, less the blank ones.
+  }
+  if (agent.workspace && spelledOut(agent.tools?.files)?.root !== undefined) {
+    const message =
+      "with workspace, the files root is each run's own folder; give this path as workspace.from";
+    throw document.error(['tools', 'files', 'root'], message);
   }
   const ids = new Set<string>();
   for (const [index, { id }] of checks.entries()) {
@@ -161,7 +171,11 @@ function modelsOf(
   return { model: placed(model), roles: Object.fromEntries([...entries, ...ofAgents]) };
 }
 
-function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string): AgentConfig['tools'] {
+function toolsOf(
+  { tools = { math: true, clock: true } }: AgentFile,
+  dir: string,
+  source: string = '.',
+): AgentConfig['tools'] {
   const files = spelledOut(tools.files);
   const servers = Object.entries(tools.mcp ?? {}).map(([name, server]) => {
     const { command = '' } = server;
@@ -174,7 +188,7 @@ function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string
   return {
     math: tools.math ?? false,
     clock: tools.clock ?? false,
-    files: files && { root: absolute(dir, files.root ?? '.'), write: files.write ?? false },
+    files: files && { root: absolute(dir, files.root ?? source), write: files.write ?? false },
     shell: spelledOut(tools.shell),
     web: spelledOut(tools.web),
     ask: spelledOut(tools.ask),
@@ -183,6 +197,22 @@ function toolsOf({ tools = { math: true, clock: true } }: AgentFile, dir: string
     modules: (tools.modules ?? []).map((path) => absolute(dir, path)),
     mcp: Object.fromEntries(servers),
     activities: tools.activities ?? [],
+  };
+}
+
+function workspaceOf({ workspace }: AgentFile, dir: string): AgentConfig['durable'] {
+  const given = spelledOut(workspace);
+  if (!given) return undefined;
+  const { from, setup, sandbox, exclude = DEFAULT_EXCLUDE, maxSize = DEFAULT_MAX_SIZE } = given;
+  const place = (path: string): string => absolute(dir, path);
+  // git takes an address with a colon before any slash as remote, and anything else as a path.
+  const repository = (git: string): string => (/^[^/]+:/.test(git) ? git : place(git));
+  return {
+    from: typeof from === 'string' ? place(from) : from && { ...from, git: repository(from.git) },
+    setup,
+    sandbox: typeof sandbox === 'object' ? { ...sandbox, read: sandbox.read?.map(place) } : sandbox,
+    exclude,
+    maxBytes: bytesOfSize(maxSize),
   };
 }
 

@@ -4,6 +4,7 @@ import { durationSchema, milliseconds } from './duration.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
 import type { SubAgentRole } from './model.js';
 import { EFFECTS, TOOL_NAME, type ToolDefinition } from './tools.js';
+import { type WorkspaceConfig, workspaceSchema } from './workspace.js';
 
 const text = z.string().min(1);
 const texts = z.array(text);
@@ -207,12 +208,15 @@ export const agentFileSchema = z
     output: z.union([text, jsonObjectSchema]).describe('A JSON Schema for the answer, or the path of one'),
     budget: budgetSchema,
     workflows: text.describe('A module with your own strategies'),
+    workspace: z
+      .union([z.boolean(), workspaceSchema])
+      .describe('A durable folder for each run: the files root, and where commands and checks run'),
     store: text
       .refine(
-        (path) => !/^[a-z][a-z\d+.-]+:\/\//i.test(path),
-        'only a folder can be a store for now; give a path',
+        (place) => /^s3:\/\/[\w.-]+(\/|$)/.test(place) || !/^[a-z][a-z\d+.-]+:\/\//i.test(place),
+        'give a folder, or s3://bucket/prefix',
       )
-      .describe('A folder for pictures; by default in PERDURE_HOME'),
+      .describe('A folder or s3://bucket/prefix, for snapshots and pictures; by default in PERDURE_HOME'),
     record: text.describe('A folder that each run is exported to'),
     corpus: z.strictObject({ dir: text, names: texts.optional() }),
   })
@@ -235,8 +239,10 @@ export interface AgentConfig {
   file?: string;
   /** What the agent's paths were relative to. */
   dir: string;
-  /** Where commands run: the files root, else `dir`. */
+  /** Where commands run: the files root, else `dir`. With `durable`, the folder that each run gets a copy of. */
   workspace: string;
+  /** The agent file's `workspace` key. */
+  durable?: WorkspaceConfig;
   /** The process's environment over the `.env` file's. */
   env: Env;
   strategy: string;

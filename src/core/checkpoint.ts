@@ -11,6 +11,7 @@ import type { Decision } from './signals.js';
 import type { Sleep } from './status.js';
 import type { Ending, ForkPoint, Reference, SeenFile, Setup, ToolCounts } from './steps.js';
 import { NO_USAGE, type Usage } from './usage.js';
+import type { WorkspaceState } from './workspace.js';
 
 /** One scope of the journal. A finished one keeps only its result; an open one, what has happened inside. */
 export interface JournalEntry {
@@ -80,6 +81,7 @@ export interface RunState extends Conversation {
   /** The open steps that a host had begun when it fell silent. */
   resumed?: number[];
   jobs?: Job[];
+  workspace?: WorkspaceState;
   experience: {
     errors: string[];
     escalatedAt?: string;

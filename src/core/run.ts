@@ -47,6 +47,8 @@ export interface RunResult extends Outcome {
   usage: Usage;
   /** Its limits at the end, so that a list need not read the whole history. */
   budget?: Budget;
+  /** The root hashes of its first files and its last. */
+  workspace?: { base: string; head: string };
 }
 
 export interface Pending extends Question {

@@ -14,6 +14,7 @@ import type { RunResult } from './run.js';
 import type { Decision } from './signals.js';
 import { digest } from './text.js';
 import type { Effect, ToolContext, ToolResult, ToolSpec } from './tools.js';
+import type { FirstFiles, Snapshot, StepFiles, WorkspaceRef } from './workspace.js';
 
 export interface ToolInfo extends ToolSpec {
   effect: Effect;
@@ -22,6 +23,8 @@ export interface ToolInfo extends ToolSpec {
   /** The worker may exempt a call from approval, by its arguments. */
   exemptions?: true;
   inline?: true;
+  /** What it may do to the run's workspace. */
+  workspace?: 'read' | 'write';
   /** The tool's form for a model that is not small. */
   capable?: ToolSpec & { timeoutMs: number };
   /** It goes with the capable form of that tool, whose results refer to it. */
@@ -84,12 +87,13 @@ export interface Setup {
   takeoverMs?: number;
   /** Tools and checks run on one machine, which has the run's files or commands. */
   hosted?: true;
-  /** Memory or a record wants to hear of the run's end. */
+  /** Memory, a record or a workspace wants to hear of the run's end. */
   finish: boolean;
   /** The record that holds the copy of the corpus. A fork's is its original's. */
   snapshot?: { folder: string; firstRunId: string };
-  /** Where the worker keeps pictures, so that an export needs no agent file. */
+  /** Where the worker keeps pictures and snapshots, so that a reader needs no agent file. */
   store?: string;
+  workspace?: FirstFiles;
   searchAttributes: boolean;
   /** The length of history at which the run continues as new. */
   rollOverAt: number;
@@ -204,6 +208,7 @@ export interface ToolStep
   capable?: true;
   seen?: SeenFile[];
   jobs?: Job[];
+  workspace?: WorkspaceRef;
   /** The skill that is making this call. */
   within?: string;
   /** This tool's recent failure. If this call succeeds, memory takes its arguments as the fix. */
@@ -220,6 +225,7 @@ export interface ToolOutcome extends ToolResult {
   found?: string[];
   seen?: SeenFile;
   job?: Job;
+  files?: StepFiles;
 }
 
 export interface InlineCall {
@@ -248,6 +254,14 @@ export interface CheckStep extends StepRef, HostedStep {
   schema?: JsonSchema;
   task?: string;
   draft: Json;
+  workspace?: WorkspaceRef;
+}
+
+/** Without a workspace a check gives only its failures. */
+export type CheckResult = Failure[] | { failures: Failure[]; files?: StepFiles };
+
+export function checkResultOf(result: CheckResult): Exclude<CheckResult, Failure[]> {
+  return Array.isArray(result) ? { failures: result } : result;
 }
 
 export interface ForkPoint {
@@ -264,6 +278,8 @@ export interface RecordedStep extends StepRef {
   asked?: string;
   /** The operator's answer, where the call needed approval. */
   decision?: Decision;
+  /** The files that it left. */
+  files?: Snapshot;
 }
 
 export function digestOfCall(tool: string, args: JsonObject): string {
@@ -285,7 +301,7 @@ export interface Ending extends Pick<Setup, 'memoryTenant'> {
 }
 
 export interface Activities {
-  prepare(start: { strategy: string; input: RunInput }): Promise<Setup>;
+  prepare(start: { strategy: string; input: RunInput; key?: string }): Promise<Setup>;
   describeModels(choice: ModelChoice): Promise<Models>;
   chooseProfile(run: { strategy: string; models: Models }): Promise<ModelProfile>;
   callModel(step: ModelStep): Promise<ModelResult>;
@@ -295,8 +311,9 @@ export interface Activities {
   callInline(step: ToolStep): Promise<InlineCall>;
   /** Records a result that `callTool` did not give: a skill's, another worker's or an operator's. */
   concludeCall(step: ToolStep & { result: ToolOutcome }): Promise<ToolOutcome>;
-  runCheck(step: CheckStep): Promise<Failure[]>;
-  note(note: { path: string; kind: string; data: Json }): Promise<void>;
+  runCheck(step: CheckStep): Promise<CheckResult>;
+  /** With `files`, the run has gone back to those. A fork that does so among its reused steps says after which. */
+  note(note: { path: string; kind: string; data: Json; files?: Snapshot; afterStep?: number }): Promise<void>;
   loadRecorded(page: ForkPoint & { from: number }): Promise<{ steps: RecordedStep[]; next?: number }>;
   savePage(text: string): Promise<void>;
   loadPage(place: { id: string; runId: string; page: number }): Promise<string>;

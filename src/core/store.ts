@@ -6,3 +6,13 @@ export interface Store {
   /** Undefined where the object is missing or damaged. */
   get(sha256: string): Promise<Uint8Array | undefined>;
 }
+
+/** Tenants share no object, so that one can be deleted whole. */
+export interface TenantStores {
+  readonly location: string;
+  of(tenant: string | undefined): Store;
+}
+
+export function isS3(location: string): boolean {
+  return location.startsWith('s3://');
+}

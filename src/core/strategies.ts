@@ -22,6 +22,7 @@ export const STRATEGY_OPTIONS = {
     maxEpisodes: count(3),
     maxIterations: count(60),
     window: count(3, 50),
+    reset: z.boolean().default(true),
     maxRepeats,
   }),
   'self-ask': z.strictObject({ maxFollowUps: count(8, 200) }),

@@ -37,6 +37,8 @@ export interface ToolContext {
   context?: unknown;
   /** Where a person approved this call: who, and when the run took the approval. */
   approval?: { by: string; at: string };
+  /** The run's folder, where the agent has a `workspace`. Unless the tool's effect is `read`, what it writes there is kept. */
+  workspace?: string;
 }
 
 /** A tool's second argument, typed by its `context` schema or by its agent's. */

@@ -123,6 +123,8 @@ export const WORDING = {
   lastFailures: 'Why the last attempt was rejected:\n{failures}',
   notUndone:
     'Nothing was undone. Files and all else are as those attempts left them, which may be broken, so look before you build on them. Their calls that may have changed something:\n{calls}',
+  filesReset:
+    'The files have been put back as they were at the start, so make every change anew. Nothing outside your folder was undone. The earlier calls that changed something:\n{calls}',
   sameAnswer: 'This answer was given more than once, and rejected each time. Take another way:\n{answer}',
   judge:
     'An attempt at the task:\n{trajectory}\n\nGive your reason, then say whether its final answer solves the task.',
@@ -169,6 +171,8 @@ export const SITUATION = {
   date: 'The run began on {date}.',
   system: 'Commands run on {system}.',
   folder: 'Paths are relative to your folder, {folder}. At the start, its top level held: {entries}',
+  workspace:
+    'Paths are relative to your folder, where commands start too. It is a copy of your own, saved after every step, except for: {exclude}. At the start, its top level held: {entries}',
   git: 'At the start, git gave this status:\n{status}',
   checks: 'When the final answer is given, these checks are run, and must pass:\n{checks}',
   verify:
@@ -180,6 +184,9 @@ export const REFUSALS = {
   noSuchTool: 'There is no tool {tool}. Use one of: {names}',
   needsApproval: 'This tool now needs approval, which only a new run can ask for.',
   cutShort: 'its worker stopped or fell silent, and the call may still be running',
+  filesPutBack: 'its worker was lost, and the files were put back as they were before the call',
+  setupFailed:
+    '[The run has moved to another machine, where `{command}` failed, so what it installs may be missing. {fault}]',
 } as const;
 
 export type Phrase = keyof typeof WORDING;

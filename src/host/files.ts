@@ -18,6 +18,12 @@ export async function fileSize(path: string): Promise<number | undefined> {
   return stats?.isFile() ? stats.size : undefined;
 }
 
+/** For a `catch`: undefined where the file is not there, and any other error is thrown again. */
+export function ifMissing(error: unknown): undefined {
+  if (!isRecord(error) || error.code !== 'ENOENT') throw error;
+  return undefined;
+}
+
 export function sha256Of(data: Uint8Array): string {
   return createHash('sha256').update(data).digest('hex');
 }

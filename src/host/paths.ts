@@ -13,7 +13,16 @@ export function homeDir(env: Env): string {
 }
 
 export function storeLocation({ store, env }: AgentConfig): string {
-  return store ?? join(homeDir(env), 'store');
+  return store ?? homeStore(env);
+}
+
+export function homeStore(env: Env): string {
+  return join(homeDir(env), 'store');
+}
+
+/** Holds a folder for each run that has worked on files here, named by the run's key. */
+export function workspacesDir(env: Env): string {
+  return join(homeDir(env), 'workspaces');
 }
 
 /** The folder for downloads. All homes share it, and anything in it can be fetched again. */

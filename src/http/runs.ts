@@ -16,17 +16,19 @@ import type { Service } from './service.js';
 const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional();
 
 // The model decides what is spent, so it is not a caller's to name.
-const startSchema = runInputSchema.omit({ model: true, history: true, output: true }).extend({
-  // A picture named by its hash could be another caller's.
-  messages: z.array(textMessageSchema).optional(),
-  continue: z
-    .string()
-    .optional()
-    .describe('A completed run, whose conversation and tool calls come before the task'),
-  agent: z.string().optional().describe('May be left out where only one is served'),
-  strategy: z.string().min(1).max(200).optional().describe("The agent's own unless said"),
-  id: newId.describe('An id that exists attaches to that run'),
-});
+const startSchema = runInputSchema
+  .omit({ model: true, history: true, output: true, continues: true, given: true })
+  .extend({
+    // A picture named by its hash could be another caller's.
+    messages: z.array(textMessageSchema).optional(),
+    continue: z
+      .string()
+      .optional()
+      .describe('A completed run, whose conversation and tool calls come before the task'),
+    agent: z.string().optional().describe('May be left out where only one is served'),
+    strategy: z.string().min(1).max(200).optional().describe("The agent's own unless said"),
+    id: newId.describe('An id that exists attaches to that run'),
+  });
 const forkSchema = forkOptionsSchema.omit({ model: true, tenant: true }).extend({ id: newId });
 
 const listSchema = filterQuerySchema.extend({

@@ -75,7 +75,7 @@ export class ServedRuns {
     await worker?.checkNewRun(agent.name, input);
     this.requireRunning();
 
-    const launched = await perdure.launch(start, pictures).catch((error: unknown) => {
+    const launched = await perdure.launch(start, { pictures }).catch((error: unknown) => {
       if (error instanceof Conflict) return error;
       throw error;
     });

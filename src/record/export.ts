@@ -5,7 +5,7 @@ import type { Status } from '../core/run.js';
 import type { Setup } from '../core/steps.js';
 import { type Reading, readHistory } from '../client/history/reader.js';
 import { inspectionOf, type Source } from '../client/history/views.js';
-import { openStore } from '../client/store.js';
+import { recordedStores } from '../client/store/index.js';
 import { copyAttachments } from './attachments.js';
 import { copyCorpus, type Corpus, openCorpus } from './corpus.js';
 import { writeFiles } from './files.js';
@@ -71,10 +71,10 @@ export async function writeRecord(
     const places = [{ folder: out, firstRunId: stamp.firstRunId }, history.setup?.snapshot];
     const corpus = redact ? undefined : (options.corpus ?? (await findSnapshot(places, warnings)));
     stamp.corpus = corpus ? await copyCorpus(corpus, join(staging, 'corpus')) : null;
-    const location = history.setup?.store;
-    const store = location ? openStore(location, source.server) : undefined;
+    const store = recordedStores(source, history.setup)?.of(history.input.tenant);
     const missing = redact ? 0 : await copyAttachments(run, { store, earlier: out }, staging, signal);
-    if (missing > 0) warnings.push(`${missing} of the pictures cannot be read from ${location ?? 'a store'}`);
+    if (missing > 0)
+      warnings.push(`${missing} of the pictures cannot be read from ${store?.location ?? 'a store'}`);
     const meta = metaOf(run, stamp, filter.settings(settingsOf(history)));
     const remarks = [...warnings, ...(redact ? ['Each text is replaced by its length and SHA-256'] : [])];
     await writeFiles(staging, { run, meta, log: history.log, filter, remarks }, signal);

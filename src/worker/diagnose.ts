@@ -103,7 +103,7 @@ async function examineRole(
 }
 
 function otherChecks(opened: OpenAgent): Promise<unknown>[] {
-  const { checks, tools, env, workflows, strategy, workspace } = opened.agent;
+  const { checks, tools, env, workflows, strategy, workspace, durable } = opened.agent;
   const web = async (): Promise<void> => {
     const fault = tools.web && (await import('../../activities/tools/web/index.js')).webFault(tools.web, env);
     if (fault) throw new Error(fault);
@@ -116,7 +116,7 @@ function otherChecks(opened: OpenAgent): Promise<unknown>[] {
   };
   return [
     ...checks.flatMap(({ module }) => (module ? loadCheckModule(module) : [])),
-    stat(workspace).catch(() =>
+    stat(durable ? opened.agent.dir : workspace).catch(() =>
       Promise.reject(new Error(`The workspace ${workspace} does not exist; make it`)),
     ),
     checkNewRun(opened, {}),

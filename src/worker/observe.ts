@@ -8,7 +8,14 @@ import { verdictOf } from '../core/checks.js';
 import type { CallUsage, Role } from '../core/model.js';
 import type { RunEnd, RunEndSink } from '../core/run-end.js';
 import type { Origin } from '../core/run.js';
-import type { Activities, ModelResult, StepRef, ToolOutcome, ToolStep } from '../core/steps.js';
+import {
+  type Activities,
+  checkResultOf,
+  type ModelResult,
+  type StepRef,
+  type ToolOutcome,
+  type ToolStep,
+} from '../core/steps.js';
 
 /** One attempt at a step. It holds names and numbers, and no text of a user or a model. */
 export interface StepReport {
@@ -131,7 +138,7 @@ export function observed(
         step,
         { kind: 'check', check: step.check ?? 'output' },
         () => activities.runCheck(step),
-        (failures) => ({ status: verdictOf(failures).pass ? 'ok' : 'error' }),
+        (result) => ({ status: verdictOf(checkResultOf(result).failures).pass ? 'ok' : 'error' }),
       ),
   };
 }

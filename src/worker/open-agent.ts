@@ -55,6 +55,7 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
 /** Refuses what a run's first step would refuse. An endpoint's own faults are left for the run to report. */
 export async function checkNewRun({ agent, models, registry }: OpenAgent, input: RunInput): Promise<void> {
   registry.requireApprovals();
+  if (agent.durable) await (await import('../../activities/workspace/source.js')).checkSource(agent);
   const usd = input.budget?.usd ?? agent.budget.usd;
   if (usd === undefined) return;
   const infos = models.roles.map(async (role) => {

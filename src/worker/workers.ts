@@ -13,7 +13,7 @@ import { findResult } from '../client/history/find-result.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
-import { openStore } from '../client/store.js';
+import { Stores } from '../client/store/index.js';
 import { takeOverQueue } from '../client/takeover.js';
 import { messageOf } from '../core/errors.js';
 import { hostQueue } from '../core/host.js';
@@ -41,7 +41,7 @@ export interface QueueBinding {
   tenant?: string;
 }
 
-interface Tuning extends Omit<ModelServices, 'prompts' | 'store'> {
+interface Tuning extends Omit<ModelServices, 'prompts' | 'stores'> {
   /** How long running steps get to finish at `stop`. */
   graceMs: number;
   /** The length of history at which a run continues as new. */
@@ -129,7 +129,7 @@ export async function runWorkers(
         ...services,
         recorder: recorders[index],
         host: hosts[index],
-        store: openStore(storeLocation(opened.agent), server),
+        stores: new Stores(storeLocation(opened.agent), perdure, opened.agent.env),
       }),
       opened,
       observers,

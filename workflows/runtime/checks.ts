@@ -3,12 +3,13 @@ import { z } from 'zod';
 import { crashed, type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
 import { messageOf } from '../../src/core/errors.js';
 import { asText, type Json } from '../../src/core/json.js';
-import type { CheckStep, Setup } from '../../src/core/steps.js';
+import { checkResultOf, type CheckStep, type Setup } from '../../src/core/steps.js';
 import { digest } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import type { Scope } from './journal.js';
 import type { Run } from './run.js';
 import { noteCommand } from './tools/seen-files.js';
+import { inWorkspace } from './workspace.js';
 
 const KEPT_VERDICTS = 10;
 const KEPT_PASSES = 1000;
@@ -61,7 +62,13 @@ export async function runCheck(
   if (recorded) return recorded;
   await run.meter.admit();
   try {
-    return await run.host.activity('runCheck', { step: run.numberStep(path), path, ...check }, path);
+    const step = { step: run.numberStep(path), path, ...check };
+    if (!run.state.workspace || !check.check)
+      return checkResultOf(await run.host.activity('runCheck', step, path)).failures;
+    const checked = await inWorkspace(run, step, 'write', async (workspace) =>
+      checkResultOf(await run.host.activity('runCheck', { ...step, workspace }, path)),
+    );
+    return checked.failures;
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
     return [crashed(check.check ?? 'output', run.say('unfinishedCheck', { cause: messageOf(error.cause) }))];

@@ -80,6 +80,7 @@ export class ForkReplay {
     if (recorded?.result) {
       this.steps.delete(path);
       delete this.state.unfinished[path];
+      this.takeFiles(recorded);
       this.steerUpTo(recorded.step + 1);
     } else if (this.state.fork) {
       this.steerUpTo(Infinity);
@@ -88,6 +89,13 @@ export class ForkReplay {
     }
     this.gate.reusable = this.steps.size;
     return recorded?.result as Result | undefined;
+  }
+
+  /** Branches may come to their reused steps in another order than they first did. */
+  private takeFiles({ step, files }: RecordedStep): void {
+    const { workspace } = this.state;
+    if (workspace && files && step > (workspace.reused ?? 0))
+      Object.assign(workspace, { head: files, reused: step });
   }
 
   /** A `Divergence` is the one error that the journal does not keep. */

@@ -19,6 +19,7 @@ import { review } from './review.js';
 import type { Run } from './run.js';
 import { callTool } from './tools/call.js';
 import type { Call } from './tools/handlers.js';
+import { returnTo } from './workspace.js';
 
 const BACKGROUND_CONVERSATION = 4000;
 
@@ -169,6 +170,19 @@ export class RunAgent implements Agent {
 
   keep(answer: string): Promise<void> {
     return this.scope.remember('keep', async () => void (this.profile.conversation.kept = answer));
+  }
+
+  get hasWorkspace(): boolean {
+    return this.run.state.workspace !== undefined;
+  }
+
+  keepFiles(): Promise<void> {
+    const { workspace } = this.run.state;
+    return this.scope.remember('keep files', async () => void (workspace!.best = workspace!.head));
+  }
+
+  restoreFiles(which: 'first' | 'best'): Promise<void> {
+    return this.scope.run(`${which} files`, ({ path }) => returnTo(this.run, path, which));
   }
 
   phase<T>(label: string, body: (agent: Agent) => Promise<T>): Promise<T> {

@@ -10,6 +10,7 @@ import { Host } from './host.js';
 import { Meter } from './meter.js';
 import { Prompts } from './prompts.js';
 import { ForkReplay } from './fork-replay.js';
+import { Turns } from './turns.js';
 
 const FIRST_BACKOFF_MS = 5000;
 const LONGEST_BACKOFF_MS = 180_000;
@@ -21,6 +22,7 @@ export class Run {
   readonly meter: Meter;
   readonly prompts: Prompts;
   readonly replay: ForkReplay;
+  readonly turns: Turns;
   /** Why steps cannot go on, by path. `resume` clears it. */
   readonly blocks = new Map<string, Fault>();
   /** How many steps are waiting out a block. */
@@ -34,6 +36,7 @@ export class Run {
     this.meter = new Meter(state, this.gate);
     this.prompts = new Prompts(state);
     this.replay = new ForkReplay(state, this.gate);
+    this.turns = new Turns(this.gate);
   }
 
   get setup(): Setup {

@@ -41,11 +41,12 @@ export async function work<Options>(
 ): Promise<Outcome> {
   const { state } = run;
   if (!state.setup) {
-    const start = { strategy: run.strategy, input: state.input };
+    const start = { strategy: run.strategy, input: state.input, key: state.key };
     state.setup = await run.retryWhileBlocked('prepare', () =>
       run.gate.activity('prepare', start, 'prepare'),
     );
   }
+  if (state.setup.workspace) state.workspace ??= { head: state.setup.workspace.start };
   if (state.savedJournal) await loadJournal(run);
   void run.meter.clock.keep(() => run.meter.timeLimitMs);
   if (state.fork) {

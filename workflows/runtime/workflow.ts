@@ -99,6 +99,10 @@ function resultOf(
     output,
     stopReason,
     verdicts,
+    workspace: state.workspace && {
+      base: state.setup!.workspace!.base.root,
+      head: state.workspace.head.root,
+    },
     usage: state.usage,
     budget: ifLimiting(meter.budget),
   };

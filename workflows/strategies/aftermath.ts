@@ -43,12 +43,18 @@ export function aftermathOf(
   };
 }
 
-export function describeAftermath(agent: Agent, aftermath: Aftermath | undefined): string[] {
+export function describeAftermath(
+  agent: Agent,
+  aftermath: Aftermath | undefined,
+  filesReset: boolean,
+): string[] {
   if (!aftermath) return [];
   const { failures, changes } = aftermath;
   return [
     agent.say('lastFailures', { failures }),
-    ...(changes.length > 0 ? [agent.say('notUndone', { calls: changes.join('\n') })] : []),
+    ...(changes.length > 0
+      ? [agent.say(filesReset ? 'filesReset' : 'notUndone', { calls: changes.join('\n') })]
+      : []),
     ...repeatWarning(agent, aftermath),
   ];
 }

@@ -22,6 +22,7 @@ interface Experience {
 /** Reflexion (Shinn et al. 2023): attempt, evaluate, reflect in words, and try again with the reflections. */
 export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promise<Outcome> {
   const { maxEpisodes, window } = options;
+  const resets = agent.hasWorkspace && options.reset;
   return agent.loop<Experience, Outcome>(
     'episode',
     { reflections: [] },
@@ -35,7 +36,8 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
         `Episode ${episode} of ${maxEpisodes}\n${lessons ?? ''}`,
       );
 
-      const guide = [lessons, ...describeAftermath(agent, before)].join('\n\n');
+      if (resets && episode > 1) await agent.restoreFiles('first');
+      const guide = [lessons, ...describeAftermath(agent, before, resets)].join('\n\n');
       const attempt = await ifUsable(useTools(agent, agent.prompt({ guide }), options));
       const trajectory = clip(transcript(attempt?.history.slice(1) ?? []), LONGEST_TRAJECTORY);
       const verdict = await evaluate(agent, attempt, trajectory);
@@ -43,7 +45,9 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
 
       const improved = attempt && (!experience.best || badness(verdict) <= badness(experience.best.verdict));
       const best = improved ? { answer: attempt.answer, verdict } : experience.best;
+      if (agent.hasWorkspace && improved) await agent.keepFiles();
       if (episode >= maxEpisodes) {
+        if (agent.hasWorkspace) await agent.restoreFiles('best');
         return {
           done: { answer: best?.answer ?? '', stopReason: best ? 'max_iterations' : 'unusable_replies' },
         };

@@ -31,6 +31,8 @@ const findingsSchema = z.object({
   failures: z.array(findingSchema.extend({ severity: z.enum(['fail', 'warn']).default('fail') })),
 });
 
+type Stopped = { done: Outcome };
+
 interface Written<Draft> {
   draft: Draft;
   /** The limit that the model met while it wrote this. */
@@ -72,9 +74,11 @@ export async function revise<Draft = string>(
         progress.best && badness(progress.best.verdict) < badness(verdict)
           ? progress.best
           : { draft, verdict };
-      const stop = (reason: StopReason): { done: Outcome } => ({
-        done: outcomeOf(best.draft, reason, verdicts),
-      });
+      if (agent.hasWorkspace && best !== progress.best) await agent.keepFiles();
+      const stop = (reason: StopReason): Stopped | Promise<Stopped> => {
+        const stopped = { done: outcomeOf(best.draft, reason, verdicts) };
+        return agent.hasWorkspace ? agent.restoreFiles('best').then(() => stopped) : stopped;
+      };
       if (progress.verdicts.some((earlier) => keysOf(earlier) === keysOf(verdict)))
         return stop('no_progress');
       if (n >= maxIterations) return stop('max_iterations');

@@ -27,11 +27,17 @@ const count = z.int().min(0);
 const changes = new PQueue({ concurrency: 1 });
 
 /** Throws a UsageError where the root is missing and may not be made. */
-export function fileTools({ root, write }: { root: string; write: boolean }): BuiltInTool[] {
+export function fileTools(
+  { root, write }: { root: string; write: boolean },
+  inWorkspace: boolean = false,
+): BuiltInTool[] {
+  const offered = TOOLS.filter(({ effect }) => write || effect === 'read');
+  // A workspace is put back before a step is tried again, so there even an edit is safe to repeat.
+  if (inWorkspace)
+    return offered.map((tool) => (tool.effect === 'read' ? tool : { ...tool, effect: 'idempotent' }));
   const remedy = 'make that folder or correct tools.files.root';
   try {
     if (write) mkdirSync(root, { recursive: true });
-    const offered = TOOLS.filter(({ effect }) => write || effect === 'read');
     if (statSync(root, { throwIfNoEntry: false })?.isDirectory()) return offered;
   } catch (error) {
     throw new UsageError(`The files root ${root} cannot be used (${messageOf(error)}): ${remedy}`);
@@ -73,6 +79,7 @@ function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): BuiltIn
         return new Annotated(result, {
           text: capable ? text : undefined,
           pictures,
+          ...(tool.effect !== 'read' && { wrote: file }),
           seen: bytes && { file, version: versionOf(bytes) },
         });
       });

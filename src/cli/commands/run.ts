@@ -1,5 +1,6 @@
 import { continuing } from '../../client/continuation.js';
-import { readPictures, withPictures } from '../../client/given-files.js';
+import { readGivenFiles, withPictures } from '../../client/given-files.js';
+import type { RunHistory } from '../../client/history/run-history.js';
 import type { Perdure } from '../../client/perdure.js';
 import { checkStart, newRunId } from '../../client/start.js';
 import { loadAgent } from '../../config/load-agent.js';
@@ -34,11 +35,10 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     budget: budgetFrom(flags.budget),
     ...attributionFrom(flags),
   });
-  const pictures = await readPictures(flags.file);
-  input = withPictures(input, pictures);
   let agent = await loadAgent(flags.agent);
   let { strategy } = flags;
   let perdure: Perdure | undefined;
+  let earlier: RunHistory | undefined;
 
   if (flags.continue !== undefined) {
     perdure = await open(agent.env);
@@ -54,8 +54,11 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
       strategy ??= history.strategy;
     }
     strategy ??= agent.strategy;
-    input = continuing(history, { ...input, agent, strategy });
+    earlier = history;
   }
+  const files = await readGivenFiles(flags.file ?? [], agent);
+  input = withPictures(input, files.pictures);
+  if (earlier) input = continuing(earlier, { ...input, agent, strategy });
 
   const start = checkStart({ ...input, agent, strategy, id });
   start.origin.provider = providerLabel(agent);
@@ -65,7 +68,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     await checkCorpus(agent);
     if (flags.detach) {
       perdure ??= await open(agent.env);
-      await perdure.launch(start, pictures);
+      await perdure.launch(start, files);
       const { leaveToWorkers } = await import('../detached.js');
       return await leaveToWorkers(perdure, id, start.taskQueue, flags);
     }
@@ -79,7 +82,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
     if (agent.workflows)
       await (await import('../../worker/bundle.js')).requireStrategy(agent.workflows, start.strategy);
     const taskQueue = foregroundQueue(agent, id);
-    if (await perdure.launch({ ...start, taskQueue }, pictures)) {
+    if (await perdure.launch({ ...start, taskQueue }, files)) {
       return await work(perdure, {
         ...flags,
         id,

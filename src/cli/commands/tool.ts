@@ -24,6 +24,10 @@ export async function tool(
     const missing = `This agent has no tool ${name}; it has ${[...registry.tools.keys()].join(', ') || 'none'}`;
     if (!found && registry.errors[0]) throw new UsageError(registry.errors[0]);
     if (!found) throw new UsageError(missing);
+    if (found.info.workspace === 'write')
+      throw new UsageError(
+        `${name} may write, and this agent writes only in a run's own workspace; try it in a run`,
+      );
     const {
       status,
       content,

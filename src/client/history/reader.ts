@@ -33,6 +33,12 @@ export function isGone(error: unknown): boolean {
   );
 }
 
+/** For a `catch`: undefined where Temporal has no such thing, and any other error is thrown again. */
+export function unlessGone(error: unknown): undefined {
+  if (!isGone(error)) throw error;
+  return undefined;
+}
+
 export interface ReadOptions {
   /** The execution to begin at. The latest alone gives the status and usage, and is quick. */
   from?: 'first' | 'latest' | { runId: string } | { step: number };
@@ -40,6 +46,7 @@ export interface ReadOptions {
   before?: number;
   /** Waits for more, until the run ends. */
   follow?: boolean;
+  onEvent?(this: void, event: HistoryEvent): void;
   signal?: AbortSignal;
 }
 
@@ -85,6 +92,7 @@ export async function* readings(client: Client, id: string, options: ReadOptions
         const event = await decodeEvent(raw, client.options.loadedDataConverter);
         live ||= execution === described.runId && Number(raw.eventId) >= described.historyLength;
         if (!event) continue;
+        options.onEvent?.(event);
         events.push(...history.apply(event, execution));
         if (event.type === 'continued') runId = event.next;
         if (event.type === 'started' && history.fork && history.executions.length === 1)
@@ -150,10 +158,7 @@ async function executionFor(
   if (from !== 'first' && 'runId' in from) return from.runId;
   const step = from === 'first' ? 0 : from.step;
   const started = (candidate: string): Promise<HistoryEvent | undefined> =>
-    eventOf(client, workflowId, candidate, 'first').catch((error: unknown) => {
-      if (isGone(error)) return undefined;
-      throw error;
-    });
+    eventOf(client, workflowId, candidate, 'first').catch(unlessGone);
   const first = raw.workflowExecutionInfo?.firstRunId;
   if (first && (first === runId || (step <= 1 && (await started(first))))) return first;
   let oldest = runId;

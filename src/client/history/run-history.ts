@@ -1,17 +1,26 @@
 import type { Budget } from '../../core/budget.js';
 import { checkpointIn, type RunState, steeredIn, unpack } from '../../core/checkpoint.js';
 import { isOwnQueue } from '../../core/host.js';
-import type { Json, JsonObject } from '../../core/json.js';
+import type { JsonObject } from '../../core/json.js';
 import { type RunInput, runInputSchema } from '../../core/run-input.js';
 import { isFinished, type Origin, type Pending } from '../../core/run.js';
 import { answeredBy, isDecision, type Signal, STEERING_LIMIT } from '../../core/signals.js';
 import { statusAfter, type StatusInfo, wakeAtOf } from '../../core/status.js';
-import type { Admission, Models, Setup, StepRef, ToolStep } from '../../core/steps.js';
+import type {
+  Activities,
+  Admission,
+  Models,
+  RecordedStep,
+  Setup,
+  StepRef,
+  ToolStep,
+} from '../../core/steps.js';
 import { strategyOf } from '../../core/strategies.js';
 import { oneLine } from '../../core/text.js';
 import { addUsage } from '../../core/usage.js';
 import type { Action, Note, RunEvent } from '../types.js';
 import type { HistoryEvent } from './events.js';
+import { FileLog } from './file-log.js';
 import { cutShort, type LoggedStep, StepLog } from './step-log.js';
 
 interface Execution {
@@ -30,6 +39,7 @@ interface Execution {
  */
 export class RunHistory {
   readonly log = new StepLog();
+  readonly files = new FileLog();
   readonly notes = new Map<string, Note>();
   readonly actions: Action[] = [];
   /** The actions that a perdure client sent, by the id of its request. */
@@ -125,6 +135,7 @@ export class RunHistory {
       if (n > start.steps || start.unfinished.includes(n))
         this.log.usage = addUsage(this.log.usage, entry.step.usage);
     }
+    this.files.inherit(original.files, at);
     for (const [path, note] of original.notes) if (note.after < at) this.notes.set(path, note);
   }
 
@@ -208,6 +219,7 @@ export class RunHistory {
     this.fork ??= state.fork;
     this.steps = state.fork ? state.fork.at - 1 : state.steps;
     this.answered ||= state.usage.outputTokens > 0;
+    this.files.begin(state);
     this.log.usage = state.usage;
     this.log.models = state.setup?.models;
   }
@@ -228,12 +240,10 @@ export class RunHistory {
       return known && activity !== 'callModel' ? [] : [{ type: 'step', step: entry.step }];
     }
     if (activity !== 'note') return [];
-    const note = {
-      ...(input as { path: string; kind: string; data: Json }),
-      at: new Date(at).toISOString(),
-      after: this.steps,
-    };
+    const { files, afterStep = this.steps, ...said } = input as Parameters<Activities['note']>[0];
+    const note = { ...said, at: new Date(at).toISOString(), after: this.steps };
     if (this.notes.has(note.path)) return [];
+    if (files) this.files.returned(afterStep, files);
     this.notes.set(note.path, note);
     return [{ type: 'note', note }];
   }
@@ -244,13 +254,18 @@ export class RunHistory {
     if (event.type === 'completed' && activity === 'prepare') {
       this.setup = event.result as Setup;
       this.log.models = this.setup.models;
+      this.files.begin({ steps: 0, setup: this.setup });
     }
+    if (event.type === 'completed' && activity === 'loadRecorded')
+      this.files.reuse((event.result as { steps: RecordedStep[] }).steps);
     if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
     if (!entry) return [];
     const admission = checksEdit && event.type === 'completed' && (event.result as Admission);
     if (admission && 'refused' in admission) return this.refuseEdit(entry, admission.refused.content);
     if (event.type === 'failed') this.log.failed(entry, event.cause, event.at);
     else this.log.completed(entry, activity, event.result, event.at);
+    if (entry.files && (activity === 'callTool' || activity === 'runCheck') && event.type === 'completed')
+      this.files.left(entry.step.n, entry.files);
     this.answered ||= activity === 'callModel' && event.type === 'completed';
     return entry.step.status === 'running' ? [] : [{ type: 'step', step: entry.step }];
   }

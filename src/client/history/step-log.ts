@@ -1,9 +1,11 @@
 import { attached } from '../../core/attachments.js';
-import { crashed, type Failure, verdictOf } from '../../core/checks.js';
+import { crashed, verdictOf } from '../../core/checks.js';
 import type { Message } from '../../core/messages.js';
 import type { Dialect } from '../../core/model.js';
 import {
   type Admission,
+  type CheckResult,
+  checkResultOf,
   type CheckStep,
   digestOfCall,
   type Models,
@@ -18,6 +20,7 @@ import {
 import type { ToolSpec } from '../../core/tools.js';
 import { addUsage, modelUsage, NO_USAGE, ONE_TOOL_CALL, type Usage } from '../../core/usage.js';
 import { fill, WORDING } from '../../core/wording.js';
+import { snapshotOf, type StepFiles } from '../../core/workspace.js';
 import type { ModelCallStep, Step, ToolCallStep } from '../types.js';
 
 /** A step, plus the raw request and result from which prompts are rebuilt and forks replay. */
@@ -27,6 +30,7 @@ export interface LoggedStep {
   result?: RecordedStep['result'];
   asked?: RecordedStep['asked'];
   decision?: RecordedStep['decision'];
+  files?: RecordedStep['files'];
   /** The tool itself has been scheduled. */
   begun?: true;
 }
@@ -41,6 +45,10 @@ export function cutShort(entry: LoggedStep): LoggedStep {
     step: { ...step, status: 'unknown', result: content },
     result: { status: 'unknown', content },
   };
+}
+
+function shownFiles({ pack: _pack, ...files }: StepFiles): Step['files'] {
+  return files;
 }
 
 export class PromptGone extends Error {}
@@ -91,10 +99,15 @@ export class StepLog {
   }
 
   completed(entry: LoggedStep, activity: string, result: unknown, at: number): void {
+    // Files come with a tool's own result, which may not be the one that ends its step.
+    const { files } =
+      activity === 'callTool' || activity === 'runCheck' ? (result as Pick<ToolOutcome, 'files'>) : {};
+    if (files)
+      Object.assign(entry, { files: snapshotOf(files), step: { ...entry.step, files: shownFiles(files) } });
     const { step } = entry;
     if (step.kind === 'model') this.replied(entry, step, result as ModelResult, at);
     else if (step.kind === 'check') {
-      const failures = result as Failure[];
+      const { failures } = checkResultOf(result as CheckResult);
       const passed = verdictOf(failures).pass;
       this.end(entry, { ...step, failures, status: passed ? 'ok' : 'error' }, failures, at);
     } else if (activity === 'admitCall') {

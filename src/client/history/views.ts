@@ -38,6 +38,7 @@ export function runOf(
   const { id, closed, origin, input, setup, raised } = history;
   const result = closed?.status === 'completed' ? closed.result : undefined;
   const { status, reason = null } = history.statusInfo;
+  const [base, head] = [history.setup?.workspace?.base, history.files.after()];
   return {
     id,
     agent: setup?.agent ?? origin?.agent ?? history.taskQueue.replace(/^perdure-/, ''),
@@ -54,6 +55,7 @@ export function runOf(
     usage: result?.usage ?? history.log.usage,
     budget: result ? result.budget : ifLimiting({ ...(setup?.budget ?? input.budget), ...raised }),
     pending: history.pending,
+    workspace: result?.workspace ?? (base && head && { base: base.root, head: head.root }),
     wakeAt: wakeAtOf(history.statusInfo),
     startedAt: origin?.at ?? info.startTime.toISOString(),
     endedAt: closed ? new Date(closed.at).toISOString() : null,

@@ -8,11 +8,13 @@ import {
 import { messageOf } from '../../../src/core/errors.js';
 import { asText, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { ToolInfo, ToolOutcome, ToolStep } from '../../../src/core/steps.js';
+import type { WorkspaceRef } from '../../../src/core/workspace.js';
 import type { Agent } from '../../agent.js';
 import { RETRIED } from '../gate.js';
 import type { Scope } from '../journal.js';
 import type { Profile } from '../profile.js';
 import type { Run } from '../run.js';
+import { FILES_MARGIN_MS, inWorkspace } from '../workspace.js';
 import { labelOf } from './bookkeeping.js';
 import { skill, subAgent } from './delegation.js';
 import { lookUp } from './look-up.js';
@@ -57,7 +59,7 @@ const activity: Handler = {
   handle: (run, scope, { step, tool }) =>
     attemptOnce(run, scope, step, async () => {
       await run.meter.admit();
-      if (tool?.inline && run.gate.mayInline) {
+      if (tool?.inline && !tool.workspace && run.gate.mayInline) {
         const quick = await run.gate.inline(step, labelOf(step)).catch((error: unknown) => {
           if (!(error instanceof TemporalFailure)) throw error;
         });
@@ -66,10 +68,13 @@ const activity: Handler = {
         await run.meter.admit();
       }
       // An unsafe tool is retried too, but that retry only asks the worker for the first attempt's outcome.
-      const options = { ...RETRIED, startToCloseTimeout: (tool?.timeoutMs ?? 0) + MARGIN_MS };
+      const margin = tool?.workspace ? FILES_MARGIN_MS : MARGIN_MS;
+      const options = { ...RETRIED, startToCloseTimeout: (tool?.timeoutMs ?? 0) + margin };
       for (let offers = 1; ; offers++) {
+        const call = (workspace?: WorkspaceRef): Promise<ToolOutcome> =>
+          run.host.activity('callTool', { ...step, workspace }, labelOf(step), offer(offers, options));
         try {
-          const result = await run.host.activity('callTool', step, labelOf(step), offer(offers, options));
+          const result = await (tool?.workspace ? inWorkspace(run, step, tool.workspace, call) : call());
           return { result, inHistory: true };
         } catch (error) {
           // The activity turns a tool's error into a result, so any other failure means that it was cut short.

@@ -1,0 +1,48 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { ifMissing } from '../../host/files.js';
+import type { Bucket, Listed } from './bucket.js';
+
+export class FolderBucket implements Bucket {
+  constructor(private readonly folder: string) {}
+
+  read(key: string): Promise<Uint8Array | undefined> {
+    return readFile(join(this.folder, key)).catch(ifMissing);
+  }
+
+  async write(key: string, data: Uint8Array): Promise<void> {
+    const path = join(this.folder, key);
+    const draft = `${path}.${randomUUID()}.tmp`;
+    try {
+      await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+      await writeFile(draft, data, { flush: true });
+      await rename(draft, path);
+    } catch (error) {
+      await rm(draft, { force: true }).catch(() => {});
+      throw error;
+    }
+    // The new name is durable only once its folder is. Windows cannot open a folder.
+    if (process.platform === 'win32') return;
+    const folder = await open(dirname(path));
+    await folder.sync().finally(() => folder.close());
+  }
+
+  async *list(prefix: string): AsyncIterable<Listed> {
+    const entries = await readdir(join(this.folder, prefix), { withFileTypes: true }).catch(ifMissing);
+    for (const entry of entries ?? []) {
+      const key = prefix + entry.name;
+      if (entry.isDirectory()) yield* this.list(`${key}/`);
+      const stats = entry.isFile() && (await stat(join(this.folder, key)).catch(ifMissing));
+      if (stats) yield { key, bytes: stats.size, writtenAt: stats.mtimeMs };
+    }
+  }
+
+  async writtenAt(key: string): Promise<number | undefined> {
+    return (await stat(join(this.folder, key)).catch(ifMissing))?.mtimeMs;
+  }
+
+  remove(key: string): Promise<void> {
+    return rm(join(this.folder, key), { force: true });
+  }
+}

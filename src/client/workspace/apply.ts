@@ -1,0 +1,142 @@
+import { mkdir, mkdtemp, realpath, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import { z } from 'zod';
+import { parseInput, UsageError } from '../../core/errors.js';
+import { oneLine } from '../../core/text.js';
+import type { FileChange } from '../../core/workspace.js';
+import type { PackReader, StoredTree } from '../../host/snapshot/packs.js';
+import { writeEntries } from '../../host/snapshot/restore.js';
+import { Scanner } from '../../host/snapshot/scan.js';
+import {
+  changedFiles,
+  changeOf,
+  type Difference,
+  type Entry,
+  entriesOf,
+  entryAt,
+  onDisk,
+  toBytePath,
+  toText,
+} from '../../host/snapshot/tree.js';
+import type { Source } from '../history/views.js';
+import { openFiles } from './index.js';
+
+const NAMED_CONFLICTS = 10;
+
+/** The folder has changes of its own where the run has. Nothing was written. */
+export class ApplyConflict extends UsageError {
+  override name = 'ApplyConflict';
+
+  constructor(
+    folder: string,
+    readonly paths: string[],
+  ) {
+    const named = paths.slice(0, NAMED_CONFLICTS).map((path) => oneLine(path, 200));
+    const more = paths.length > named.length ? ` and ${paths.length - named.length} more` : '';
+    super(
+      `Nothing was written: ${named.join(', ')}${more} changed in ${folder} since the run began. Put those changes aside, or merge with: perdure diff ID | git apply --3way`,
+    );
+  }
+}
+
+export async function apply(
+  source: Source,
+  id: string,
+  options: { to?: string },
+): Promise<{ to: string; changes: FileChange[] }> {
+  const { packs, from, base, start, head } = await openFiles(source, id);
+  const given = parseInput(z.string().min(1).optional(), options.to, 'Bad folder') ?? from;
+  if (!given) throw new UsageError(`Run ${id} copied no folder; name one with --to`);
+  const to = resolve(given);
+  if (!(await stat(to).catch(() => undefined))?.isDirectory())
+    throw new UsageError(`${to} is not a folder; name one with --to`);
+  // The user may have applied the run that this one continues, and then holds the files that this one started from.
+  const earlier = [await packs.load(base), await packs.load(start)];
+  return { to, changes: await applyTo(await realpath(to), earlier, await packs.load(head), packs) };
+}
+
+/** Brings the files that differ from any of the earlier trees to `head`, if the folder has them as one of those has. */
+export async function applyTo(
+  folder: string,
+  earlier: StoredTree[],
+  head: StoredTree,
+  packs: PackReader,
+): Promise<FileChange[]> {
+  const paths = new Set(earlier.flatMap(({ top }) => changedFiles(top, head.top).map(({ path }) => path)));
+  const above = new Set([...paths].flatMap(foldersAbove));
+  // A folder that must give way to a file is read whole, since it may hold something of the user's.
+  const concerns = (path: string): boolean =>
+    above.has(path) || [path, ...foldersAbove(path)].some((one) => paths.has(one));
+  const present = await new Scanner(folder, (_name, path) => !concerns(path)).scan();
+
+  const changes: Difference[] = [];
+  const conflicts = new Set<string>();
+  for (const path of [...paths].sort()) {
+    const [found, after] = [entryAt(present, path), leafOf(entryAt(head.top, path))];
+    const before = leafOf(found);
+    if (isAlike(before, after)) continue;
+    changes.push({ path, before, after });
+    if (!earlier.some(({ top }) => isAlike(before, leafOf(entryAt(top, path))))) conflicts.add(path);
+    if (!after) continue;
+    const inTheWay = [
+      ...foldersAbove(path).filter((one) => leafOf(entryAt(present, one))),
+      ...leavesBelow(found, path),
+    ];
+    for (const other of inTheWay) if (!paths.has(other)) conflicts.add(other);
+  }
+  if (conflicts.size > 0) throw new ApplyConflict(folder, [...conflicts].map(toText));
+  if (changes.length > 0) await write(folder, changes, head, packs);
+  return changes.map(changeOf);
+}
+
+/** All new content is on disk before the first file changes, so a store that fails leaves the folder as it was. */
+async function write(
+  folder: string,
+  changes: Difference[],
+  head: StoredTree,
+  packs: PackReader,
+): Promise<void> {
+  const staging = await mkdtemp(join(folder, '.perdure-'));
+  const at = (path: string): string | Buffer => onDisk(`${toBytePath(folder)}/${path}`);
+  try {
+    const written = changes.filter(({ after }) => after);
+    await writeEntries(
+      staging,
+      written.map(({ after }, n) => ({ path: `${n}`, before: undefined, after })),
+      head,
+      packs,
+    );
+    for (const { path } of changes.filter(({ after }) => !after)) {
+      await rm(at(path));
+      for (const parent of foldersAbove(path).reverse())
+        if (entryAt(head.top, parent)?.kind !== 'folder') await rmdir(at(parent)).catch(() => {});
+    }
+    for (const [n, { path, before }] of written.entries()) {
+      await mkdir(at(dirname(path)), { recursive: true });
+      // What is left here can only be empty folders.
+      if (!before) await rm(at(path), { recursive: true, force: true });
+      await rename(at(`${basename(staging)}/${n}`), at(path));
+    }
+  } finally {
+    await rm(staging, { recursive: true, force: true });
+  }
+}
+
+function foldersAbove(path: string): string[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
+}
+
+function leafOf(entry: Entry | undefined): Entry | undefined {
+  return entry?.kind === 'folder' ? undefined : entry;
+}
+
+function leavesBelow(entry: Entry | undefined, path: string): string[] {
+  return [...entriesOf(entry)].flatMap(([name, child]) =>
+    child.kind === 'folder' ? leavesBelow(child, `${path}/${name}`) : `${path}/${name}`,
+  );
+}
+
+/** Another checkout of the same files may differ in every permission but that to execute. */
+function isAlike(a: Entry | undefined, b: Entry | undefined): boolean {
+  return a?.hash === b?.hash && ((a?.mode ?? 0) & 0o100) === ((b?.mode ?? 0) & 0o100);
+}

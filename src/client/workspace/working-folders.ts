@@ -1,0 +1,39 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Client } from '@temporalio/client';
+import type { Env } from '../../core/agent-file.js';
+import { ifMissing } from '../../host/files.js';
+import { readFolderNote } from '../../host/folder-note.js';
+import { workspacesDir } from '../../host/paths.js';
+import { removeTree } from '../../host/snapshot/restore.js';
+import { toBytePath } from '../../host/snapshot/tree.js';
+import { describe, unlessGone } from '../history/reader.js';
+
+/** A run that this cluster does not know may be another cluster's, so its folder stays while it is in use. */
+const IDLE_MS = 7 * 86_400_000;
+
+/**
+ * A run's last worker removes its folder, and any earlier worker is left with one. This removes this machine's
+ * folders of the runs that have ended, or else those of the given runs, and returns how many.
+ */
+export async function removeWorkingFolders(
+  client: Client,
+  env: Env,
+  ids?: readonly string[],
+): Promise<number> {
+  let removed = 0;
+  for (const key of (await readdir(workspacesDir(env)).catch(ifMissing)) ?? []) {
+    const dir = join(workspacesDir(env), key);
+    const run = (await readFolderNote(dir))?.run ?? '';
+    if (!(ids ? ids.includes(run) : await isLeftOver(client, run, dir))) continue;
+    await removeTree(toBytePath(dir));
+    removed++;
+  }
+  return removed;
+}
+
+async function isLeftOver(client: Client, run: string, dir: string): Promise<boolean> {
+  const described = await describe(client, run).catch(unlessGone);
+  if (described) return described.closeTime !== undefined;
+  return Date.now() - ((await stat(dir).catch(ifMissing))?.mtimeMs ?? Infinity) > IDLE_MS;
+}

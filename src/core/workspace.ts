@@ -1,0 +1,119 @@
+/** A run's own folder, which is snapshotted with each step that may write. */
+import { z } from 'zod';
+
+const text = z.string().min(1);
+const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
+const UNITS = ['B', 'KB', 'MB', 'GB', 'TB'];
+const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT]?)i?B$/i;
+const SIZE_REMEDY = 'expected a size such as 500MB or 2GB';
+
+/** What a package manager or an interpreter makes again. */
+export const DEFAULT_EXCLUDE =
+  'node_modules .venv __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .gradle'.split(' ');
+export const DEFAULT_MAX_SIZE = '2GB';
+
+const sandboxSchema = z.union([
+  z.boolean(),
+  z
+    .strictObject({ network: z.enum(['none', 'host']), read: z.array(text), command: z.array(text).min(1) })
+    .partial(),
+]);
+
+export const workspaceSchema = z
+  .strictObject({
+    from: z
+      .union([
+        text,
+        z.strictObject({
+          git: text,
+          ref: text.regex(/^[^-]/, 'expected a branch, a tag or a commit').optional(),
+        }),
+      ])
+      .describe('A folder to copy, or a repository to clone; without it, runs start empty'),
+    exclude: z.array(text).describe('Names or globs that are neither copied nor kept in snapshots'),
+    setup: text.describe('A command that is run at the start, and after a restore on another host'),
+    sandbox: sandboxSchema.describe('Confines commands, checks and setup'),
+    maxSize: z
+      .string(SIZE_REMEDY)
+      .regex(SIZE, SIZE_REMEDY)
+      .describe(`The most that a snapshot may hold: ${DEFAULT_MAX_SIZE} unless said`),
+  })
+  .partial();
+
+/** The `workspace` key, with its defaults filled in and its paths absolute. */
+export interface WorkspaceConfig extends Pick<z.infer<typeof workspaceSchema>, 'from' | 'setup' | 'sandbox'> {
+  exclude: string[];
+  maxBytes: number;
+}
+
+export function bytesOfSize(size: string): number {
+  const [, count, unit = ''] = SIZE.exec(size)!;
+  return Math.round(Number(count) * 1024 ** UNITS.indexOf(`${unit.toUpperCase()}B`));
+}
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), UNITS.length - 1);
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`;
+}
+
+export const snapshotSchema = z.object({
+  /** The hash of the files: their names, modes and bytes. */
+  root: sha256,
+  /** The object of the store that holds the top folder, and leads to all the rest. */
+  pack: sha256,
+});
+export type Snapshot = z.infer<typeof snapshotSchema>;
+
+export interface FileChange {
+  path: string;
+  change: 'added' | 'changed' | 'deleted';
+}
+
+/** As `git status --short` would, with a path that has a line break or the like in quotes. */
+export function describeChange({ path, change }: FileChange): string {
+  return `${{ added: 'A', changed: 'M', deleted: 'D' }[change]} ${/\p{C}/u.test(path) ? JSON.stringify(path) : path}`;
+}
+
+/** The files as a step left them. */
+export interface StepFiles extends Snapshot {
+  /** The first of its changes, without those inside `.git`. */
+  changes?: FileChange[];
+  /** How many more there were. */
+  more?: number;
+}
+
+/** The files with which a run begins. */
+export interface FirstFiles {
+  /** What `diff` and `apply` compare with. A continued run keeps that of the run before. */
+  base: Snapshot;
+  /** The files before the first step, which `setup` or an earlier run may have changed. */
+  start: Snapshot;
+  /** The folder that was copied, to which `apply` writes. */
+  from?: string;
+}
+
+/** What a run carries of its workspace from step to step. */
+export interface WorkspaceState {
+  head: Snapshot;
+  /** The files of the best attempt so far. */
+  best?: Snapshot;
+  /** The last step that a fork took its files from. */
+  reused?: number;
+  /** The steps that have done their work on some worker, and whose files are not stored yet. */
+  unsaved?: number[];
+}
+
+/** Goes with each step that touches files. */
+export interface WorkspaceRef {
+  /** The run's key, which names its folder. */
+  key: string;
+  /** The files that the step must find. */
+  at: Snapshot;
+  tenant?: string;
+  /** The step has been tried before, and may have done its work. */
+  again?: true;
+}
+
+export function snapshotOf({ root, pack }: Snapshot): Snapshot {
+  return { root, pack };
+}

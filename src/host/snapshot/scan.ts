@@ -1,0 +1,219 @@
+import {
+  closeSync,
+  constants,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+  type Stats,
+} from 'node:fs';
+import picomatch from 'picomatch';
+import { UsageError } from '../../core/errors.js';
+import { formatSize } from '../../core/workspace.js';
+import { ifMissing } from '../files.js';
+import { Slices } from './slices.js';
+import {
+  CHUNK_BYTES,
+  entriesOf,
+  type Entry,
+  type FileEntry,
+  type FolderEntry,
+  folderOf,
+  hashOf,
+  hashOfChunks,
+  isInGit,
+  isSame,
+  linkTo,
+  onDisk,
+  toBytePath,
+  toText,
+} from './tree.js';
+
+const PERMISSIONS = 0o777;
+const MISSING_IS_FINE = { throwIfNoEntry: false } as const;
+/** Opening a pipe that has taken a file's place would never return. */
+const READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+const LARGE_PATHS = 5;
+
+/** Whether to leave out the entry of this name, at this path below the top. */
+export type Skip = (name: string, path: string) => boolean;
+
+/** Takes the bytes that a scan reads. */
+export interface ChunkSink {
+  has(hash: string): boolean;
+  add(hash: string, bytes: Buffer): Promise<void>;
+}
+
+interface ScanOptions {
+  sink?: ChunkSink;
+  /** The one path that may have changed since the last scan. */
+  only?: string;
+  maxBytes?: number;
+  signal?: AbortSignal;
+}
+
+/** A file's entry holds for as long as these do. */
+type Stamp = Pick<Stats, 'ino' | 'ctimeMs' | 'mtimeMs'>;
+type ScannedFile = FileEntry & { stamp?: Stamp };
+
+export class TooLarge extends UsageError {}
+
+/** As in .gitignore, a pattern with no slash but its last matches a name at any depth. */
+export function skipping(patterns: readonly string[]): Skip {
+  const trimmed = patterns.map((pattern) => pattern.replace(/\/+$/, ''));
+  const names = new Set(trimmed.filter((pattern) => /^[\w.@-]+$/.test(pattern)));
+  const globs = trimmed
+    .filter((pattern) => !names.has(pattern))
+    .map((pattern) => (pattern.includes('/') ? pattern.replace(/^\.?\//, '') : `**/${pattern}`));
+  const matches = globs.length > 0 ? picomatch(globs, { dot: true, nonegate: true }) : undefined;
+  // A repository would break without the file of a branch named `build`.
+  return (name, path) => (names.has(name) || matches?.(toText(path)) === true) && !isInGit(path);
+}
+
+/** Reads a folder into a tree, and the next time reads only the files that have changed. It writes nothing. */
+export class Scanner {
+  private last: FolderEntry | undefined;
+
+  constructor(
+    private readonly folder: string,
+    private readonly skip: Skip = () => false,
+  ) {}
+
+  async scan({ sink, only, maxBytes = Infinity, signal }: ScanOptions = {}): Promise<FolderEntry> {
+    const top = toBytePath(realpathSync(this.folder));
+    const slices = new Slices(signal);
+    const began = Date.now();
+    const unread: { path: string; file: ScannedFile; remove(this: void): void }[] = [];
+
+    /** Gives `known` itself where nothing has changed, and else an entry whose hash is still empty. */
+    const survey = async (
+      prefix: string,
+      mode: number,
+      known: Entry | undefined,
+      way: string[],
+    ): Promise<FolderEntry> => {
+      const before = entriesOf(known);
+      const [wanted, ...rest] = known?.kind === 'folder' ? way : [];
+      const names = wanted ? [...new Set([...before.keys(), wanted])] : namesIn(`${top}/${prefix}`);
+      const entries = new Map<string, Entry>();
+      let size = 0;
+      let same = known?.kind === 'folder' && known.mode === mode;
+      for (const name of names.sort()) {
+        const path = prefix + name;
+        const old = before.get(name);
+        let entry = old;
+        if (!wanted || name === wanted) {
+          const stats = this.skip(name, path)
+            ? undefined
+            : lstatSync(onDisk(`${top}/${path}`), MISSING_IS_FINE);
+          if (stats?.isDirectory()) entry = await survey(`${path}/`, stats.mode & PERMISSIONS, old, rest);
+          else if (stats?.isSymbolicLink()) entry = linkTo(readlinkSync(onDisk(`${top}/${path}`), 'latin1'));
+          else if (!stats?.isFile()) entry = undefined;
+          else if (!isCurrent(old, stats, sink)) {
+            entry = unreadFile(stats, began);
+            unread.push({ path, file: entry, remove: () => entries.delete(name) });
+          }
+        }
+        if (!entry) continue;
+        entries.set(name, entry);
+        size += entry.size;
+        same &&= isSame(entry, old);
+        if (entries.size % 64 === 1 && slices.due) await slices.rest();
+      }
+      if (same && entries.size === before.size) return known as FolderEntry;
+      return { kind: 'folder', mode, size, hash: '', entries };
+    };
+
+    const draft = await survey('', 0, this.last, only ? toBytePath(only).split('/') : []);
+    if (draft.size > maxBytes) throw tooLarge(draft, maxBytes);
+    for (const { path, file, remove } of unread) {
+      if (!(await read(`${top}/${path}`, file, sink, slices))) remove();
+    }
+    return (this.last = sealed(draft));
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(onDisk(folder), 'latin1');
+  } catch (error) {
+    return ifMissing(error) ?? [];
+  }
+}
+
+function isCurrent(entry: Entry | undefined, stats: Stats, sink: ChunkSink | undefined): boolean {
+  const { stamp, size, chunks } = (entry ?? {}) as ScannedFile;
+  return (
+    stamp?.ctimeMs === stats.ctimeMs &&
+    stamp.mtimeMs === stats.mtimeMs &&
+    stamp.ino === stats.ino &&
+    size === stats.size &&
+    (!sink || chunks.every((hash) => sink.has(hash)))
+  );
+}
+
+function unreadFile({ mode, size, ino, ctimeMs, mtimeMs }: Stats, scanBegan: number): ScannedFile {
+  // A second change within one tick of the file system's clock leaves the same times, so such a file gets no stamp.
+  const tickMs = ctimeMs % 1000 === 0 ? 2000 : 25;
+  const stamp = ctimeMs < scanBegan - tickMs ? { ino, ctimeMs, mtimeMs } : undefined;
+  return { kind: 'file', mode: mode & PERMISSIONS, size, hash: '', chunks: [], stamp };
+}
+
+/** Fills in a file's hashes. False where the file has gone, as it may while a background job runs. */
+export async function read(
+  path: string,
+  file: FileEntry,
+  sink: ChunkSink | undefined,
+  slices: Slices,
+): Promise<boolean> {
+  let descriptor: number;
+  try {
+    descriptor = openSync(onDisk(path), READ);
+  } catch (error) {
+    return ifMissing(error) ?? false;
+  }
+  try {
+    // A job in the sandbox could swap a folder for a link just now, to have us read a file outside for it.
+    if (process.platform === 'linux' && readlinkSync(`/proc/self/fd/${descriptor}`, 'latin1') !== path)
+      return false;
+    const length = file.size;
+    for (file.size = 0; file.size < length;) {
+      const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, length - file.size));
+      const bytes = buffer.subarray(0, readSync(descriptor, buffer));
+      if (bytes.length === 0) break;
+      const hash = hashOf('chunk', bytes);
+      file.chunks.push(hash);
+      file.size += bytes.length;
+      if (sink && !sink.has(hash)) await sink.add(hash, bytes);
+      if (slices.due) await slices.rest();
+    }
+    file.hash = hashOfChunks(file.chunks);
+    return true;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function sealed(folder: FolderEntry): FolderEntry {
+  if (folder.hash) return folder;
+  for (const [name, entry] of folder.entries)
+    if (entry.kind === 'folder' && !entry.hash) folder.entries.set(name, sealed(entry));
+  return folderOf(folder.mode, folder.entries);
+}
+
+function tooLarge(top: FolderEntry, maxBytes: number): TooLarge {
+  // A folder that is large through one entry is named by that entry.
+  const narrowed = (path: string, entry: Entry): string => {
+    const [name, main] = [...entriesOf(entry)].find(([, child]) => child.size > entry.size * 0.9) ?? [];
+    return main ? narrowed(`${path}/${name}`, main) : `${toText(path)} (${formatSize(entry.size)})`;
+  };
+  const largest = [...top.entries]
+    .sort(([, a], [, b]) => b.size - a.size)
+    .slice(0, LARGE_PATHS)
+    .map(([name, entry]) => narrowed(name, entry));
+  return new TooLarge(
+    `The workspace holds ${formatSize(top.size)}, and workspace.maxSize is ${formatSize(maxBytes)}. The largest paths are ${largest.join(', ')}. Raise the limit, or add them to workspace.exclude`,
+  );
+}

@@ -1,0 +1,129 @@
+/**
+ * A folder's content as a tree of hashes. A name need not be UTF-8, so names, paths and link targets are
+ * held as Latin-1 strings: one character for each byte.
+ */
+import { createHash } from 'node:crypto';
+import type { FileChange } from '../../core/workspace.js';
+
+export interface FileEntry {
+  kind: 'file';
+  mode: number;
+  size: number;
+  hash: string;
+  /** The hashes of its pieces. Only a large file has several, and an empty one has none. */
+  chunks: string[];
+}
+
+export interface LinkEntry {
+  kind: 'link';
+  mode: 0;
+  size: 0;
+  hash: string;
+  target: string;
+}
+
+export interface FolderEntry {
+  kind: 'folder';
+  mode: number;
+  /** Of all the files below it. */
+  size: number;
+  hash: string;
+  /** In order of name. */
+  entries: Map<string, Entry>;
+}
+
+export type Entry = FileEntry | LinkEntry | FolderEntry;
+
+export interface Difference {
+  path: string;
+  before: Entry | undefined;
+  after: Entry | undefined;
+}
+
+export const CHUNK_BYTES = 4 * 1024 * 1024;
+const NONE: ReadonlyMap<string, Entry> = new Map();
+
+/** The kind goes into the hash, so that no file can pass for a folder's listing. */
+export function hashOf(kind: 'chunk' | Entry['kind'], data: Uint8Array | string): string {
+  return createHash('sha256').update(kind).update(data).digest('hex');
+}
+
+export function hashOfChunks(chunks: readonly string[]): string {
+  return chunks.length === 1 ? chunks[0]! : hashOf('file', chunks.join(''));
+}
+
+export function linkTo(target: string): LinkEntry {
+  return { kind: 'link', mode: 0, size: 0, hash: hashOf('link', target), target };
+}
+
+export function folderOf(mode: number, entries: Map<string, Entry>): FolderEntry {
+  let listing = '';
+  let size = 0;
+  for (const [name, entry] of entries) {
+    listing += `${entry.kind} ${entry.mode} ${entry.hash} ${name}\0`;
+    size += entry.size;
+  }
+  return { kind: 'folder', mode, size, hash: hashOf('folder', listing), entries };
+}
+
+export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
+  return a === b || (a?.hash === b?.hash && a?.mode === b?.mode);
+}
+
+export function entriesOf(entry: Entry | undefined): ReadonlyMap<string, Entry> {
+  return entry?.kind === 'folder' ? entry.entries : NONE;
+}
+
+export function entryAt(root: Entry | undefined, path: string): Entry | undefined {
+  return path.split('/').reduce((entry, name) => entriesOf(entry).get(name), root);
+}
+
+/** Every path at which two trees differ, each folder before what it holds. */
+export function* differences(
+  before: Entry | undefined,
+  after: Entry | undefined,
+  prefix: string = '',
+): Generator<Difference> {
+  const [old, now] = [entriesOf(before), entriesOf(after)];
+  for (const name of [...new Set([...old.keys(), ...now.keys()])].sort()) {
+    const [a, b] = [old.get(name), now.get(name)];
+    if (isSame(a, b)) continue;
+    yield { path: prefix + name, before: a, after: b };
+    if (a?.kind === 'folder' || b?.kind === 'folder') yield* differences(a, b, `${prefix}${name}/`);
+  }
+}
+
+/** A hook or a setting in `.git` is code, which must not pass from a model to the user's repository. */
+export function isInGit(path: string): boolean {
+  return /(^|\/)\.git(\/|$)/i.test(path);
+}
+
+/** The files and links that differ, as git sees a tree: without folders, and without `.git`. */
+export function changedFiles(before: Entry | undefined, after: Entry | undefined): Difference[] {
+  const leaf = (entry: Entry | undefined): Entry | undefined =>
+    entry?.kind === 'folder' ? undefined : entry;
+  return [...differences(before, after)]
+    .map((one) => ({ path: one.path, before: leaf(one.before), after: leaf(one.after) }))
+    .filter((one) => (one.before ?? one.after) && !isInGit(one.path));
+}
+
+export function changeOf({ path, before, after }: Difference): FileChange {
+  return { path: toText(path), change: !before ? 'added' : after ? 'changed' : 'deleted' };
+}
+
+export function toBytePath(path: string): string {
+  return Buffer.from(path).toString('latin1');
+}
+
+export function toText(bytePath: string): string {
+  return isAscii(bytePath) ? bytePath : Buffer.from(bytePath, 'latin1').toString();
+}
+
+/** A path as `node:fs` takes it. */
+export function onDisk(bytePath: string): string | Buffer {
+  return isAscii(bytePath) ? bytePath : Buffer.from(bytePath, 'latin1');
+}
+
+function isAscii(text: string): boolean {
+  return !/[\x80-\xff]/.test(text);
+}
