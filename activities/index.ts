@@ -95,7 +95,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
           searchAttributes,
           rollOverAt,
           store: services.stores.location,
- workspace: files?.first,
+          workspace: files?.first,
           hosted: services.host && (true as const),
         };
       }).catch(failIfMisused);

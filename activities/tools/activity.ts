@@ -64,7 +64,12 @@ export function toolActivities(
       step.effect && [step.effect, registry.tools.get(step.tool)?.info.effect].includes('unsafe');
     const environment = await environmentOf(step);
     // A command that has outlived its worker is waited for again.
-    if (unsafe && !step.workspace && (attempt > 1 || step.resumed) && !(await environment.supervised?.commands.holds(step.step)))
+    if (
+      unsafe &&
+      !step.workspace &&
+      (attempt > 1 || step.resumed) &&
+      !(await environment.supervised?.commands.holds(step.step))
+    )
       return { status: 'unknown', content: REFUSALS.cutShort };
     const tool = toolFor(step);
     if (!tool) return noSuchTool(step);
@@ -72,8 +77,7 @@ export function toolActivities(
     if (!step.approved && !step.exempt && (await tool.policy?.ruleOn(step.arguments, call))?.approval)
       return { status: 'denied', content: REFUSALS.needsApproval };
 
-    const work = (where: Environment): Promise<Called> =>
-      perform(step, tool.definition, where, call);
+    const work = (where: Environment): Promise<Called> => perform(step, tool.definition, where, call);
     if (!step.workspace) return withoutPath(await work(environment));
     const { result, files, notice } = await (
       await workspaces()

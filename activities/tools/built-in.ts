@@ -17,7 +17,10 @@ export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDef
 export class Annotated {
   constructor(
     readonly value: unknown,
-    readonly annotations: Pick<ToolOutcome, 'text' | 'seen' | 'job'> & { pictures?: Picture[]; wrote?: string },
+    readonly annotations: Pick<ToolOutcome, 'text' | 'seen' | 'job'> & {
+      pictures?: Picture[];
+      wrote?: string;
+    },
   ) {}
 }
 

@@ -17,7 +17,7 @@ export class WorkingFolder {
   /** Where the files lie. */
   readonly path: string;
   /** An attempt that Temporal gave up on may still be at work here. */
-  readonly turns = new PQueue({ concurrency: 1 });
+  readonly turns: PQueue = new PQueue({ concurrency: 1 });
   private readonly scanner: Scanner;
   private tree: StoredTree | undefined;
   /** The scanner's last look found `tree`, and no restore has come since. */

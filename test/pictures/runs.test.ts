@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { STRATEGY_NAMES } from '../../src/core/strategies.js';
 import { folder, lastOf, perdure, serve } from '../support/harness.js';
 import { hashOf, picturesIn, png } from '../support/pictures.js';
+import { objectsIn } from '../support/store.js';
 import { project } from '../support/project.js';
 import { screenshotJob } from '../support/screenshots.js';
 import { PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
@@ -118,7 +119,7 @@ test('a picture that is missing or refused becomes a description, and later ones
   const { run, model } = await serve(({ messages }) => {
     if (picturesIn(messages).includes(b))
       return { status: 400, body: { error: { message: 'Could not process image' } } };
-    rmSync(join(file.store, 'blobs', a.slice(0, 2), a), { force: true });
+    for (const path of objectsIn(file.store)) if (path.endsWith(a)) rmSync(path);
     return turns.shift();
   }, file);
   const ended = await run({ files });

@@ -1,24 +1,24 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { codecFromEnv } from '../../src/client/encryption.js';
-import { openStore } from '../../src/client/store.js';
+import { Stores } from '../../src/client/store/index.js';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { storeLocation } from '../../src/host/paths.js';
+import { perdure } from '../support/harness.js';
 import { hashOf, png } from '../support/pictures.js';
+import { objectsIn } from '../support/store.js';
 
 function place() {
   const dir = mkdtempSync(join(tmpdir(), 'store-'));
   onTestFinished(() => rmSync(dir, { recursive: true }));
-  const files = () =>
-    readdirSync(dir, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
-      .map(({ parentPath, name }) => join(parentPath, name));
+  const files = () => objectsIn(dir);
   const open = (key?) =>
-    openStore(dir, {
-      dataConverter: key && { payloadCodecs: [codecFromEnv({ PERDURE_ENCRYPTION_KEY: key })] },
-    });
+    new Stores(dir, {
+      temporal: perdure.temporal,
+      server: { dataConverter: key && { payloadCodecs: [codecFromEnv({ PERDURE_ENCRYPTION_KEY: key })] } },
+    }).of(undefined);
   return { dir, files, open };
 }
 const data = png(1);
@@ -46,10 +46,10 @@ test('the encryption key covers the store, and what came before it stays readabl
   expect(await open(old).get(await open().put(png(2)))).toEqual(png(2));
 });
 
-test('the store is a folder, by default in the home', async () => {
+test('the store is a folder or on S3, and by default in the home', async () => {
   const { dir } = place();
   const locationOf = async (store?) =>
     storeLocation(await loadAgent({ store }, { cwd: dir, env: { PERDURE_HOME: dir } }));
   expect([await locationOf(), await locationOf('mine')]).toEqual([join(dir, 'store'), join(dir, 'mine')]);
-  await expect(locationOf('s3://bucket/prefix')).rejects.toThrow(/store: only a folder/);
+  expect(await locationOf('s3://bucket/prefix')).toBe('s3://bucket/prefix');
 });

@@ -57,7 +57,7 @@ export class S3Bucket implements Bucket {
   async *list(prefix: string): AsyncIterable<Listed> {
     const query = new URLSearchParams({ 'list-type': '2', prefix: this.prefix + prefix });
     for (;;) {
-      const page = xmlOf((await this.send('GET', `${this.url}?${query}`))!.body);
+      const page = xmlOf((await this.send('GET', `${this.url}?${query.toString()}`))!.body);
       for (const object of DomUtils.getElementsByTagName('Contents', page)) {
         yield {
           key: textOf('Key', object).slice(this.prefix.length),

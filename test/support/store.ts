@@ -1,0 +1,8 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+
+/** The path of each object in a store that is a folder. */
+export const objectsIn = (store) =>
+  (existsSync(store) ? readdirSync(store, { recursive: true, withFileTypes: true }) : [])
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => join(parentPath, name));
