@@ -16,7 +16,7 @@ import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
 import { toolActivities } from './tools/activity.js';
 import { type Environment, localEnvironment, supervisedEnvironment } from './tools/environment.js';
-import type { Workspaces } from './workspace/index.js';
+import type { Created, Workspaces } from './workspace/index.js';
 import { describeFolder } from './context/situation.js';
 
 /** An agent, opened. */
@@ -86,7 +86,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
         if (input.given && !agent.durable)
           throw new UsageError("The task came with files, and this worker's agent has no workspace; add one");
         const files = agent.durable && (await (await workspaces()).create(key, input, signal));
-        const setup = await setUp(files ? await within(opened, files.environment) : opened, start, infos);
+        const setup = await setUp(files ? await within(opened, files) : opened, start, infos);
         const snapshot = await services.recorder?.started(currentRunId(), signal);
         const { searchAttributes, rollOverAt } = services;
         return {
@@ -142,10 +142,14 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
 }
 
 /** The agent as a run sees it in its own folder. A clone's AGENTS.md is found nowhere else. */
-async function within(opened: OpenAgent, environment: Environment): Promise<OpenAgent> {
+async function within(opened: OpenAgent, { environment, given }: Created): Promise<OpenAgent> {
   const { agent } = opened;
   const workspace = typeof agent.durable?.from === 'object' ? environment.folder : agent.workspace;
-  return { ...opened, agent: { ...agent, workspace }, folderFacts: await describeFolder(agent, environment) };
+  return {
+    ...opened,
+    agent: { ...agent, workspace },
+    folderFacts: await describeFolder(agent, environment, given),
+  };
 }
 
 /** No retry mends a usage error, so it fails the run. */

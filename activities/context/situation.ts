@@ -54,6 +54,7 @@ export async function describeSituation(agent: AgentConfig, facts: Facts): Promi
 export async function describeFolder(
   { tools, workspace: root, durable, env }: AgentConfig,
   environment: Environment = localEnvironment(root),
+  given?: string[],
 ): Promise<string[]> {
   const workspace = environment.folder;
   if (!tools.files && !tools.shell) return [];
@@ -74,6 +75,7 @@ export async function describeFolder(
       folder: workspace,
       entries: firstOf(names, MOST_ENTRIES).join(' ') || 'nothing',
     }),
+    ...(given ? [fill(SITUATION.given, { names: firstOf(given.map(quoted), MOST_ENTRIES).join(' ') })] : []),
     ...(returncode === 0 ? [fill(SITUATION.git, { status })] : []),
   ];
 }

@@ -18,8 +18,8 @@ import {
 } from '../../src/core/workspace.js';
 import { workspacesDir } from '../../src/host/paths.js';
 import { childEnv, runProcess } from '../../src/host/process.js';
-import { MissingObject, PackReader } from '../../src/host/snapshot/packs.js';
-import { removeTree, restore } from '../../src/host/snapshot/restore.js';
+import { MissingObject } from '../../src/host/snapshot/packs.js';
+import { removeTree } from '../../src/host/snapshot/restore.js';
 import { save } from '../../src/host/snapshot/save.js';
 import { toBytePath } from '../../src/host/snapshot/tree.js';
 import { currentRunId } from '../heartbeat.js';
@@ -49,6 +49,13 @@ export interface Worked<Result> {
   notice?: string;
 }
 
+export interface Created {
+  first: FirstFiles;
+  /** The names of the files that came with the task. */
+  given?: string[];
+  environment: Environment;
+}
+
 /** The folders of the runs that one agent's worker works on. */
 export class Workspaces {
   private readonly folders = new LRUCache<string, WorkingFolder>({ max: 200 });
@@ -62,28 +69,20 @@ export class Workspaces {
   }
 
   /** Gives a new run its first files. */
-  create(
-    key: string,
-    input: RunInput,
-    signal: AbortSignal,
-  ): Promise<{ first: FirstFiles; environment: Environment }> {
+  create(key: string, input: RunInput, signal: AbortSignal): Promise<Created> {
     const folder = this.folderOf({ key, tenant: input.tenant });
     const { from } = this.config;
     return this.inTurn(folder, signal, async () => {
       await folder.empty();
       if (input.continues) await folder.checkOut(input.continues.head, signal);
       else await this.fill(folder, signal);
-      if (input.given) {
-        const packs = new PackReader(folder.store);
-        await folder.begin();
-        await restore(folder.path, undefined, await packs.load(input.given), packs, signal);
-      }
+      const given = input.given && (await folder.overlay(input.given, signal));
       const base = snapshotOf(await folder.save(signal));
       const fault = await this.setUp(folder, signal);
       if (fault) throw faultOf('blocked', `workspace.setup failed; mend it and resume the run. ${fault}`);
       const start = this.config.setup ? snapshotOf(await folder.save(signal)) : base;
       const first = { base: input.continues?.base ?? base, start, ...(typeof from === 'string' && { from }) };
-      return { first, environment: this.environmentOf(folder) };
+      return { first, given, environment: this.environmentOf(folder) };
     }).catch((error: unknown) => {
       throw error instanceof UsageError ? error : asBlock(error, signal);
     });

@@ -8,7 +8,13 @@ import { PackReader, type StoredTree } from '../../src/host/snapshot/packs.js';
 import { removeTree, restore } from '../../src/host/snapshot/restore.js';
 import { save } from '../../src/host/snapshot/save.js';
 import { Scanner, skipping } from '../../src/host/snapshot/scan.js';
-import { changedFiles, changeOf, type FolderEntry, toBytePath } from '../../src/host/snapshot/tree.js';
+import {
+  changedFiles,
+  changeOf,
+  type FolderEntry,
+  toBytePath,
+  toText,
+} from '../../src/host/snapshot/tree.js';
 
 const LISTED_CHANGES = 50;
 
@@ -68,6 +74,15 @@ export class WorkingFolder {
     this.scanned = present?.hash === snapshot.root;
     await restore(this.path, present, tree, packs, signal);
     await this.remark({ at: snapshot.pack });
+  }
+
+  /** Lays a snapshot over the files, and gives the names at its top. */
+  async overlay(snapshot: Snapshot, signal: AbortSignal): Promise<string[]> {
+    const packs = new PackReader(this.store);
+    const tree = await packs.load(snapshot);
+    await this.begin();
+    await restore(this.path, undefined, tree, packs, signal);
+    return [...tree.top.entries.keys()].map(toText);
   }
 
   /** Takes a snapshot as the parent of the next one, and leaves the files as they are. */

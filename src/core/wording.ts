@@ -173,6 +173,7 @@ export const SITUATION = {
   folder: 'Paths are relative to your folder, {folder}. At the start, its top level held: {entries}',
   workspace:
     'Paths are relative to your folder, where commands start too. It is a copy of your own, saved after every step, except for: {exclude}. At the start, its top level held: {entries}',
+  given: 'These files came with the task, and lie at the top of your folder: {names}',
   git: 'At the start, git gave this status:\n{status}',
   checks: 'When the final answer is given, these checks are run, and must pass:\n{checks}',
   verify:

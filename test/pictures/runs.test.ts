@@ -155,12 +155,12 @@ test('pictures count toward the budget and the window', async () => {
   expect(model.requests.map(({ messages }) => picturesIn(messages).length)).toEqual([0, 2]);
 });
 
-test('--file takes only pictures; inspect names them, and an export keeps them', async () => {
+test('without a workspace --file takes only pictures; inspect names them, and an export keeps them', async () => {
   const file = seeing();
   const { id, run, on, model } = await project([read('b.png'), 'Done'], file);
   const faults = {
     'fake.png': /its bytes are not PNG/,
-    'notes.txt': /takes no other file/,
+    'notes.txt': /has no workspace to put it in/,
     'none.png': /no such file/,
   };
   for (const [name, fault] of Object.entries(faults))

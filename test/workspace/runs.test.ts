@@ -50,7 +50,7 @@ test('a run that continues another has its files, and given files are laid over 
   const files = [join(folder({ 'data.csv': 'x,y' }), 'data.csv')];
   const second = await run({ continue: first.id, files });
   expect(second.steps[1].result).toContain('newx,y');
-  expect(model.requests[2].messages.at(-1).content).toContain('data.csv');
+  expect(model.requests[2].messages[0].content).toMatch(/came with the task.*data.csv/);
   expect(second.workspace.base).toBe(first.workspace.base);
 });
 
@@ -106,7 +106,7 @@ test('a module tool and a check work in the folder of the run', async () => {
   const checks = [{ id: 'stamped', command: 'cp stamp checked' }];
   const { run, from } = await coder([call('stamp'), 'Done'], {}, { checks }, { tools: [stamp] });
   const ended = await run();
-  expect(ended.stopReason).toBe('final_answer');
+  expect(ended.stopReason).toBe('answered');
   expect(await filesOf(ended.id)).toEqual({ stamp: 'ok', checked: 'ok' });
   expect(existsSync(join(from, 'stamp'))).toBe(false);
 });
@@ -126,7 +126,7 @@ test.for([true, false])('reflexion with reset: %s ends with the files of its bes
   );
   const ended = await run();
   expect(ended.steps.findLast(({ kind }) => kind === 'tool').result.includes('bad1')).toBe(!reset);
-  expect(/not undone|still in effect/i.test(JSON.stringify(model.requests[3].messages))).toBe(!reset);
+  expect(/Nothing was undone/.test(JSON.stringify(model.requests[3].messages))).toBe(!reset);
   expect(ended.answer).toBe('Did touch bad1');
   expect(await filesOf(ended.id)).toEqual({ bad1: '' });
 });
