@@ -8,9 +8,9 @@ import type { Setup } from '../core/steps.js';
 import { homeStore, storeLocation } from '../host/paths.js';
 import { readHistory, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
-import { candidates } from './list.js';
 import { recordedStores, Stores } from './store/index.js';
 import { namedBy, Needed } from './store/needed.js';
+import { candidates } from './visibility.js';
 import { removeWorkingFolders } from './workspace/working-folders.js';
 
 /** Long enough for S3's times, which are rounded up, and for Temporal to list a new run that has the same files. */
