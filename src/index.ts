@@ -13,6 +13,8 @@ export {
   type OutputOf,
 } from './config/define-agent.js';
 export type { UsageFilter, UsageRow } from './client/usage.js';
+export type { Freed, GcOptions } from './client/stored-files.js';
+export { ApplyConflict } from './client/workspace/conflict.js';
 export { loadAgent } from './config/load-agent.js';
 export type { AgentConfig, AgentFile } from './core/agent-file.js';
 export type { Budget } from './core/budget.js';
@@ -21,3 +23,4 @@ export { UsageError } from './core/errors.js';
 export type { Pending, Status, StopReason } from './core/run.js';
 export { defineTool, OutcomeUnknown, type ToolContext, type ToolDefinition } from './core/tools.js';
 export type { Usage } from './core/usage.js';
+export type { FileChange } from './core/workspace.js';

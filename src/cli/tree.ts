@@ -6,12 +6,16 @@ import { asText, isRecord } from '../core/json.js';
 import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
+import { describeChanges } from '../core/workspace.js';
 import { formatNote, formatSleep, formatSpend, formatUsage, gistOf, nextSteps, remarksOn } from './format.js';
+import { quoted } from './output.js';
+
+const LISTED_CHANGES = 5;
 
 interface Phase {
   children: Map<string, Phase>;
   /** Set where a step or a note has this very path. */
-  own?: { n?: number; gist: string; remarks: string[] };
+  own?: { n?: number; gist: string; remarks: string[]; changes?: string[] };
   usage: Usage;
   from: number;
   to: number;
@@ -24,7 +28,12 @@ export function formatRun(run: InspectedRun): string {
     ...run.steps.map((step) => ({
       ...step,
       order: step.n,
-      own: { n: step.n, gist: gistOf(step), remarks: remarksOn(step) },
+      own: {
+        n: step.n,
+        gist: gistOf(step),
+        remarks: remarksOn(step),
+        changes: describeChanges(step.files, LISTED_CHANGES),
+      },
     })),
     ...run.notes.map((note) => ({
       path: note.path,
@@ -75,9 +84,16 @@ export function formatRun(run: InspectedRun): string {
       'By role',
       Object.entries(run.usageByRole).map(([role, usage]) => `${role}: ${formatSpend(usage)}`),
     ),
+    ...section('Files', [formatWorkspace(run)]),
     ...section('Answer', [run.answer ?? undefined]),
     ...(needsPerson ? ['', ...nextSteps(run)] : []),
   ].join('\n');
+}
+
+function formatWorkspace({ id, workspace }: InspectedRun): string | undefined {
+  if (!workspace) return undefined;
+  const { base, head } = workspace;
+  return base === head ? `${base}, unchanged` : `${head}; see the changes with: perdure diff ${quoted(id)}`;
 }
 
 function formatPictures(pictures: Attachment[] | undefined): string | undefined {
@@ -94,6 +110,7 @@ function* linesOf({ children }: Phase, indent: string): Generator<string> {
     const total = `(${formatDuration(to - from)}${usage.modelCalls > 0 ? `, ${formatSpend(usage)}` : ''})`;
     yield `${String(own?.n ?? '').padStart(5)} ${indent}${oneLine(label, 100)} ${own?.gist ?? total}`;
     for (const remark of own?.remarks ?? []) yield `      ${indent}  ! ${remark}`;
+    for (const change of own?.changes ?? []) yield `      ${indent}  ${change}`;
     yield* linesOf(phase, `${indent}  `);
   }
 }
@@ -132,5 +149,6 @@ export function formatStep(step: WholeStep): string {
             ...block('pictures', formatPictures(step.attachments)),
           ]
         : [...block('draft', step.draft), ...block('failures', step.failures)];
-  return [`Step ${step.n}: ${step.path} ${gistOf(step)}`, ...remarksOn(step), ...body].join('\n');
+  const changes = block('files changed', describeChanges(step.files).join('\n'));
+  return [`Step ${step.n}: ${step.path} ${gistOf(step)}`, ...remarksOn(step), ...body, ...changes].join('\n');
 }

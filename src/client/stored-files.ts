@@ -95,7 +95,7 @@ async function sweep(
 ): Promise<Pick<Freed, 'freed' | 'kept'>> {
   const needed = new Needed(stores);
   const read = new Set(deleted);
-  for await (const { workflowId: id } of candidates(source.temporal, '')) {
+  for await (const { workflowId: id } of candidates(source.temporal, 'WorkflowId != ""')) {
     if (read.has(id)) continue;
     read.add(id);
     try {

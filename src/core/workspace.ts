@@ -82,6 +82,16 @@ export interface StepFiles extends Snapshot {
   more?: number;
 }
 
+/** A line for each change of a step, with one more for those that are left out. */
+export function describeChanges(
+  files: Pick<StepFiles, 'changes' | 'more'> | undefined,
+  most: number = Infinity,
+): string[] {
+  const { changes = [], more = 0 } = files ?? {};
+  const left = more + Math.max(changes.length - most, 0);
+  return [...changes.slice(0, most).map(describeChange), ...(left > 0 ? [`and ${left} more`] : [])];
+}
+
 /** The files with which a run begins. */
 export interface FirstFiles {
   /** What `diff` and `apply` compare with. A continued run keeps that of the run before. */

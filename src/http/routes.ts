@@ -3,6 +3,7 @@ import { chatRoutes } from './chat.js';
 import { codecRoutes } from './codec.js';
 import { controlRoutes } from './controls.js';
 import { eventsRoute } from './events.js';
+import { fileRoutes } from './files.js';
 import { healthRoutes } from './health.js';
 import { withDocument } from './openapi.js';
 import { type Route, route } from './route.js';
@@ -26,6 +27,7 @@ export function allRoutes(service: Service): Route[] {
     me,
     ...runRoutes(service),
     ...stepRoutes(service),
+    ...fileRoutes(service),
     eventsRoute(service),
     ...controlRoutes(service),
     ...chatRoutes(service),

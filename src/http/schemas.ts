@@ -68,6 +68,10 @@ export const runSchema = describing<Run>()(
         arguments: jsonObjectSchema,
       }),
     ),
+    workspace: z
+      .object({ base: text, head: text })
+      .optional()
+      .describe('The root hashes of its first files and its latest'),
     wakeAt: time.optional().describe('When a sleeping run wakes'),
     startedAt: time,
     endedAt: time.nullable(),
@@ -92,6 +96,14 @@ const anyStep = z.object({
   seconds: count.nullable(),
   usage,
   inherited: flag,
+  files: z
+    .object({
+      root: text,
+      changes: z.array(z.object({ path: text, change: z.enum(['added', 'changed', 'deleted']) })).optional(),
+      more: count.optional().describe('How many changes are not listed'),
+    })
+    .optional()
+    .describe('The workspace as this step left it'),
 });
 const call = z.object({
   id: text,

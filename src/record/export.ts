@@ -11,12 +11,13 @@ import { copyCorpus, type Corpus, openCorpus } from './corpus.js';
 import { writeFiles } from './files.js';
 import { replaceRecord } from './folder.js';
 import { FORMAT, metaOf, settingsOf, type Stamp, stampIn } from './meta.js';
+import { writePatch } from './patch.js';
 import { redaction, UNFILTERED } from './redact.js';
 
 export interface ExportOptions {
   /** A folder that is new, empty, or holds an earlier export of this run. */
   out: string;
-  /** Replaces every text with its length and SHA-256, and copies no corpus and no picture. */
+  /** Replaces every text with its length and SHA-256, and copies no corpus, picture or patch. */
   redact?: boolean;
   signal?: AbortSignal;
 }
@@ -75,6 +76,7 @@ export async function writeRecord(
     const missing = redact ? 0 : await copyAttachments(run, { store, earlier: out }, staging, signal);
     if (missing > 0)
       warnings.push(`${missing} of the pictures cannot be read from ${store?.location ?? 'a store'}`);
+    if (!redact) warnings.push(...(await writePatch(source, history, staging)));
     const meta = metaOf(run, stamp, filter.settings(settingsOf(history)));
     const remarks = [...warnings, ...(redact ? ['Each text is replaced by its length and SHA-256'] : [])];
     await writeFiles(staging, { run, meta, log: history.log, filter, remarks }, signal);

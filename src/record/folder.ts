@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { messageOf, UsageError } from '../core/errors.js';
 import { ATTACHMENTS } from './attachments.js';
 import { type Stamp, stampIn } from './meta.js';
+import { PATCH } from './patch.js';
 
 /** All that an export owns. `meta.json` comes last: once it is there, so is the rest. */
 const ENTRIES = [
@@ -38,8 +39,8 @@ export async function replaceRecord(
     if (present.some((name) => !name.startsWith(STAGING))) await requireReplaceable(out, stamp);
     staging = await mkdtemp(join(out, STAGING));
     await write(staging);
-    // Beside the record of a run with no pictures, a folder of this name is the user's own.
-    const optional = (await readdir(staging)).filter((name) => name === ATTACHMENTS);
+    // Beside the record of a run with no pictures or no workspace, these names are the user's own.
+    const optional = (await readdir(staging)).filter((name) => name === ATTACHMENTS || name === PATCH);
     // What a killed export left behind goes out with the old files.
     await moveIn(staging, out, [
       ...present.filter((name) => name.startsWith(STAGING)),

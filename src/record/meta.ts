@@ -70,6 +70,7 @@ export function metaOf(run: InspectedRun, stamp: Stamp, settings: unknown): obje
     stopReason,
     reason,
     pending,
+    workspace: run.workspace,
     wakeAt: run.wakeAt,
     startedAt,
     endedAt,

@@ -21,7 +21,7 @@ const LABELS = new Set(
   `advice answer ask branch check claim claims compact conclude correct critique draft episode escalate follow-up
   judge level look-up output plan plan-first produce propose question reflect reflection repair replan report
   revise round rules sample score step synthesise think thought thoughts try turn verdict visit votes check-output
-  look mend result review`
+  look mend result review files first-files best-files`
     .split(/\s+/)
     .flatMap((label) => [label, label.replace('-', ' '), `note ${label}`]),
 );
@@ -73,6 +73,7 @@ const NOTES: Record<string, Rule> = {
       kept: flag,
     }),
   ),
+  files: fields('', '', { returnedTo: oneOf(/^(first|best)$/), root: oneOf(/^[0-9a-f]{64}$/) }),
   critique: fields('', 'draft', { critiques: each(hide) }),
 };
 
@@ -97,6 +98,7 @@ export function redaction(setup: Setup | undefined): Filter {
       calls,
       failures,
       tool: name,
+      files: fields('root more', '', { changes: each(fields('change', 'path')) }),
       failedAttempts: each(fields('lost', 'error')),
       problem: fields('kind', 'detail'),
       mistake: fields('count', 'signature hint guard'),
@@ -109,7 +111,7 @@ export function redaction(setup: Setup | undefined): Filter {
     return fields('at after', '', { path, kind: label, data })(value);
   };
   const run = fields(
-    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom budget',
+    'id agent strategy status stopReason usage usageByRole usageByModel startedAt endedAt wakeAt forkedFrom budget workspace',
     'task attachments reason answer output url tenant labels',
     {
       steps: each(step),

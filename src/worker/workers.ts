@@ -14,6 +14,7 @@ import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
 import { Stores } from '../client/store/index.js';
+import { removeWorkingFolders } from '../client/workspace/working-folders.js';
 import { takeOverQueue } from '../client/takeover.js';
 import { messageOf } from '../core/errors.js';
 import { hostQueue } from '../core/host.js';
@@ -170,6 +171,11 @@ export async function runWorkers(
   for (const { taskQueue } of bindings) {
     takeOverQueue(client, taskQueue, stopping.signal).catch((error: unknown) =>
       log.warn(`Could not look for the steps of dead workers on ${taskQueue}: ${messageOf(error)}`),
+    );
+  }
+  for (const { agent } of bindings.map(({ opened }) => opened).filter((one) => one.agent.durable)) {
+    removeWorkingFolders(client, agent.env).catch((error: unknown) =>
+      log.warn(`Could not remove the folders of ended runs: ${messageOf(error)}`),
     );
   }
   const done = Promise.allSettled(runs).then(async () => {

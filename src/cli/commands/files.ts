@@ -1,4 +1,4 @@
-import { ApplyConflict } from '../../client/workspace/apply.js';
+import { ApplyConflict } from '../../client/workspace/conflict.js';
 import { changesOf, openFiles } from '../../client/workspace/index.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { describeChange, type FileChange, formatSize } from '../../core/workspace.js';

@@ -2,7 +2,6 @@ import { mkdir, mkdtemp, realpath, rename, rm, rmdir, stat } from 'node:fs/promi
 import { basename, dirname, join, resolve } from 'node:path';
 import { z } from 'zod';
 import { parseInput, UsageError } from '../../core/errors.js';
-import { oneLine } from '../../core/text.js';
 import type { FileChange } from '../../core/workspace.js';
 import type { PackReader, StoredTree } from '../../host/snapshot/packs.js';
 import { writeEntries } from '../../host/snapshot/restore.js';
@@ -19,25 +18,8 @@ import {
   toText,
 } from '../../host/snapshot/tree.js';
 import type { Source } from '../history/views.js';
+import { ApplyConflict } from './conflict.js';
 import { openFiles } from './index.js';
-
-const NAMED_CONFLICTS = 10;
-
-/** The folder has changes of its own where the run has. Nothing was written. */
-export class ApplyConflict extends UsageError {
-  override name = 'ApplyConflict';
-
-  constructor(
-    folder: string,
-    readonly paths: string[],
-  ) {
-    const named = paths.slice(0, NAMED_CONFLICTS).map((path) => oneLine(path, 200));
-    const more = paths.length > named.length ? ` and ${paths.length - named.length} more` : '';
-    super(
-      `Nothing was written: ${named.join(', ')}${more} changed in ${folder} since the run began. Put those changes aside, or merge with: perdure diff ID | git apply --3way`,
-    );
-  }
-}
 
 export async function apply(
   source: Source,

@@ -3,6 +3,7 @@ import { asText, isRecord, type Json } from '../../core/json.js';
 import { actionLabel } from '../../client/history/views.js';
 import type { ToolCall } from '../../core/messages.js';
 import { oneLine } from '../../core/text.js';
+import { describeChanges } from '../../core/workspace.js';
 import type { Action, Note, Step } from '../../client/types.js';
 import type { PromptDelta } from '../prompts.js';
 import { gallery } from './gallery.js';
@@ -39,7 +40,11 @@ export function stepRow(step: Step, bar: Html, prompt: PromptDelta | undefined):
   return row(
     { id: step.n, label: step.path, gist: `${step.inherited ? '(inherited) ' : ''}${gistOf(step)}`, cells },
     {
-      blocks: [...attempts, ...blocksOf(step)],
+      blocks: [
+        ...attempts,
+        ...blocksOf(step),
+        ...blocks({ 'files changed': describeChanges(step.files).join('\n') }),
+      ],
       prompt: prompt && {
         ...prompt,
         system: prompt.system && textOf(prompt.system),

@@ -1,0 +1,20 @@
+import { UsageError } from '../../core/errors.js';
+import { oneLine } from '../../core/text.js';
+
+const NAMED_CONFLICTS = 10;
+
+/** The folder has changes of its own where the run has. Nothing was written. */
+export class ApplyConflict extends UsageError {
+  override name = 'ApplyConflict';
+
+  constructor(
+    folder: string,
+    readonly paths: string[],
+  ) {
+    const named = paths.slice(0, NAMED_CONFLICTS).map((path) => oneLine(path, 200));
+    const more = paths.length > named.length ? ` and ${paths.length - named.length} more` : '';
+    super(
+      `Nothing was written: ${named.join(', ')}${more} changed in ${folder} since the run began. Put those changes aside, or merge with: perdure diff ID | git apply --3way`,
+    );
+  }
+}

@@ -1,0 +1,70 @@
+import { posix } from 'node:path';
+import { Readable } from 'node:stream';
+import { z } from 'zod';
+import { fileIn, openFiles, patchOfRun, type RunFiles } from '../client/workspace/index.js';
+import { UsageError } from '../core/errors.js';
+import { HttpError } from './errors.js';
+import { type Route, runRoute } from './route.js';
+import type { Service } from './service.js';
+
+const query = z.strictObject({
+  step: z.coerce.number().int().min(1).optional().describe('The files after this step, and not the latest'),
+});
+
+/** A model wrote these bytes, so a browser must never take them for a page of this origin. */
+function asAttachment(name: string, type: string): Record<string, string> {
+  const encoded = encodeURIComponent(name).replace(
+    /['()*]/g,
+    (sign) => `%${sign.charCodeAt(0).toString(16)}`,
+  );
+  return {
+    'content-type': type,
+    'content-disposition': `attachment; filename*=UTF-8''${encoded}`,
+    'x-content-type-options': 'nosniff',
+  };
+}
+
+export function fileRoutes({ perdure }: Service): Route[] {
+  const open = (id: string, step: number | undefined): Promise<RunFiles> =>
+    openFiles(perdure, id, step).catch((error: unknown) => {
+      throw error instanceof UsageError ? new HttpError(404, error.message) : error;
+    });
+  return [
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/diff',
+      rights: ['read'],
+      operationId: 'diff',
+      summary: "The run's changes to its first files",
+      query,
+      replies: { 200: { description: 'A patch that `git apply` takes', text: 'text/x-diff' } },
+      async handle(c, { id, query: { step } }) {
+        const patch = await patchOfRun(await open(id, step));
+        return c.body(patch, 200, asAttachment('changes.patch', 'text/x-diff; charset=utf-8'));
+      },
+    }),
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/files/:path{.+}',
+      rights: ['read'],
+      operationId: 'file',
+      summary: "Download a file of the run's workspace",
+      query,
+      replies: { 200: { description: 'Its bytes', text: 'application/octet-stream' } },
+      async handle(c, { id, query: { step } }) {
+        const path = c.req.param('path')!;
+        const file = await fileIn(await open(id, step), path);
+        if (!file)
+          throw new HttpError(404, `Run ${id} has no file ${JSON.stringify(path)}; links are not followed`);
+        return c.body(
+          Readable.toWeb(Readable.from(file.chunks, { objectMode: false })) as ReadableStream,
+          200,
+          {
+            ...asAttachment(posix.basename(path), 'application/octet-stream'),
+            'content-length': String(file.size),
+          },
+        );
+      },
+    }),
+  ];
+}

@@ -1,0 +1,164 @@
+import { createHash } from 'node:crypto';
+import { chmodSync, mkdirSync, mkdtempSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { afterAll, expect, test } from 'vitest';
+import { applyTo } from '../../src/client/workspace/apply.js';
+import { patchOf } from '../../src/client/workspace/patch.js';
+import { PackReader } from '../../src/host/snapshot/packs.js';
+import { removeTree, restore } from '../../src/host/snapshot/restore.js';
+import { save } from '../../src/host/snapshot/save.js';
+import { Scanner } from '../../src/host/snapshot/scan.js';
+import { contents, shell } from './folders.js';
+
+const scratch = mkdtempSync(join(tmpdir(), 'snapshots-'));
+afterAll(() => removeTree(scratch));
+const empty = () => mkdtempSync(join(scratch, 'tree-'));
+const exactly = (dir) => contents(dir, { modes: true });
+
+function memoryStore() {
+  const objects = new Map();
+  const fetched = new Set();
+  return {
+    location: 'memory',
+    objects,
+    fetched,
+    get: async (hash) => (fetched.add(hash), objects.get(hash)),
+    async put(data) {
+      const hash = createHash('sha256').update(data).digest('hex');
+      objects.set(hash, Buffer.from(data));
+      return hash;
+    },
+  };
+}
+
+// Few names, so that one path is often a file in one tree and a folder or a link in the next.
+const NAMES = [
+  'a',
+  'b',
+  'A',
+  '.git',
+  ' x y ',
+  '-rf',
+  'line\nbreak',
+  'caf\xc3\xa9',
+  'cafe\xcc\x81',
+  '\xff\xfe',
+  'q"\\*',
+  'constructor',
+];
+const bytes = fc.oneof(
+  fc
+    .constantFrom('', 'one\r\ntwo\r\n', 'one\ntwo', 'one\ntwo\n', '\xef\xbb\xbfmark\r', '-- x\n\\ y\n')
+    .map((text) => Buffer.from(text, 'latin1')),
+  fc.uint8Array({ maxLength: 200 }),
+);
+const treesOf = (names, modes) =>
+  fc.letrec((tie) => ({
+    tree: fc.uniqueArray(fc.tuple(fc.constantFrom(...names), tie('entry')), {
+      selector: ([name]) => name,
+      maxLength: 5,
+    }),
+    entry: fc.oneof(
+      { maxDepth: 3 },
+      fc.record({ bytes, mode: fc.constantFrom(...modes.file) }),
+      fc.record({ link: fc.constantFrom('a', '..', '../b', '/nowhere', '\xff') }),
+      fc.record({ tree: tie('tree'), mode: fc.constantFrom(...modes.folder) }),
+    ),
+  })).tree;
+
+function build(tree, dir = empty()) {
+  for (const [name, entry] of tree) {
+    const path = Buffer.from(`${dir}/${name}`, 'latin1');
+    if (entry.link) symlinkSync(Buffer.from(entry.link, 'latin1'), path);
+    else if (entry.bytes) writeFileSync(path, entry.bytes);
+    else {
+      mkdirSync(path);
+      build(entry.tree, `${dir}/${name}`);
+    }
+    if (entry.mode) chmodSync(path, entry.mode);
+  }
+  return dir;
+}
+
+test('any series of trees restores exactly, into an empty folder and over one another', async () => {
+  const tree = treesOf(NAMES, { file: [0o644, 0o755, 0o600, 0o444], folder: [0o755, 0o700, 0o555] });
+  const property = fc.asyncProperty(fc.array(tree, { minLength: 2, maxLength: 4 }), async (trees) => {
+    const store = memoryStore();
+    const reused = empty();
+    const scanner = new Scanner(reused);
+    let parent;
+    const saved = [];
+    for (const dir of trees.map((one) => build(one))) {
+      parent = await save(new Scanner(dir), store, { parent });
+      saved.push([parent.snapshot, exactly(dir)]);
+    }
+    for (const [snapshot, wanted] of [...saved, ...saved.toReversed()]) {
+      const packs = new PackReader(store);
+      const [stored, fresh] = [await packs.load(snapshot), empty()];
+      await restore(fresh, undefined, stored, packs);
+      await restore(reused, await scanner.scan(), stored, packs);
+      expect([exactly(fresh), exactly(reused)]).toEqual([wanted, wanted]);
+      expect((await new Scanner(reused).scan()).hash).toBe(snapshot.root);
+    }
+  });
+  await fc.assert(property, { seed: 1, numRuns: 60 });
+});
+
+test('git apply and apply both turn any tree into any other', async () => {
+  const tree = treesOf(
+    NAMES.filter((name) => name !== '.git'),
+    { file: [0o644, 0o755], folder: [0o755] },
+  );
+  // git cannot put a file where an empty folder lies, and knows of none.
+  const pruned = (one) => {
+    const dir = build(one);
+    shell(dir, 'find . -mindepth 1 -type d -empty -delete');
+    return dir;
+  };
+  const property = fc.asyncProperty(tree, tree, async (first, second) => {
+    const store = memoryStore();
+    const packs = new PackReader(store);
+    const [byGit, byApply, wanted] = [pruned(first), build(first), pruned(second)];
+    const [base, head] = [await save(new Scanner(byGit), store), await save(new Scanner(wanted), store)];
+    const patch = await patchOf(packs, base, head);
+    if (patch) shell(byGit, 'git apply --whitespace=nowarn', patch);
+    await applyTo(byApply, [base], head, packs);
+    expect([contents(byGit), contents(byApply)]).toEqual([contents(wanted), contents(wanted)]);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 40 });
+});
+
+test('a change that keeps the size and the time is seen, and a large file is stored again only where it changed', async () => {
+  const [dir, store] = [empty(), memoryStore()];
+  const scanner = new Scanner(dir);
+  const large = Buffer.alloc(9 * 2 ** 20, 'abcdefg');
+  let parent;
+  for (const letter of 'xyz') {
+    large.write(letter, large.length - 1);
+    writeFileSync(join(dir, 'large'), large);
+    utimesSync(join(dir, 'large'), 1000, 1000);
+    const packsBefore = store.objects.size;
+    const first = !parent;
+    parent = await save(scanner, store, { parent });
+    expect(store.objects.size - packsBefore).toBe(first ? 4 : 2);
+  }
+  const [packs, out] = [new PackReader(store), empty()];
+  await restore(out, undefined, await packs.load(parent.snapshot), packs);
+  expect(contents(out).large === large.toString('latin1')).toBe(true);
+});
+
+test('a cold restore after hundreds of small steps fetches few packs', async () => {
+  const [dir, store] = [empty(), memoryStore()];
+  const scanner = new Scanner(dir);
+  let parent;
+  for (let step = 0; step < 250; step++) {
+    writeFileSync(join(dir, `file${step}`), `step ${step}`);
+    parent = await save(scanner, store, { parent, only: parent && `file${step}` });
+  }
+  const [packs, out] = [new PackReader(store), empty()];
+  await restore(out, undefined, await packs.load(parent.snapshot), packs);
+  expect(exactly(out)).toEqual(exactly(dir));
+  expect(store.fetched.size).toBeLessThanOrEqual(102);
+});
