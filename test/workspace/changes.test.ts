@@ -89,7 +89,7 @@ test('HTTP serves the patch and the files as attachments, and follows no link', 
     'Done',
   ]);
   const { id } = await run();
-  const handler = await createHandler(perdure, {
+  const handler = createHandler(perdure, {
     agents: [agent],
     authenticate: () => ({ name: 'reader', can: ['read'] }),
   });

@@ -1,4 +1,6 @@
-import { call, folder, perdure, serve } from '../support/harness.js';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { call, env, folder, perdure, serve } from '../support/harness.js';
 import { contents } from './folders.js';
 
 export * from './folders.js';
@@ -27,7 +29,13 @@ export const byTurn =
       messages.filter(({ role }) => role === 'assistant').length
     ];
 
-export async function filesOf(id, step?, options = {}) {
-  const { out } = await perdure.files(id, { out: folder(), step });
+export async function filesOf(id, step?, { client = perdure, ...options } = {}) {
+  const { out } = await client.files(id, { out: folder(), step });
   return contents(out, options);
+}
+
+/** Deletes a run's working folder, as the loss of its machine would. */
+export async function loseFolder(id, home = env.PERDURE_HOME) {
+  const { raw } = await perdure.temporal.workflow.getHandle(id).describe();
+  rmSync(join(home, 'workspaces', raw.workflowExecutionInfo.firstRunId), { recursive: true });
 }

@@ -69,12 +69,11 @@ async function filePatch(path: string, old: Side | undefined, now: Side | undefi
   // Text in another encoding goes as binary too, so that a patch is always UTF-8.
   if ([from, to].some((bytes) => bytes.includes(0) || !isUtf8(bytes)))
     return `${head}GIT binary patch\n${await literal(to)}${await literal(from)}`;
-  const ended = (name: string): string => (name.includes(' ') ? `${name}\t` : name);
   const hunks = hunksOf(from.toString(), to.toString()).map(
     ({ oldStart, oldLines, newStart, newLines, lines: body }) =>
       `@@ -${oldLines ? oldStart : oldStart - 1},${oldLines} +${newLines ? newStart : newStart - 1},${newLines} @@\n${body.join('\n')}\n`,
   );
-  return `${head}--- ${old ? ended(a) : NO_FILE}\n+++ ${now ? ended(b) : NO_FILE}\n${hunks.join('')}`;
+  return `${head}--- ${old ? a : NO_FILE}\n+++ ${now ? b : NO_FILE}\n${hunks.join('')}`;
 }
 
 function hunksOf(from: string, to: string): StructuredPatch['hunks'] {
@@ -121,10 +120,10 @@ async function literal(bytes: Buffer): Promise<string> {
   return `${text}\n`;
 }
 
-/** git quotes a path that is not plain ASCII, with its odd bytes in octal. */
+/** git quotes a path that is not plain ASCII, with its odd bytes in octal. Without quotes it misreads some with spaces. */
 function quoted(bytePath: string): string {
   const escaped = bytePath.replace(/[^ -~]|["\\]/g, (byte) =>
     /["\\]/.test(byte) ? `\\${byte}` : `\\${byte.charCodeAt(0).toString(8).padStart(3, '0')}`,
   );
-  return escaped === bytePath ? bytePath : `"${escaped}"`;
+  return escaped === bytePath && !bytePath.includes(' ') ? bytePath : `"${escaped}"`;
 }

@@ -1,0 +1,75 @@
+import { rmSync, utimesSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect } from '../../src/client/perdure.js';
+import { env, perdure, unique, until } from '../support/harness.js';
+import { objectsIn } from '../support/store.js';
+import { byTurn, coder, filesOf, sh } from './support.js';
+
+/** `gc` reads every run of its namespace, and other tests leave runs that can't be read. */
+async function ownNamespace() {
+  const namespace = unique('gc');
+  await perdure.temporal.workflowService.registerNamespace({
+    namespace,
+    workflowExecutionRetentionPeriod: { seconds: 86_400 },
+  });
+  const client = await until(() =>
+    connect({ env: { ...env, TEMPORAL_ADDRESS: perdure.server.address, TEMPORAL_NAMESPACE: namespace } }),
+  );
+  onTestFinished(() => client.close());
+  return client;
+}
+
+test('gc beside running runs frees what no run needs, and every remaining step restores', async () => {
+  const client = await ownNamespace();
+  const turns = (task) => [
+    ...[1, 2, 3].map((n) => sh(`echo ${task} ${n} > f; echo ${task} > g${n}`)),
+    'Done',
+  ];
+  const { run, start, agent, store } = await coder(byTurn(turns), { shared: 'x' }, {}, { client });
+  const [original, dropped] = [await run({ task: 'original' }), await run({ task: 'dropped' })];
+  const fork = (await client.wait(await client.fork(original.id, { at: 5 }))).id;
+  const { workflowService, options, workflow } = client.temporal;
+  for (const { id } of [original, dropped]) {
+    await workflowService.deleteWorkflowExecution({ ...options, workflowExecution: { workflowId: id } });
+    await until(
+      () =>
+        workflow
+          .getHandle(id)
+          .describe()
+          .then(
+            () => false,
+            () => true,
+          ),
+      120_000,
+    );
+  }
+  expect((await client.gc({ agent })).freed.objects).toBe(0);
+
+  for (const path of objectsIn(store)) utimesSync(path, 1000, 1000);
+  const ids = [await start({ task: 'one' }), await start({ task: 'two' })];
+  let running = true;
+  const ended = Promise.all(ids.map((id) => client.wait(id))).finally(() => (running = false));
+  let freed = 0;
+  do freed += (await client.gc({ agent, grace: 0 })).freed.objects;
+  // oxlint-disable-next-line no-unmodified-loop-condition -- The end of the runs changes it.
+  while (running);
+  expect((await ended).map(({ status }) => status)).toEqual(['completed', 'completed']);
+  // The fork wrote its third step as the original had.
+  expect(freed).toBe(3);
+
+  for (const [id, task] of [
+    [fork, 'original'],
+    [ids[0], 'one'],
+    [ids[1], 'two'],
+  ]) {
+    for (const n of [1, 2, 3]) {
+      const files = await filesOf(id, 2 * n, { client });
+      expect(files).toMatchObject({ shared: 'x', f: `${task} ${n}\n`, g1: `${task}\n` });
+    }
+  }
+
+  const [lost, ...rest] = objectsIn(store);
+  rmSync(lost);
+  await expect(client.gc({ agent, grace: 0 })).rejects.toThrow(/No stored file was freed, since run/);
+  expect(objectsIn(store)).toEqual(rest);
+});
