@@ -1,4 +1,5 @@
 // A program of its own, which owns one command, so that the command outlives the worker that asked for it.
+import { closeSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { mkdtemp, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
@@ -8,11 +9,24 @@ import { logWriter } from './job-log.js';
 import { type Assignment, CLAIM, type Claim, EXIT, type Exit } from './records.js';
 
 const LEASE_CHECK_MS = 500;
+const CLOSE_ON_EXEC = 0o2000000;
 
+if (process.platform === 'linux') closeInherited();
 const { command, folder, lease, logged, ...options } = (await json(process.stdin)) as Assignment;
 const stop = new AbortController();
 process.on('SIGTERM', () => stop.abort('asked'));
 if (await claim()) await supervise();
+
+/** Whatever started the worker may have left it a descriptor, which would lead out of a sandbox. */
+function closeInherited(): void {
+  for (const fd of readdirSync('/proc/self/fd').map(Number)) {
+    const info = `/proc/self/fdinfo/${fd}`;
+    // Up to 4 they are ours, and the one by which we listed them is gone.
+    if (fd <= 4 || !existsSync(info)) continue;
+    const [, flags = ''] = /^flags:\s*(\d+)/m.exec(readFileSync(info, 'utf8')) ?? [];
+    if (!(Number.parseInt(flags, 8) & CLOSE_ON_EXEC)) closeSync(fd);
+  }
+}
 
 /** Of two supervisors for one command, only one can rename its draft into place. */
 async function claim(): Promise<boolean> {
