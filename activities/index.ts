@@ -6,6 +6,7 @@ import { modelProfile } from '../src/core/model-profiles.js';
 import { isSuccess } from '../src/core/run.js';
 import type { Activities, CheckStep, Ending, FaultType, Setup, ToolStep } from '../src/core/steps.js';
 import type { CommandHost } from './commands/host.js';
+import type { Sandbox } from './commands/sandbox.js';
 import { currentRunId, withHeartbeat } from './heartbeat.js';
 import { schemaFault } from '../src/host/json-schema.js';
 import type { ToolRegistry } from './tools/registry.js';
@@ -25,6 +26,7 @@ export interface OpenAgent {
   registry: ToolRegistry;
   models: Models;
   learning: LearningFor | undefined;
+  sandbox?: Sandbox;
   /** What every run is told of the folder, in place of a fresh look. */
   folderFacts?: string[];
 }
@@ -57,7 +59,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
   };
   const environmentOf = async ({ step, host: claim }: CheckStep | ToolStep): Promise<Environment> => {
     const folder = agent.workspace;
-    if (!claim) return localEnvironment(folder);
+    if (!claim) return opened.sandbox ? { folder, run: refuseUnconfined } : localEnvironment(folder);
     return supervisedEnvironment(folder, await host().commandsOf(currentRunId(), claim, folder), step);
   };
   let loaded: Promise<Workspaces> | undefined;
@@ -69,12 +71,15 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
       );
     }
     return (loaded ??= import('./workspace/index.js').then(
-      ({ Workspaces }) => new Workspaces(agent, services.stores),
+      ({ Workspaces }) => new Workspaces(agent, services.stores, host()),
     ));
   };
   return {
     findHost: async () => host().id,
-    releaseHost: ({ key }) => withHeartbeat(() => host().release(key)),
+    releaseHost: (claim) =>
+      withHeartbeat(async () =>
+        agent.durable ? (await workspaces()).close(claim) : host().release(claim.key),
+      ),
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
     ...toolActivities(registry, learning, environmentOf, workspaces, services.stores),
@@ -96,7 +101,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
           rollOverAt,
           store: services.stores.location,
           workspace: files?.first,
-          hosted: services.host && (true as const),
+          firstHost: services.host?.id,
         };
       }).catch(failIfMisused);
     },
@@ -112,7 +117,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
         const key = `${workspace.key}-${step.step}`;
         const { result, files } = await (
           await workspaces()
-        ).work({ workspace, key, writes: true, run }, signal);
+        ).work({ ...step, workspace, key, writes: true, run }, signal);
         return { failures: result, files };
       }),
 
@@ -129,7 +134,6 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
     finish: (ending) =>
       withHeartbeat(async (signal) => {
         const { result, failure } = ending;
-        if (agent.durable) await (await workspaces()).close(ending.key);
         if (failure?.status !== 'cancelled') {
           await learning?.(ending.memoryTenant).finished({
             ...ending,
@@ -150,6 +154,10 @@ async function within(opened: OpenAgent, { environment, given }: Created): Promi
     agent: { ...agent, workspace },
     folderFacts: await describeFolder(agent, environment, given),
   };
+}
+
+function refuseUnconfined(): never {
+  throw new Error('the agent now asks for a sandbox, which only a new run can have');
 }
 
 /** No retry mends a usage error, so it fails the run. */

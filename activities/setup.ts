@@ -106,7 +106,7 @@ export async function setUp(
     aids,
     onUnknownOutcome: agent.onUnknownOutcome,
     takeoverMs: agent.takeoverMs,
-    finish: Boolean(learning ?? agent.record ?? agent.durable),
+    finish: Boolean(learning ?? agent.record),
     warnings: warnings.length > 0 ? warnings : undefined,
   };
 }

@@ -6,7 +6,9 @@ import { join } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { type HostClaim, claimName } from '../../src/core/host.js';
 import { TAKEOVER_MS } from '../../src/core/run.js';
-import { homeDir } from '../../src/host/paths.js';
+import { homeDir, workspacesDir } from '../../src/host/paths.js';
+import { removeTree } from '../../src/host/snapshot/restore.js';
+import { toBytePath } from '../../src/host/snapshot/tree.js';
 import { readRecord } from './records.js';
 import { LEASE, liveIn, RunCommands, stopAll } from './run-commands.js';
 import type { Sandbox } from './sandbox.js';
@@ -26,6 +28,7 @@ interface Lease {
 export class CommandHost {
   readonly renewEveryMs: number;
   private readonly root: string;
+  private readonly workspaces: string;
 
   private constructor(
     readonly id: string,
@@ -34,6 +37,7 @@ export class CommandHost {
     private readonly sandbox: Sandbox | undefined,
   ) {
     this.root = join(homeDir(agent.env), 'commands');
+    this.workspaces = workspacesDir(agent.env);
     this.renewEveryMs = agent.takeoverMs ?? TAKEOVER_MS;
   }
 
@@ -46,9 +50,15 @@ export class CommandHost {
   }
 
   /** A run that comes back to this host first has its earlier commands ended, so that none writes into restored files. */
-  async commandsOf(runId: string, claim: HostClaim, folder: string): Promise<RunCommands> {
+  async commandsOf(
+    runId: string,
+    claim: HostClaim,
+    folder: string,
+    env: Record<string, string> = {},
+  ): Promise<RunCommands> {
     const records = join(this.root, claimName(claim));
-    if (!existsSync(join(records, LEASE))) {
+    if (existsSync(join(records, LEASE))) await utimes(join(records, LEASE), new Date(), new Date());
+    else {
       const earlier = await this.claimsOf(claim.key);
       if (earlier.some((name) => Number(name.split('.').at(-1)) > claim.epoch))
         throw new Error('The run has given this step up');
@@ -60,32 +70,45 @@ export class CommandHost {
       );
     }
     const leaseMs = this.renewEveryMs * LEASE_TAKEOVERS;
-    return new RunCommands(records, { folder, sandbox: this.sandbox, leaseMs });
+    return new RunCommands(records, { folder, sandbox: this.sandbox, env, leaseMs });
   }
 
-  /** Ends a run's commands and jobs, and deletes their records. */
+  async endCommands(key: string): Promise<void> {
+    await Promise.all((await this.claimsOf(key)).map((name) => stopAll(join(this.root, name))));
+  }
+
+  /** Ends a run's commands and jobs, and deletes their records and its working folder. */
   async release(key: string): Promise<void> {
     await Promise.all((await this.claimsOf(key)).map((name) => this.end(name)));
+    await removeTree(toBytePath(join(this.workspaces, key)));
   }
 
-  /** Renews the leases of this queue's runs, and ends the commands of those that have ended or moved to another host. */
+  /** Renews the leases of this queue's runs, and releases those that have ended or moved to another host. */
   async renewLeases(claimOf: (runId: string) => Promise<string | undefined>): Promise<void> {
     const renew = async (name: string): Promise<void> => {
       const file = join(this.root, name, LEASE);
       const age = Date.now() - (await stat(file)).mtimeMs;
       const lease = await readRecord<Lease>(file);
-      if (lease?.taskQueue !== this.taskQueue) return age > ABANDONED_MS ? this.end(name) : undefined;
+      if (lease?.taskQueue !== this.taskQueue) return age > ABANDONED_MS ? this.leave(name) : undefined;
       if (age < IDLE_CHECK_MS && (await liveIn(join(this.root, name))).length === 0) return;
       // Renewed first: while the server can't be asked, the commands may still be wanted.
       await utimes(file, new Date(), new Date());
-      if ((await claimOf(lease.runId)) !== name) await this.end(name);
+      if ((await claimOf(lease.runId)) !== name) await this.leave(name);
     };
     await Promise.allSettled((await this.names()).map(renew));
   }
 
+  /** Ends one stay. The working folder goes with it, unless the run has come back to this host meanwhile. */
+  private async leave(name: string): Promise<void> {
+    await this.end(name);
+    const key = name.slice(0, name.lastIndexOf('.'));
+    if ((await this.claimsOf(key)).length === 0) await this.release(key);
+  }
+
   private async end(name: string): Promise<void> {
     await stopAll(join(this.root, name));
-    await rm(join(this.root, name), { recursive: true, force: true });
+    // It holds the sandbox's home, where a command may have left read-only folders.
+    await removeTree(toBytePath(join(this.root, name)));
   }
 
   private async claimsOf(key: string): Promise<string[]> {

@@ -31,6 +31,8 @@ export interface Surroundings {
   /** Where the commands work. */
   folder: string;
   sandbox: Sandbox | undefined;
+  /** Variables that every command gets. */
+  env: Record<string, string>;
   /** How long a command goes on with no worker to renew its lease. */
   leaseMs: number;
 }
@@ -41,6 +43,11 @@ export class RunCommands {
     private readonly records: string,
     private readonly surroundings: Surroundings,
   ) {}
+
+  /** Where a command sees the folder, if the sandbox mounts it at a path of its own. */
+  get mountedAt(): string | undefined {
+    return this.surroundings.sandbox?.mountedAt;
+  }
 
   /** Starts the step's command unless it has been started, and waits for it. `signal` ends only the wait. */
   async run(step: number, command: string, { signal, ...options }: ProcessOptions): Promise<ProcessResult> {
@@ -53,7 +60,7 @@ export class RunCommands {
   }
 
   async startJob(step: number, command: string, options: Launch): Promise<void> {
-    if (!(await this.holds(step)) && (await liveIn(this.records, 'jobs')).length >= MOST_JOBS)
+    if (!(await this.holds(step)) && (await this.liveJobs()).length >= MOST_JOBS)
       throw new Error(`${MOST_JOBS} jobs are running, which is the most; stop one first`);
     await this.start('jobs', step, command, options);
   }
@@ -82,19 +89,24 @@ export class RunCommands {
     return states.some(({ is }) => is === 'running' || is === 'ended');
   }
 
-  /** Whether a command or a job may write to the folder at any moment. */
-  async isBusy(): Promise<boolean> {
-    return (await liveIn(this.records)).length > 0;
+  /** The numbers of the jobs that are running. */
+  async liveJobs(): Promise<number[]> {
+    const folders = await foldersOf(this.records, 'jobs');
+    const claims = await Promise.all(folders.map(liveClaim));
+    return folders.filter((_folder, index) => claims[index]).map((folder) => Number(basename(folder)));
   }
 
-  stopAll(): Promise<void> {
-    return stopAll(this.records);
+  /** Ends all commands of one kind, and forgets their results. */
+  async drop(kind: Kind): Promise<void> {
+    await stopAll(this.records, kind);
+    await rm(join(this.records, kind), { recursive: true, force: true });
   }
 
-  /** The options for a command that needs no supervisor, and ends with its worker. */
-  async confine<Options extends Launch>(options: Options, keepNetwork: boolean): Promise<Options> {
-    const { folder, sandbox } = this.surroundings;
-    return sandbox?.confine(options, { folder, scratch: this.records }, { keepNetwork }) ?? options;
+  /** The options that run a command in the run's surroundings. */
+  async confine<Options extends Launch>(given: Options, network: { keepNetwork: boolean }): Promise<Options> {
+    const { folder, sandbox, env } = this.surroundings;
+    const options = { ...given, env: { ...given.env, ...env } };
+    return sandbox?.confine(options, { folder, scratch: this.records }, network) ?? options;
   }
 
   private folderOf(kind: Kind, step: number): string {
@@ -113,13 +125,13 @@ export class RunCommands {
     if (is === 'running' || is === 'ended') return {};
     // The caller has decided that a lost command may run again.
     if (is === 'lost') await rm(folder, { recursive: true });
-    await mkdir(dirname(folder), { recursive: true });
     const lease = { file: join(this.records, LEASE), ms: this.surroundings.leaseMs };
     await utimes(lease.file, new Date(), new Date());
+    await mkdir(dirname(folder), { recursive: true });
 
     const jobs = (await liveIn(this.records, 'jobs')).map(({ pid }) => pid);
     const shared = this.surroundings.sandbox?.offline === true && (kind === 'jobs' || jobs.length > 0);
-    const options = await this.confine(given, shared);
+    const options = await this.confine(given, { keepNetwork: shared });
     const network = shared ? await openNetwork(jobs, options.env) : undefined;
     // It has none of the worker's variables, so no key, and no NODE_OPTIONS.
     const child = spawn(process.execPath, [SUPERVISOR], {
@@ -182,8 +194,8 @@ export async function liveIn(records: string, only?: Kind): Promise<Claim[]> {
   return (await Promise.all(folders.flat().map(liveClaim))).filter((claim) => claim !== undefined);
 }
 
-export async function stopAll(records: string): Promise<void> {
-  await Promise.all((await liveIn(records)).map(stop));
+export async function stopAll(records: string, only?: Kind): Promise<void> {
+  await Promise.all((await liveIn(records, only)).map(stop));
 }
 
 /** Returns once the command can write no more. */

@@ -5,20 +5,15 @@ import { delimiter, dirname, isAbsolute, join, relative } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import { oneLine } from '../../src/core/text.js';
+import { isOffline, type SandboxConfig } from '../../src/core/workspace.js';
 import { homeDir, storeLocation } from '../../src/host/paths.js';
 import { childEnv, type ProcessOptions, runProcess } from '../../src/host/process.js';
 import { isWithin } from '../context/places.js';
 import { mountsFor } from './mounts.js';
 import { closeNetwork, inNetwork, type Network, openNetwork } from './network.js';
 
-export interface SandboxConfig {
-  network?: 'none' | 'host';
-  read?: string[];
-  command?: string[];
-}
-
 /** Where a command finds the run's folder, on any host. */
-export const WORKSPACE = '/workspace';
+const WORKSPACE = '/workspace';
 const HOME = '/home/sandbox';
 /** Root keeps its capabilities unless both of the last two are said. */
 const ISOLATION =
@@ -42,9 +37,13 @@ export class Sandbox {
     private readonly agent: AgentConfig,
   ) {}
 
-  /** Nothing that a command does can reach beyond the run's files, so it is safe to run it again on restored ones. */
   get offline(): boolean {
-    return !this.config.command && this.config.network !== 'host';
+    return isOffline(this.config);
+  }
+
+  /** Where another program mounts the folder is not known. */
+  get mountedAt(): string | undefined {
+    return this.config.command ? undefined : WORKSPACE;
   }
 
   /**

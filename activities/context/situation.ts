@@ -4,6 +4,7 @@ import type { AgentConfig, CheckConfig } from '../../src/core/agent-file.js';
 import type { ToolInfo } from '../../src/core/steps.js';
 import { oneLine, printable } from '../../src/core/text.js';
 import { fill, SITUATION } from '../../src/core/wording.js';
+import { isOffline } from '../../src/core/workspace.js';
 import { childEnv } from '../../src/host/process.js';
 import { type Environment, localEnvironment } from '../tools/environment.js';
 
@@ -36,11 +37,15 @@ export async function describeSituation(agent: AgentConfig, facts: Facts): Promi
   const { tools, chatting, folderFacts = await describeFolder(agent) } = facts;
   const offered = tools.filter(({ hidden }) => !hidden);
   const checks = facts.checks.filter(({ severity }) => severity !== 'warn');
+  const sandbox = agent.durable?.sandbox;
   const date = new Date().toLocaleDateString('en-GB', { dateStyle: 'full' });
   const lines = [
     offered.some(({ name }) => name === 'ask_user') ? SITUATION.mayAsk : !chatting && SITUATION.unattended,
     fill(SITUATION.date, { date }),
     agent.tools.shell && fill(SITUATION.system, { system: `${type()} ${arch()}` }),
+    agent.tools.shell &&
+      sandbox &&
+      `${SITUATION.sandbox} ${isOffline(sandbox) ? SITUATION.offline : ''}`.trim(),
     ...folderFacts,
     checks.length > 0 &&
       fill(SITUATION.checks, { checks: checks.map((check) => describeCheck(agent, check)).join('\n') }),

@@ -62,11 +62,11 @@ export function toolActivities(
     const { attempt } = Context.current().info;
     const unsafe =
       step.effect && [step.effect, registry.tools.get(step.tool)?.info.effect].includes('unsafe');
-    const environment = await environmentOf(step);
+    const environment = step.workspace ? undefined : await environmentOf(step);
     // A command that has outlived its worker is waited for again.
     if (
       unsafe &&
-      !step.workspace &&
+      environment &&
       (attempt > 1 || step.resumed) &&
       !(await environment.supervised?.commands.holds(step.step))
     )
@@ -78,15 +78,20 @@ export function toolActivities(
       return { status: 'denied', content: REFUSALS.needsApproval };
 
     const work = (where: Environment): Promise<Called> => perform(step, tool.definition, where, call);
-    if (!step.workspace) return withoutPath(await work(environment));
+    if (!step.workspace) return withoutPath(await work(environment!));
+    const lost = (putBack: boolean): Called | undefined =>
+      unsafe || (!putBack && tool.definition.needsRestore)
+        ? { status: 'unknown', content: putBack ? REFUSALS.filesPutBack : REFUSALS.filesKept }
+        : undefined;
     const { result, files, notice } = await (
       await workspaces()
     ).work<Called>(
       {
+        ...step,
         workspace: step.workspace,
         key: step.idempotencyKey,
         writes: step.effect !== 'read',
-        lost: unsafe ? { status: 'unknown', content: REFUSALS.filesPutBack } : undefined,
+        lost,
         run: work,
         changed: ({ wrote }) => wrote,
       },

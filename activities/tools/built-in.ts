@@ -7,6 +7,8 @@ export interface BuiltInTool<Args = unknown> extends ToolDefinition<Args> {
   capable?: Partial<ToolDefinition<Args>>;
   /** A tool that the capable form's results refer to. It is renamed where a user's tool has its name. */
   companion?: ToolDefinition;
+  /** It is safe to repeat only once the workspace has been put back as it was before the call. */
+  needsRestore?: true;
 }
 
 export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDefinition {

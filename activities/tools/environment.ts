@@ -8,6 +8,8 @@ import type { RunCommands } from '../commands/run-commands.js';
 export interface Environment {
   /** File tools may not leave this folder, and commands start in it. */
   folder: string;
+  /** The path by which a sandboxed command knows the folder, and which the model may therefore give. */
+  mountedAt?: string;
   run: typeof runProcess;
   /** Where the run has a host: its commands there, and the number under which this call starts one. */
   supervised?: { commands: RunCommands; step: number };
@@ -26,6 +28,11 @@ export interface CallContext extends RawContext {
   jobs?: Job[];
 }
 
+/** A path that the model gave, made relative where it is one of the sandbox. */
+export function unmounted({ mountedAt }: Environment, path: string): string {
+  return mountedAt && `${path}/`.startsWith(`${mountedAt}/`) ? `.${path.slice(mountedAt.length)}` : path;
+}
+
 export function localEnvironment(folder: string): Environment {
   return { folder, run: runProcess };
 }
@@ -34,6 +41,7 @@ export function localEnvironment(folder: string): Environment {
 export function supervisedEnvironment(folder: string, commands: RunCommands, step: number): Environment {
   return {
     folder,
+    mountedAt: commands.mountedAt,
     run: (command, options) => commands.run(step, command, options),
     supervised: { commands, step },
   };

@@ -53,7 +53,8 @@ export class WorkingFolder {
   /** Says on disk that the files are about to change, so that whoever comes after a crash looks at them again. */
   async begin(step?: string): Promise<void> {
     await mkdir(this.path, { recursive: true, mode: 0o700 });
-    const note = { run: this.run, turn: crypto.randomUUID(), setUp: (await this.note()).setUp, step };
+    const { setUp, epoch, resets, jobs } = await this.note();
+    const note = { run: this.run, turn: crypto.randomUUID(), setUp, epoch, resets, jobs, step };
     await writeFolderNote(this.dir, note);
     this.noted = note;
   }
@@ -92,14 +93,18 @@ export class WorkingFolder {
     return (this.tree = await packs.load(snapshot));
   }
 
-  /** Stores the files as they are now. `only` is the one path that can have changed since `checkOut`. */
-  async save(signal: AbortSignal, only?: string): Promise<StepFiles> {
+  /** Stores the files as they are now. `only` is the one path that can have changed since `checkOut`, and `jobs` are those that may change more. */
+  async save(
+    signal: AbortSignal,
+    { only, jobs }: { only?: string; jobs?: number[] } = {},
+  ): Promise<StepFiles> {
     const { tree: parent, scanned, config } = this;
     this.scanned = false;
     const options = { parent, only: scanned ? only : undefined, maxBytes: config.maxBytes, signal };
     const { snapshot, top } = (this.tree = await save(this.scanner, this.store, options));
     this.scanned = true;
-    await this.remark({ at: snapshot.pack });
+    // A job goes on writing, so the next restore must look at the files again.
+    await this.remark({ at: jobs?.length ? undefined : snapshot.pack, jobs });
     return { ...snapshot, ...changesOf(parent?.top, top) };
   }
 

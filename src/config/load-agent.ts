@@ -203,14 +203,15 @@ function toolsOf(
 function workspaceOf({ workspace }: AgentFile, dir: string): AgentConfig['durable'] {
   const given = spelledOut(workspace);
   if (!given) return undefined;
-  const { from, setup, sandbox, exclude = DEFAULT_EXCLUDE, maxSize = DEFAULT_MAX_SIZE } = given;
+  const { from, setup, exclude = DEFAULT_EXCLUDE, maxSize = DEFAULT_MAX_SIZE } = given;
+  const sandbox = spelledOut(given.sandbox);
   const place = (path: string): string => absolute(dir, path);
   // git takes an address with a colon before any slash as remote, and anything else as a path.
   const repository = (git: string): string => (/^[^/]+:/.test(git) ? git : place(git));
   return {
     from: typeof from === 'string' ? place(from) : from && { ...from, git: repository(from.git) },
     setup,
-    sandbox: typeof sandbox === 'object' ? { ...sandbox, read: sandbox.read?.map(place) } : sandbox,
+    sandbox: sandbox && { ...sandbox, read: sandbox.read?.map(place) },
     exclude,
     maxBytes: bytesOfSize(maxSize),
   };

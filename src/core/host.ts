@@ -28,6 +28,11 @@ export interface Job {
 /** The memo's field that names the run's claim, by which a host knows whether to keep its commands. */
 export const CLAIM_MEMO = 'host';
 
+/** A run begins on the host that prepared it. */
+export function firstClaim(key: string, id: string): HostClaim {
+  return { key, id, epoch: 1 };
+}
+
 export function claimName({ key, epoch }: HostClaim): string {
   return `${key}.${epoch}`;
 }

@@ -85,9 +85,9 @@ export interface Setup {
   aids: Aids;
   onUnknownOutcome: 'report' | 'wait';
   takeoverMs?: number;
-  /** Tools and checks run on one machine, which has the run's files or commands. */
-  hosted?: true;
-  /** Memory, a record or a workspace wants to hear of the run's end. */
+  /** The host that prepared the run, where its tools and checks need one. They stay there until it is lost. */
+  firstHost?: string;
+  /** Memory or a record wants to hear of the run's end. */
   finish: boolean;
   /** The record that holds the copy of the corpus. A fork's is its original's. */
   snapshot?: { folder: string; firstRunId: string };

@@ -173,6 +173,8 @@ export const SITUATION = {
   folder: 'Paths are relative to your folder, {folder}. At the start, its top level held: {entries}',
   workspace:
     'Paths are relative to your folder, where commands start too. It is a copy of your own, saved after every step, except for: {exclude}. At the start, its top level held: {entries}',
+  sandbox: 'Commands run in a sandbox, in which your folder is the only lasting place to write.',
+  offline: 'They have no network, so nothing can be downloaded or installed.',
   given: 'These files came with the task, and lie at the top of your folder: {names}',
   git: 'At the start, git gave this status:\n{status}',
   checks: 'When the final answer is given, these checks are run, and must pass:\n{checks}',
@@ -186,6 +188,7 @@ export const REFUSALS = {
   needsApproval: 'This tool now needs approval, which only a new run can ask for.',
   cutShort: 'its worker stopped or fell silent, and the call may still be running',
   filesPutBack: 'its worker was lost, and the files were put back as they were before the call',
+  filesKept: 'its worker was lost, and because of a background job the files were not put back',
   setupFailed:
     '[The run has moved to another machine, where `{command}` failed, so what it installs may be missing. {fault}]',
 } as const;

@@ -12,12 +12,15 @@ export const DEFAULT_EXCLUDE =
   'node_modules .venv __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .gradle'.split(' ');
 export const DEFAULT_MAX_SIZE = '2GB';
 
-const sandboxSchema = z.union([
-  z.boolean(),
-  z
-    .strictObject({ network: z.enum(['none', 'host']), read: z.array(text), command: z.array(text).min(1) })
-    .partial(),
-]);
+const sandboxSchema = z
+  .strictObject({ network: z.enum(['none', 'host']), read: z.array(text), command: z.array(text).min(1) })
+  .partial();
+export type SandboxConfig = z.infer<typeof sandboxSchema>;
+
+/** Nothing that a command does can reach beyond the run's files, so it is safe to run it again on restored ones. */
+export function isOffline(sandbox: SandboxConfig | undefined): boolean {
+  return sandbox !== undefined && !sandbox.command && sandbox.network !== 'host';
+}
 
 export const workspaceSchema = z
   .strictObject({
@@ -32,7 +35,7 @@ export const workspaceSchema = z
       .describe('A folder to copy, or a repository to clone; without it, runs start empty'),
     exclude: z.array(text).describe('Names or globs that are neither copied nor kept in snapshots'),
     setup: text.describe('A command that is run at the start, and after a restore on another host'),
-    sandbox: sandboxSchema.describe('Confines commands, checks and setup'),
+    sandbox: z.union([z.boolean(), sandboxSchema]).describe('Confines commands, checks and setup'),
     maxSize: z
       .string(SIZE_REMEDY)
       .regex(SIZE, SIZE_REMEDY)
@@ -41,7 +44,8 @@ export const workspaceSchema = z
   .partial();
 
 /** The `workspace` key, with its defaults filled in and its paths absolute. */
-export interface WorkspaceConfig extends Pick<z.infer<typeof workspaceSchema>, 'from' | 'setup' | 'sandbox'> {
+export interface WorkspaceConfig extends Pick<z.infer<typeof workspaceSchema>, 'from' | 'setup'> {
+  sandbox?: SandboxConfig;
   exclude: string[];
   maxBytes: number;
 }
@@ -111,6 +115,8 @@ export interface WorkspaceState {
   reused?: number;
   /** The steps that have done their work on some worker, and whose files are not stored yet. */
   unsaved?: number[];
+  /** How often the run has gone back to earlier files. */
+  resets?: number;
 }
 
 /** Goes with each step that touches files. */
@@ -122,6 +128,8 @@ export interface WorkspaceRef {
   tenant?: string;
   /** The step has been tried before, and may have done its work. */
   again?: true;
+  /** A change tells the host to end the run's jobs, under which it puts no files back. */
+  resets?: number;
 }
 
 export function snapshotOf({ root, pack }: Snapshot): Snapshot {

@@ -11,6 +11,11 @@ const noteSchema = z.object({
   at: z.string().optional(),
   /** The agent's `setup` has been run in the folder. */
   setUp: z.boolean().optional(),
+  /** The epoch of the run's stay on this host, and its count of resets, for which the files were put in place. */
+  epoch: z.number().optional(),
+  resets: z.number().optional(),
+  /** The background jobs that were running at the last snapshot. */
+  jobs: z.array(z.number()).optional(),
   /** The key of the step that changed the files last, and its result once it has one. */
   step: z.string().optional(),
   result: z.unknown().optional(),

@@ -19,7 +19,7 @@ interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
   memory(scope: string, options: { tenant?: string }): Memory;
 }
 
-/** Opens an agent's tools and models. Its faults are in `registry.errors`. */
+/** Opens an agent's tools, models and sandbox. Its faults are in `registry.errors`. */
 export async function openAgent(agent: AgentConfig, options: OpenOptions): Promise<OpenAgent> {
   const { env } = agent;
   const models = createModels(agent, {
@@ -49,7 +49,12 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
   const registry = await ToolRegistry.load(agent, options.tools);
   const rules = [...agent.approval.map((tool) => ({ tool })), ...(agent.approvalRules ?? [])];
   registry.prepareForRuns(rules, learning?.().tools ?? []);
-  return { agent, registry, models, learning };
+  const confined = agent.durable?.sandbox;
+  const sandbox =
+    confined && new (await import('../../activities/commands/sandbox.js')).Sandbox(confined, agent);
+  const fault = await sandbox?.fault();
+  if (fault) registry.errors.push(fault);
+  return { agent, registry, models, learning, sandbox };
 }
 
 /** Refuses what a run's first step would refuse. An endpoint's own faults are left for the run to report. */

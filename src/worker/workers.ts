@@ -81,8 +81,11 @@ export async function runWorkers(
   const stores = bindings.flatMap(({ opened: { agent }, tenant }) =>
     agent.memory ? perdure.memory(agent.memory.scope, { tenant }) : [],
   );
-  const hostFor = async ({ opened: { agent }, taskQueue }: QueueBinding): Promise<CommandHost | undefined> =>
-    agent.tools.shell?.background ? CommandHost.open(agent, undefined, taskQueue) : undefined;
+  const hostFor = async ({
+    opened: { agent, sandbox },
+    taskQueue,
+  }: QueueBinding): Promise<CommandHost | undefined> =>
+    agent.durable || agent.tools.shell?.background ? CommandHost.open(agent, sandbox, taskQueue) : undefined;
   const [memoryDue, facts, bundles, recorders, hosts] = await Promise.all([
     hasBacklog(stores),
     examineNamespace(client, server),

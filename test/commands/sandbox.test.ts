@@ -10,6 +10,7 @@ import { Sandbox } from '../../activities/commands/sandbox.js';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { childEnv } from '../../src/host/process.js';
 import { env, folder, until } from '../support/harness.js';
+import { SANDBOX_WORKS } from '../support/sandbox.js';
 
 const signal = new AbortController().signal;
 const connects = (address) =>
@@ -50,7 +51,7 @@ async function listening(address) {
   return server.address();
 }
 
-describe.runIf(process.platform === 'linux')('the sandbox', () => {
+describe.runIf(SANDBOX_WORKS)('the sandbox', () => {
   test("hides the worker's keys, its home and other runs' files, but not its toolchain", async () => {
     const home = folder({
       'notes.txt': 'secret',
@@ -102,7 +103,8 @@ describe.runIf(process.platform === 'linux')('the sandbox', () => {
 
   test("reaches no server of the host, but does reach its own run's job", async () => {
     const { port } = await listening({ host: '127.0.0.1', port: 0 });
-    const socket = await listening(join(folder(), 's'));
+    const socket = join(folder(), 's');
+    await listening(socket);
     const both = `${connects(`${port}, "127.0.0.1"`)}; ${connects(`"${socket}"`)}`;
     const { sh, job, cwd, commands } = await sandboxed();
     expect(await sh(both)).toBe('ECONNREFUSED\nENOENT');
@@ -167,9 +169,9 @@ describe.runIf(process.platform === 'linux')('the sandbox', () => {
   test('a run that comes back to a host finds its earlier commands ended', async () => {
     const { job, commands, host, claim, cwd } = await sandboxed();
     await job('sleep 80');
-    expect(await commands.isBusy()).toBe(true);
+    expect(await commands.liveJobs()).toEqual([1]);
     const later = await host.commandsOf('run', { ...claim, epoch: 3 }, cwd);
-    expect([await commands.isBusy(), await later.holds(1)]).toEqual([false, false]);
+    expect([await commands.liveJobs(), await later.holds(1)]).toEqual([[], false]);
     await expect(host.commandsOf('run', claim, cwd)).rejects.toThrow('given this step up');
   });
 

@@ -7,7 +7,7 @@ import {
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
-import { CLAIM_MEMO, claimName, type HostClaim, hostQueue } from '../../src/core/host.js';
+import { CLAIM_MEMO, claimName, firstClaim, type HostClaim, hostQueue } from '../../src/core/host.js';
 import type { Activities } from '../../src/core/steps.js';
 import { RETRIED } from './gate.js';
 import type { Run } from './run.js';
@@ -34,10 +34,18 @@ export class Host {
     options: ActivityOptions = RETRIED,
   ): Promise<Output<Name>> {
     const { gate, setup } = this.run;
-    return setup.hosted ? this.onHost(name, step, label, options) : gate.activity(name, step, label, options);
+    return setup.firstHost
+      ? this.onHost(name, step, label, options)
+      : gate.activity(name, step, label, options);
   }
 
-  /** Ends the run's commands and jobs. A host that misses this sees for itself that the run has ended. */
+  /** The host that prepared the run has its files already, and has run `setup`. */
+  begin(): void {
+    const { setup, state } = this.run;
+    if (setup.firstHost) this.take(firstClaim(state.key, setup.firstHost));
+  }
+
+  /** Ends the run's commands and jobs, and removes its folder. A host that misses this sees for itself that the run has ended. */
   async release(): Promise<void> {
     const { claim } = this;
     if (!claim) return;
@@ -99,9 +107,12 @@ export class Host {
     const id =
       probed ??
       (await this.run.retryWhileBlocked('find a host', () => gate.activity('findHost', {}, 'find a host')));
-    if (id === old?.id) return;
-    state.host = { key: state.key, id, epoch: (old?.epoch ?? 0) + 1 };
-    upsertMemo({ [CLAIM_MEMO]: claimName(state.host) });
+    if (id !== old?.id) this.take({ key: state.key, id, epoch: (old?.epoch ?? 0) + 1 });
+  }
+
+  private take(claim: HostClaim): void {
+    this.run.state.host = claim;
+    upsertMemo({ [CLAIM_MEMO]: claimName(claim) });
   }
 
   private probing({ id }: HostClaim): ActivityOptions {

@@ -45,6 +45,7 @@ export async function work<Options>(
     state.setup = await run.retryWhileBlocked('prepare', () =>
       run.gate.activity('prepare', start, 'prepare'),
     );
+    run.host.begin();
   }
   if (state.setup.workspace) state.workspace ??= { head: state.setup.workspace.start };
   if (state.savedJournal) await loadJournal(run);

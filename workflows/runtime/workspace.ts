@@ -20,14 +20,17 @@ export async function inWorkspace<Result extends { files?: Snapshot }>(
       const again = state!.unsaved?.includes(step) || undefined;
       const others = state!.unsaved?.filter((one) => one !== step) ?? [];
       try {
-        const result = await schedule({ key, at: state!.head, tenant: input.tenant, again });
+        const { head: at, resets } = state!;
+        const result = await schedule({ key, at, tenant: input.tenant, again, resets });
         if (result.files) state!.head = snapshotOf(result.files);
         state!.unsaved = others;
         run.blocks.delete(path);
         return result;
       } catch (error) {
         const cause = error instanceof ActivityFailure && error.cause;
-        if (!(cause instanceof ApplicationFailure && (cause.type === 'blocked' || cause.type === 'outage'))) {
+        // A dead worker's attempt is failed as an outage too, but as one to retry: that step was cut short.
+        const final = cause instanceof ApplicationFailure && cause.nonRetryable;
+        if (!(final && (cause.type === 'blocked' || cause.type === 'outage'))) {
           run.blocks.delete(path);
           throw error;
         }
@@ -42,7 +45,9 @@ export async function inWorkspace<Result extends { files?: Snapshot }>(
 export async function returnTo(run: Run, path: string, which: 'first' | 'best'): Promise<void> {
   const { state } = run;
   const files = (which === 'best' && state.workspace!.best) || run.setup.workspace!.start;
-  if (files.root === state.workspace!.head.root) return;
+  const countReset = (): unknown => (state.workspace!.resets = (state.workspace!.resets ?? 0) + 1);
+  // A job may have written since the last snapshot, so this counts even where the files seem the same.
+  if (files.root === state.workspace!.head.root) return void countReset();
   await run.turns.take('write', async () => {
     const afterStep = state.fork && state.workspace!.reused;
     await run.gate.bookkeep(
@@ -51,6 +56,7 @@ export async function returnTo(run: Run, path: string, which: 'first' | 'best'):
       path,
     );
     state.workspace!.head = files;
+    countReset();
     delete state.seenFiles;
   });
 }

@@ -7,7 +7,7 @@ import { messageOf, UsageError } from '../../../src/core/errors.js';
 import type { SeenFile } from '../../../src/core/steps.js';
 import type { ToolDefinition } from '../../../src/core/tools.js';
 import { Annotated, type BuiltInTool } from '../built-in.js';
-import type { CallContext } from '../environment.js';
+import { type CallContext, unmounted } from '../environment.js';
 import { pictureLine } from '../pictures.js';
 import { type Edit, replaceText } from './edit.js';
 import { Pace, ROOM } from './limits.js';
@@ -34,7 +34,9 @@ export function fileTools(
   const offered = TOOLS.filter(({ effect }) => write || effect === 'read');
   // A workspace is put back before a step is tried again, so there even an edit is safe to repeat.
   if (inWorkspace)
-    return offered.map((tool) => (tool.effect === 'read' ? tool : { ...tool, effect: 'idempotent' }));
+    return offered.map((tool) =>
+      tool.effect === 'read' ? tool : { ...tool, effect: 'idempotent', needsRestore: true },
+    );
   const remedy = 'make that folder or correct tools.files.root';
   try {
     if (write) mkdirSync(root, { recursive: true });
@@ -68,7 +70,7 @@ function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): BuiltIn
     const { environment, signal } = context;
     const { path = '.' } = args;
     const work = () =>
-      inside(environment.folder, path, async (place) => {
+      inside(environment.folder, unmounted(environment, path), async (place) => {
         const file = relative(place.root, place.real);
         const seen = context.seen?.find((one) => one.file === file);
         const { result, text, bytes, pictures } = await tool.work(place, args, {

@@ -1,12 +1,13 @@
 import { stat } from 'node:fs/promises';
 import { delimiter, isAbsolute } from 'node:path';
 import { z } from 'zod';
-import type { Env, ShellConfig } from '../../../src/core/agent-file.js';
+import type { AgentConfig, ShellConfig } from '../../../src/core/agent-file.js';
 import { formatDuration, LONGEST_TIMER_MS, milliseconds } from '../../../src/core/duration.js';
 import { clip } from '../../../src/core/text.js';
 import { RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
+import { isOffline } from '../../../src/core/workspace.js';
 import { Annotated, type BuiltInTool, ExplainedError } from '../built-in.js';
-import type { CallContext, Environment } from '../environment.js';
+import { type CallContext, type Environment, unmounted } from '../environment.js';
 import { inside } from '../files/paths.js';
 import { childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
@@ -33,11 +34,12 @@ const input = z.object({
 });
 const inputWithJobs = input.extend({ background: z.boolean().optional() });
 
-export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInTool[] {
+export function shellTools(config: ShellConfig, agent: Pick<AgentConfig, 'env' | 'durable'>): BuiltInTool[] {
   const { allow, background: hasJobs } = config;
   const env = childEnv(agent.env, config.env);
   // With "." on the PATH, a file in the workspace could pose as an allowed program.
   if (allow) env.PATH = env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
+  const offline = isOffline(agent.durable?.sandbox);
   const outputs = new SavedOutputs(agent.env);
 
   /** The folder in which a command may start. */
@@ -66,12 +68,16 @@ export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInToo
     return {
       name: 'run_command',
       description: hasJobs ? `${description} ${ABOUT_JOBS}` : description,
-      effect: 'unsafe',
+      effect: offline ? 'idempotent' : 'unsafe',
       timeout: maxMs / 1000 + MARGIN_SECONDS,
       input: hasJobs ? inputWithJobs : input,
       async run({ command, cwd = '.', timeout, background }, context: CallContext) {
         const { signal, environment } = context;
-        const launch = { cwd: await admit(command, cwd, environment), env, shell: 'bash' };
+        const launch = {
+          cwd: await admit(command, unmounted(environment, cwd), environment),
+          env,
+          shell: 'bash',
+        };
         if (background) {
           const timeoutMs = timeout === undefined ? LONGEST_TIMER_MS : milliseconds(timeout);
           return startJob(command, { ...launch, timeoutMs }, context, capable ? outputs : undefined);
@@ -97,7 +103,12 @@ export function shellTools(config: ShellConfig, agent: { env: Env }): BuiltInToo
     };
   }
   return [
-    { ...form(false), capable: form(true), companion: outputs.reader },
+    {
+      ...form(false),
+      capable: form(true),
+      companion: outputs.reader,
+      ...(offline && { needsRestore: true }),
+    },
     ...(hasJobs ? jobTools(outputs) : []),
   ];
 }

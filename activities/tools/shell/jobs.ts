@@ -88,7 +88,7 @@ function describe(state: CommandState): string {
   if (state.is === 'running')
     return `has been running for ${formatDuration(Date.now() - state.claim.startedAt)}`;
   if (state.is !== 'ended')
-    return 'is gone: the machine that ran it was lost, or this run is a fork of the one that started it. Start it again if you need it';
+    return 'is gone: its machine was lost, the files were put back, or this run is a fork of the one that started it. Start it again if you need it';
   const { returncode, timedOut, endedAt } = state.exit;
   const how = timedOut
     ? 'timed out'
