@@ -13,6 +13,7 @@ import type { ToolRegistry } from './tools/registry.js';
 import type { LearningFor } from './memory/tenant-memory.js';
 import { modelActivities, type ModelServices } from './model/activity.js';
 import type { Models } from './model/models.js';
+import { withSubscriptions } from './notify/receivers.js';
 import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
 import { toolActivities } from './tools/activity.js';
@@ -39,6 +40,8 @@ export interface Services
     Pick<Activities, 'loadRecorded' | 'loadPage'> {
   /** The whole result that a run's history holds under an id. */
   findResult(runId: string, id: string): Promise<string | undefined>;
+  /** A run's page in the Temporal UI. */
+  urlOf(runId: string): string;
   /** For an agent whose runs need one. */
   host?: CommandHost;
   recorder?: {
@@ -103,8 +106,13 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
           workspace: files?.first,
           firstHost: services.host?.id,
         };
-      }).catch(failIfMisused);
+      })
+        .catch(failIfMisused)
+        .catch((error: unknown) => Promise.reject(withSubscriptions(agent, error)));
     },
+
+    sendWebhook: async (delivery) =>
+      (await import('./notify/send.js')).sendWebhook(agent, delivery, services.urlOf(delivery.run.id)),
 
     chooseProfile: async (run) => modelProfile(run.strategy, run.models),
 

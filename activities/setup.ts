@@ -11,6 +11,7 @@ import { requirePrices } from '../src/core/usage.js';
 import { fill, WORDING } from '../src/core/wording.js';
 import { describeSituation } from './context/situation.js';
 import type { LearningFor } from './memory/tenant-memory.js';
+import { subscriptionsOf } from './notify/receivers.js';
 import type { ToolRegistry } from './tools/registry.js';
 import { resultReader } from './tools/result-reader.js';
 
@@ -105,6 +106,7 @@ export async function setUp(
     budget,
     aids,
     onUnknownOutcome: agent.onUnknownOutcome,
+    notify: subscriptionsOf(agent),
     takeoverMs: agent.takeoverMs,
     finish: Boolean(learning ?? agent.record),
     warnings: warnings.length > 0 ? warnings : undefined,

@@ -20,6 +20,7 @@ export type { AgentConfig, AgentFile } from './core/agent-file.js';
 export type { Budget } from './core/budget.js';
 export type { Failure, Verdict } from './core/checks.js';
 export { UsageError } from './core/errors.js';
+export type { WebhookEvent } from './core/notify.js';
 export type { Pending, Status, StopReason } from './core/run.js';
 export { defineTool, OutcomeUnknown, type ToolContext, type ToolDefinition } from './core/tools.js';
 export type { Usage } from './core/usage.js';

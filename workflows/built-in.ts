@@ -16,6 +16,7 @@ import { treeOfThoughts as runTreeOfThoughts } from './strategies/tree-of-though
 
 export { bare, evalCheck } from './eval.js';
 export { perdureMemory } from './memory.js';
+export { perdureWebhook } from './webhook.js';
 
 export const toolLoop = defineStrategy({ options: OPTIONS['tool-loop'], run: runToolLoop, planFirst: true });
 export const react = defineStrategy({

@@ -17,7 +17,7 @@ import { BARE } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
 import { checkNewRun } from '../worker/open-agent.js';
 import { open } from './connection.js';
-import { foregroundQueue, interruption, whileServing } from './foreground.js';
+import { foregroundQueue, interruption, tryWebhooks, whileServing } from './foreground.js';
 import { commandsFor } from './format.js';
 import type { AttributionFlags } from './input.js';
 import { providerLabel } from '../core/provider.js';
@@ -92,7 +92,10 @@ export async function workBatch(
       tell(`${id}: ${items.length} runs${done > 0 ? `, ${done} of them finished already` : ''}`);
       const queues = new Set([items[0]!.start.taskQueue, ...batch.queues]);
       const bindings = [...queues].map((taskQueue) => ({ opened, taskQueue }));
-      await whileServing(perdure, bindings, () => body(batch, perdure));
+      await whileServing(perdure, bindings, async () => {
+        await body(batch, perdure);
+        if (agent.notify) await tryWebhooks(perdure, [...batch.runs.keys()], leaving);
+      });
       return batch;
     } catch (error) {
       if (error instanceof UsageError) throw error;

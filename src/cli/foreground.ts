@@ -4,6 +4,7 @@ import type { Services } from '../../activities/index.js';
 import { runOf, needsNoWorker, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
+import { afterOneAttempt } from '../client/webhooks.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
 import type { ModelProgress } from '../core/steps.js';
@@ -15,6 +16,7 @@ import { askPerson, hasTerminal } from './questions.js';
 import { report } from './report.js';
 
 const GRACE_MS = 2000;
+const WEBHOOKS_NAMED = 10;
 
 /** A queue of this run's own, so that no other process, with other files or keys, takes its steps. */
 export function foregroundQueue({ name, file, workspace }: AgentConfig, id: string): string {
@@ -57,6 +59,20 @@ export async function whileServing<T>(
   }
 }
 
+/** Only this process serves a foreground queue, so it tries each webhook before it leaves, and names those that remain. */
+export async function tryWebhooks(
+  perdure: Perdure,
+  runs: readonly string[],
+  leaving: AbortSignal,
+): Promise<void> {
+  const left = await afterOneAttempt(perdure.temporal, runs, performance.timeOrigin, leaving);
+  for (const { run, cause = 'it has not been tried yet' } of left.slice(0, WEBHOOKS_NAMED))
+    tell(
+      `A webhook of run ${run} is not delivered: ${cause}. To try again:\n  perdure resume ${quoted(run)}`,
+    );
+  if (left.length > WEBHOOKS_NAMED) tell(`… and ${left.length - WEBHOOKS_NAMED} more`);
+}
+
 /** Works one run in this process until it ends or needs a person, and returns the exit code. */
 export async function work(perdure: Perdure, job: Job): Promise<number> {
   const { id, binding } = job;
@@ -67,7 +83,11 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
     return await whileServing(
       perdure,
       binding ? [binding] : [],
-      async () => report(await settle(perdure, job, leaving, live), job),
+      async () => {
+        const code = report(await settle(perdure, job, leaving, live), job);
+        if (binding?.opened.agent.notify) await tryWebhooks(perdure, [id], leaving);
+        return code;
+      },
       (step, progress) => live?.set(step, progress),
     );
   } catch (error) {

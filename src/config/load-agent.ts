@@ -56,6 +56,7 @@ export function configOf(document: Document, file: string | undefined, options: 
   const tools = toolsOf(agent, dir, source);
   const place = (path: string): string => absolute(dir, path);
   const { agentsMd, memory = true, corpus } = agent;
+  const notify = [agent.notify ?? []].flat();
   const env = loadEnv([cwd, dir], options.env);
   return {
     name,
@@ -72,6 +73,7 @@ export function configOf(document: Document, file: string | undefined, options: 
     aids: agent.aids ?? {},
     tools,
     ...approvalOf(agent, document),
+    ...(notify.length > 0 && { notify }),
     onUnknownOutcome: agent.onUnknownOutcome ?? 'report',
     ...(agent.takeoverAfter && { takeoverMs: milliseconds(agent.takeoverAfter) }),
     skills: (agent.skills ?? []).map((path) => (path === 'auto' ? path : place(path))),

@@ -3,6 +3,7 @@ import { budgetSchema } from './budget.js';
 import { durationSchema, milliseconds } from './duration.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
 import type { SubAgentRole } from './model.js';
+import { NOTIFY_EVENTS } from './notify.js';
 import { EFFECTS, TOOL_NAME, type ToolDefinition } from './tools.js';
 import { type WorkspaceConfig, workspaceSchema } from './workspace.js';
 
@@ -144,6 +145,16 @@ const approvalRuleSchema = z.strictObject({
   timeout: durationSchema.optional().describe('A call that waits this long is denied'),
 });
 export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
+const receiverSchema = z
+  .strictObject({
+    url,
+    urlEnv: variable.describe('The variable that holds the address, where that is a secret'),
+    secretEnv: variable.describe('The variable that holds the secret that signs each request'),
+    on: z.array(z.enum(NOTIFY_EVENTS)).min(1).describe('All four by default'),
+  })
+  .partial()
+  .refine((receiver) => !receiver.url !== !receiver.urlEnv, 'give either url or urlEnv');
+export type Receiver = z.infer<typeof receiverSchema>;
 const aidsSchema = z.strictObject({
   rankedNotes: z.boolean(),
   toolRouter: z.boolean(),
@@ -191,6 +202,9 @@ export const agentFileSchema = z
     approval: z
       .array(z.union([text, approvalRuleSchema]))
       .describe('Tools that wait for approval: names, globs or rules'),
+    notify: z
+      .union([receiverSchema, z.array(receiverSchema).max(20)])
+      .describe('Webhooks for a run that waits, is blocked, is paused or has ended'),
     agents: z.record(toolName, subAgentSchema).describe('Sub-agents; each is a tool of that name'),
     onUnknownOutcome: z
       .enum(['report', 'wait'])
@@ -269,6 +283,7 @@ export interface AgentConfig {
   /** The plain entries of `approval`. */
   approval: string[];
   approvalRules?: ApprovalRule[];
+  notify?: Receiver[];
   onUnknownOutcome: 'report' | 'wait';
   takeoverMs?: number;
   /** Paths, or `auto`. */

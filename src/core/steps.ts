@@ -9,6 +9,7 @@ import type { HostClaim, HostedStep, Job } from './host.js';
 import { canonicalJson, isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
 import type { Message } from './messages.js';
 import type { Completion, ModelInfo, ModelRequest, Role, SubAgentRole } from './model.js';
+import type { Delivery, Subscriptions } from './notify.js';
 import type { RunInput } from './run-input.js';
 import type { RunResult } from './run.js';
 import type { Decision } from './signals.js';
@@ -84,6 +85,7 @@ export interface Setup {
   budget: Budget;
   aids: Aids;
   onUnknownOutcome: 'report' | 'wait';
+  notify?: Subscriptions;
   takeoverMs?: number;
   /** The host that prepared the run, where its tools and checks need one. They stay there until it is lost. */
   firstHost?: string;
@@ -323,6 +325,7 @@ export interface Activities {
   findHost(nothing: object): Promise<string>;
   releaseHost(claim: HostClaim): Promise<void>;
   finish(ending: Ending): Promise<void>;
+  sendWebhook(delivery: Delivery): Promise<void>;
 }
 
 /** The query by which a worker gets a prompt that its cache lacks, as pages of JSON text. */

@@ -71,6 +71,7 @@ async function play(
       model: scripted,
       roles: {},
       memory: undefined,
+      notify: undefined,
       record: undefined,
       corpus: undefined,
     };

@@ -61,6 +61,7 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
 export async function checkNewRun({ agent, models, registry }: OpenAgent, input: RunInput): Promise<void> {
   registry.requireApprovals();
   if (agent.durable) await (await import('../../activities/workspace/source.js')).checkSource(agent);
+  await checkNotify(agent);
   const usd = input.budget?.usd ?? agent.budget.usd;
   if (usd === undefined) return;
   const infos = models.roles.map(async (role) => {
@@ -75,14 +76,22 @@ export async function checkNewRun({ agent, models, registry }: OpenAgent, input:
   );
 }
 
+/** Refuses a `notify` whose address or secret this process lacks. */
+export async function checkNotify(agent: AgentConfig): Promise<void> {
+  if (agent.notify) (await import('../../activities/notify/send.js')).checkNotify(agent);
+}
+
 /** Refuses a corpus that could not be copied. A run looks again as it starts. */
 export async function checkCorpus(agent: AgentConfig): Promise<void> {
   if (agent.corpus) await (await import('../record/corpus.js')).corpusOf(agent);
 }
 
-function secretsOf({ env, model, roles, tools }: AgentConfig): string[] {
+function secretsOf({ env, model, roles, tools, notify = [] }: AgentConfig): string[] {
   const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
-  const named = holders.map((holder) => holder?.apiKeyEnv);
+  const named = [
+    ...holders.map((holder) => holder?.apiKeyEnv),
+    ...notify.flatMap(({ urlEnv, secretEnv }) => [urlEnv, secretEnv]),
+  ];
   const values = Object.entries(env).filter(([name]) => named.includes(name) || SECRET_VARIABLE.test(name));
   return [model.apiKey, ...values.map(([, value]) => value)].filter(
     (value): value is string => (value?.length ?? 0) >= 8,

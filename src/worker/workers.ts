@@ -10,6 +10,7 @@ import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import { journalPages } from '../client/history/journal-pages.js';
 import { findResult } from '../client/history/find-result.js';
+import { urlOf } from '../client/history/views.js';
 import type { MemoryStore } from '../client/memory-store.js';
 import { examineNamespace } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
@@ -26,6 +27,7 @@ import { workflowBundle } from './bundle.js';
 import { keepLeases } from './leases.js';
 import { installRuntime } from './logger.js';
 import { type Observer, observed, runEndSink } from './observe.js';
+import { checkNotify } from './open-agent.js';
 
 const ROLL_OVER_AT = 2000;
 /** Memory's worker only folds old signals away, so a short run goes without it until they near a fold. */
@@ -69,6 +71,7 @@ export async function runWorkers(
   log: Logger,
   tuning: Tuning,
 ): Promise<RunningWorker> {
+  for (const { opened } of bindings) await checkNotify(opened.agent);
   installRuntime(log);
   const { temporal: client, server } = perdure;
   const { address, apiKey, tls, namespace, dataConverter } = server;
@@ -122,6 +125,7 @@ export async function runWorkers(
     loadPage: journalPages(client),
     loadRecorded: recordedPage.bind(undefined, client),
     findResult: findResult.bind(undefined, client),
+    urlOf: urlOf.bind(undefined, server),
   };
   const { observers = [] } = tuning;
   const options: TemporalWorkerOptions[] = bindings.map(({ opened, taskQueue }, index) => ({

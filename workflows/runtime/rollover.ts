@@ -24,16 +24,17 @@ const FIRST_DRAIN_MS = 3000;
 
 /** Resolves when this execution must end early: with a checkpoint to continue from, or when the budget stops it. */
 export async function interruption(run: Run, board: StatusBoard): Promise<Outcome | Checkpoint> {
-  const { gate, meter, state } = run;
+  const { gate, meter, notifier, state } = run;
   // Blocks are not in the checkpoint, so a rollover would retry a blocked step. We put it off until Temporal insists.
   const mayRollOver = (): boolean =>
     gate.rolloverDue && !gate.shut && (run.blockedSteps === 0 || gate.rolloverSuggested);
   // This rejects only on cancellation, which the wait below reports too.
   letBranchesPassSlowSteps(run).catch(() => {});
   for (;;) {
-    await condition(() => gate.inFlight === 0 && (meter.spent || mayRollOver()));
+    await condition(() => gate.inFlight === 0 && !notifier.busy && (meter.spent || mayRollOver()));
     if (meter.spent) return { answer: state.kept ?? state.latest ?? '', stopReason: 'budget' };
     board.update();
+    if (notifier.busy) continue;
     const checkpoint = pack(state);
     const bytes = sizeOf(checkpoint);
     if (bytes <= PAYLOAD_LIMIT) return checkpoint;
@@ -68,7 +69,7 @@ async function letBranchesPassSlowSteps({ gate, state }: Run): Promise<void> {
 }
 
 /** Leaves a journal that no payload holds in this execution's history, as the inputs of activities that do nothing. */
-async function saveJournal({ gate, state }: Run): Promise<Checkpoint> {
+async function saveJournal({ gate, notifier, state }: Run): Promise<Checkpoint> {
   gate.frozen = true;
   // Code whose wait ended in this same task must come to rest first.
   await sleep(1);
@@ -81,6 +82,7 @@ async function saveJournal({ gate, state }: Run): Promise<Checkpoint> {
       summary: `save the journal, page ${page + 1} of ${pages}`,
     });
   }
+  if (notifier.busy) await notifier.handedOver();
   const { workflowId: id, runId } = workflowInfo();
   // Packed only now, so that it holds the signals that came meanwhile.
   return pack({ ...state, journal: { label: '' }, savedJournal: { id, runId, pages } });

@@ -8,6 +8,7 @@ import { type Blanks, fill, type Phrase, WORDING } from '../../src/core/wording.
 import { Gate } from './gate.js';
 import { Host } from './host.js';
 import { Meter } from './meter.js';
+import { Notifier } from './notifier.js';
 import { Prompts } from './prompts.js';
 import { ForkReplay } from './fork-replay.js';
 import { Turns } from './turns.js';
@@ -20,6 +21,7 @@ export class Run {
   readonly gate: Gate;
   readonly host: Host = new Host(this);
   readonly meter: Meter;
+  readonly notifier: Notifier;
   readonly prompts: Prompts;
   readonly replay: ForkReplay;
   readonly turns: Turns;
@@ -34,6 +36,7 @@ export class Run {
   ) {
     this.gate = new Gate(state);
     this.meter = new Meter(state, this.gate);
+    this.notifier = new Notifier(state);
     this.prompts = new Prompts(state);
     this.replay = new ForkReplay(state, this.gate);
     this.turns = new Turns(this.gate);
@@ -90,6 +93,7 @@ export class Run {
         this.blocks.delete(label);
         return result;
       } catch (error) {
+        if (error instanceof ActivityFailure) this.notifier.learnFrom(error);
         await this.block(label, faultOf(error), tries);
       }
     }

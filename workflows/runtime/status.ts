@@ -1,4 +1,5 @@
 import { condition, setCurrentDetails, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
+import { noticeOf } from '../../src/core/notify.js';
 import { taskOf } from '../../src/core/run-input.js';
 import type { Status } from '../../src/core/run.js';
 import { type StatusInfo, statusOf, wakeAtOf } from '../../src/core/status.js';
@@ -13,7 +14,7 @@ function wrapped(text: string): string {
   return text.replace(/(?=.{51})(?:.{20,49} |.{50})/gu, '$&\n');
 }
 
-/** Publishes a run's status: in its memo, its search attributes and its details in the Temporal UI. */
+/** Publishes a run's status: in its memo, its search attributes, its details in the Temporal UI and its webhooks. */
 export class StatusBoard {
   private published: string;
   private indexed: { status: Status; at: number; modelCalls: number } | undefined;
@@ -36,9 +37,12 @@ export class StatusBoard {
 
   update(): void {
     const statusInfo = statusOf(this.run);
-    const { state, meter } = this.run;
+    const { state, meter, gate, notifier } = this.run;
     meter.clock.statusIs(statusInfo.status === 'running');
     if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo });
+    // The memo is carried through a rollover, so nothing is told twice.
+    const notice = !gate.shut && noticeOf(JSON.parse(this.published) as StatusInfo, statusInfo);
+    if (notice) notifier.send(notice);
     this.published = JSON.stringify(statusInfo);
     this.shown = this.fingerprint();
     const { indexed } = this;

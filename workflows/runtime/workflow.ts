@@ -63,8 +63,14 @@ export function createWorkflow<Options>(
     run.gate.shut = true;
     if (run.state.host) await run.host.release();
     await finish(run, ending);
-    board.index(ending.failure?.status ?? 'completed');
-    announce({ status: ending.failure?.status ?? 'completed', stopReason: ending.result?.stopReason });
+    const end = {
+      status: ending.failure?.status ?? 'completed',
+      stopReason: ending.result?.stopReason,
+    } as const;
+    run.notifier.send({ event: 'ended', ...end });
+    if (run.notifier.busy) await run.notifier.handedOver();
+    board.index(end.status);
+    announce(end);
     if (!ending.result) throw failure;
     return ending.result;
   };

@@ -32,8 +32,8 @@ export async function evaluate(
     readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
     loadAgent(flags.agent),
   ]);
-  // Cases must not teach each other.
-  const agent = { ...loaded, memory: undefined, scoredByChecks: true as const };
+  // Cases must not teach each other, or call for anyone.
+  const agent = { ...loaded, memory: undefined, notify: undefined, scoredByChecks: true as const };
   const rows = all.slice(0, flags.limit);
   const unscorable = agent.checks.length === 0 && rows.find(({ expected }) => expected === undefined);
   if (unscorable) {

@@ -2,6 +2,7 @@ import { readHistory } from '../../client/history/reader.js';
 import { runOf } from '../../client/history/views.js';
 import type { Perdure } from '../../client/perdure.js';
 import { newRunId } from '../../client/start.js';
+import { undelivered } from '../../client/webhooks.js';
 import { agentQueue, isFinished } from '../../core/run.js';
 import { openFor } from '../connection.js';
 import { leaveToWorkers } from '../detached.js';
@@ -38,7 +39,9 @@ export async function attach(
   const { history, described } = await readHistory(perdure.temporal, id, { from: 'latest' });
   const { status } = history.statusInfo;
   const finished = (): number => report(runOf(history, described, perdure.server), flags);
-  if (history.closed) return finished();
+  // A run that failed before it had a setup may have webhooks too.
+  const notifies = !history.setup || history.setup.notify;
+  if (history.closed && !(notifies && (await undelivered(perdure.temporal, [id]))[0])) return finished();
 
   const agent = flags.detach ? undefined : await agentOf(history, flags.agent);
   if (!agent && isFinished(status)) return finished();

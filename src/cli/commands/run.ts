@@ -96,7 +96,12 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
   return (await import('./resume.js')).attach(perdure, id, { json: flags.json, agent: flags.agent });
 }
 
-/** A detached run uses its worker's tools, so this process need not load any. */
+/** A detached run uses its worker's tools, so this process need not load any, or hold the secrets of `notify`. */
 function withoutTools(agent: AgentConfig): AgentConfig {
-  return { ...agent, skills: [], tools: { math: false, clock: false, modules: [], mcp: {}, activities: [] } };
+  return {
+    ...agent,
+    notify: undefined,
+    skills: [],
+    tools: { math: false, clock: false, modules: [], mcp: {}, activities: [] },
+  };
 }

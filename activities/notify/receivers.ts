@@ -1,0 +1,35 @@
+import { ApplicationFailure, CancelledFailure } from '@temporalio/activity';
+import type { AgentConfig, Receiver } from '../../src/core/agent-file.js';
+import { messageOf } from '../../src/core/errors.js';
+import { type Delivery, NOTIFY_EVENTS, type Subscriptions } from '../../src/core/notify.js';
+import { digest } from '../../src/core/text.js';
+
+function keyOf({ url, urlEnv }: Receiver): string {
+  return digest(urlEnv ?? url!);
+}
+
+export function subscriptionsOf({ name, notify }: AgentConfig): Subscriptions | undefined {
+  const receivers = notify?.map((one) => ({ key: keyOf(one), on: one.on ?? [...NOTIFY_EVENTS] }));
+  return receivers && { agent: name, receivers };
+}
+
+/** A delivery follows its receiver to another place in the list, and else takes a corrected address at its old place. */
+export function receiverOf({ notify = [] }: AgentConfig, { receiver }: Delivery): Receiver | undefined {
+  const inPlace = notify[receiver.index];
+  return [inPlace, ...notify].find((one) => one && keyOf(one) === receiver.key) ?? inPlace;
+}
+
+/** The failure of `prepare`, with whom to tell of it as its last detail. */
+export function withSubscriptions(agent: AgentConfig, error: unknown): unknown {
+  const subscriptions = subscriptionsOf(agent);
+  if (!subscriptions || error instanceof CancelledFailure) return error;
+  const failure = ApplicationFailure.fromError(error);
+  const { type, nonRetryable, nextRetryDelay } = failure;
+  return ApplicationFailure.create({
+    message: messageOf(error),
+    type: type ?? undefined,
+    nonRetryable: nonRetryable ?? undefined,
+    nextRetryDelay: nextRetryDelay ?? undefined,
+    details: [...(failure.details ?? []), subscriptions],
+  });
+}
