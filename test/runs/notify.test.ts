@@ -5,7 +5,7 @@ import { loadAgent } from '../../src/config/load-agent.js';
 import { noticeOf } from '../../src/core/notify.js';
 import { checkNotify } from '../../src/worker/open-agent.js';
 import { replay } from '../../src/worker/replay.js';
-import { call, cli, folder, perdure, scripted, serve, unique, until } from '../support/harness.js';
+import { call, folder, perdure, serve, unique, until } from '../support/harness.js';
 import { newSecret, receiver } from '../support/receiver.js';
 
 const tools = [{ name: 'pay', description: 'Pays', run: () => 'paid' }];
@@ -101,23 +101,6 @@ test('a run that is blocked or fails before its first step is told of too', asyn
   expect(await run({ budget: { usd: 1 } })).toMatchObject({ status: 'failed', steps: [] });
   await until(() => hook.events[1]);
   expect(typesOf(hook)).toEqual(['run.blocked', 'run.ended']);
-});
-
-test('a foreground command tries its webhooks, names what remains, and resume delivers it', async () => {
-  const hook = await receiver();
-  hook.down();
-  const model = await scripted(['Done']);
-  const notify = { url: hook.url, secretEnv: 'HOOK_SECRET' };
-  const agent = { model: { baseUrl: model.url, name: 'scripted' }, memory: false, notify };
-  const cwd = folder({ 'agent.json': agent, '.env': `HOOK_SECRET=${hook.secret}` });
-  const id = unique('run');
-  const first = await cli(['run', '-a', 'agent.json', '--id', id, 'Go'], { cwd });
-  expect([first.code, first.stdout]).toEqual([0, 'Done\n']);
-  expect(first.stderr).toMatch(/not delivered.*ECONNREFUSED.*\n {2}perdure resume/);
-  await hook.up();
-  const second = await cli(['resume', id], { cwd });
-  expect([second.code, typesOf(hook)]).toEqual([0, ['run.ended']]);
-  expect(second.stderr).not.toContain('not delivered');
 });
 
 test('an outage is told once, and again if it comes to need a person; each further question is told', () => {

@@ -11,7 +11,7 @@ export const newSecret = () => `whsec_${randomBytes(32).toString('base64')}`;
  * A webhook receiver on loopback. `requests` has all that came, and `events` those that it verified and took.
  * `answer` may give another status than 200.
  */
-export async function receiver(answer = (_request) => undefined) {
+export async function receiver(answer: (request) => number | void | Promise<void> = () => {}) {
   const secret = newSecret();
   const [requests, events] = [[], []];
   const server = createServer(async (incoming, response) => {
@@ -22,7 +22,7 @@ export async function receiver(answer = (_request) => undefined) {
     response.writeHead(status, status === 307 ? { location: '/moved' } : {}).end();
   });
   const up = (port) => once(server.listen(port, '127.0.0.1'), 'listening');
-  const down = () => void (server.close(), server.closeAllConnections());
+  const down = () => server.close().closeAllConnections();
   await up(0);
   onTestFinished(down);
   const { port } = server.address();
