@@ -1,5 +1,6 @@
 /** `perdure`: starts, controls and reads runs. */
 export { Conflict } from './client/control.js';
+export type { Deleted } from './client/delete.js';
 export { UnknownRun } from './client/history/reader.js';
 export { connect, type ConnectOptions, type ForkOptions, type Perdure } from './client/perdure.js';
 export type { Exported, ExportOptions } from './record/export.js';

@@ -132,6 +132,15 @@ define(
 )
   .option('--step <n>', 'which question, where several wait', wholeNumber)
   .option(...BY);
+define(
+  program,
+  'delete [id]',
+  'end a run and delete it for good, with its files',
+  ['delete nightly', 'delete --tenant acme --yes'],
+  async () => (await import('./commands/delete.js')).remove,
+)
+  .option('--tenant <name>', "all of this tenant's runs, files, memory and schedules")
+  .option('--yes', 'confirms --tenant');
 
 program.commandsGroup('Read:');
 const read = lazy(() => import('./commands/read.js'));

@@ -23,6 +23,7 @@ import { requirePrices } from '../core/usage.js';
 import type { Progress } from '../local/progress.js';
 import { continuing, requireSameStore } from './continuation.js';
 import { Conflict, control } from './control.js';
+import type { Deleted, DeleteTarget } from './delete.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { forkState } from './fork.js';
 import { forkPoint } from './fork-point.js';
@@ -276,6 +277,11 @@ export class Perdure {
   /** Frees what no run needs in an agent's store, by default the one in the home. */
   async gc(options: GcOptions = {}): Promise<Freed> {
     return (await import('./stored-files.js')).gc(this, options);
+  }
+
+  /** Ends and deletes a run, or a tenant's runs, memory and schedules. Resolves once Temporal has none of it. */
+  async delete(target: DeleteTarget): Promise<Deleted> {
+    return (await import('./delete.js')).deleteTarget(this, target);
   }
 
   /** What the agents of one scope remember, or what they remember for one tenant. */

@@ -9,6 +9,8 @@ import { GRPC_STATUS, requiredTsToDate } from '../temporal-internals.js';
 import { type IndexKey, indexKeysOf } from './encryption.js';
 import type { Start } from './start.js';
 
+type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
+
 const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
 const LARGEST_PAGE = 1000;
 
@@ -100,9 +102,9 @@ export async function* candidates(
   try {
     const whole = [query, ...narrowed].map((condition) => `(${condition})`).join(' AND ');
     for await (const execution of executions(client, whole, firstPage)) {
-      const { execution: ids, type, status, startTime, closeTime, memo, searchAttributes } = execution;
+      const { execution: ids, type, status, startTime, closeTime, searchAttributes } = execution;
       const { PerdureAgent, PerdureStatus } = searchAttributes?.indexedFields ?? {};
-      if (!BUILT_IN_TYPES.includes(type!.name!) && !PerdureAgent && !memo?.fields?.origin) continue;
+      if (!isRun(execution)) continue;
       yield {
         workflowId: ids!.workflowId!,
         runId: ids!.runId!,
@@ -120,12 +122,19 @@ export async function* candidates(
   }
 }
 
+/** A namespace may hold other programs' workflows too. */
+export function isRun({ type, memo, searchAttributes }: ExecutionInfo): boolean {
+  return Boolean(
+    BUILT_IN_TYPES.includes(type!.name!) || searchAttributes?.indexedFields?.PerdureAgent || memo?.fields?.origin,
+  );
+}
+
 /** The SDK's own listing decodes every memo, and fails at one that it cannot. */
 export async function* executions(
   { workflowService, options: { namespace } }: Client,
   query: string,
   firstPage: number = LARGEST_PAGE,
-): AsyncGenerator<temporal.api.workflow.v1.IWorkflowExecutionInfo> {
+): AsyncGenerator<ExecutionInfo> {
   let nextPageToken: Uint8Array | undefined;
   let wanted = firstPage;
   do {

@@ -39,7 +39,7 @@ const stepsSchema = z.strictObject({
   steps: z.enum(['', 'true', '1', 'false', '0']).optional().describe('Adds every step, note and action'),
 });
 
-export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
+export function runRoutes({ perdure, agents, basePath, log }: Service): Route[] {
   const names = agents.map(({ name }) => name);
   const { temporal, server } = perdure;
   const created = (c: Context, run: Run): Response =>
@@ -102,6 +102,19 @@ export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
       async handle(c, { query: { steps = 'false' }, id, described }) {
         const plain = steps === 'false' || steps === '0';
         return c.json(await (plain ? currentRun(temporal, server, described) : perdure.inspect(id)));
+      },
+    }),
+    runRoute({
+      method: 'DELETE',
+      path: '/runs/:id',
+      rights: ['delete'],
+      operationId: 'delete',
+      summary: 'End a run, and delete its history and its files',
+      replies: { 204: { description: 'Temporal has none of it' } },
+      async handle(c, { id }) {
+        // A warning may name another tenant's run.
+        for (const warning of (await perdure.delete(id)).warnings) log.warn({ run: id }, warning);
+        return c.body(null, 204);
       },
     }),
     runRoute({

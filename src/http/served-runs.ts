@@ -1,6 +1,6 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { Conflict } from '../client/control.js';
-import { describe, eventOf, UnknownRun } from '../client/history/reader.js';
+import { describe, tenantOf, UnknownRun } from '../client/history/reader.js';
 import { RunHistory } from '../client/history/run-history.js';
 import { runOf } from '../client/history/views.js';
 import { listRuns } from '../client/list.js';
@@ -40,7 +40,7 @@ export class ServedRuns {
       origin ? origin.agent === name : agentQueue(name) === described.taskQueue,
     );
     const { tenant } = this.caller;
-    if (!agent || (tenant !== undefined && tenant !== (await this.tenantOf(described))))
+    if (!agent || (tenant !== undefined && tenant !== (await tenantOf(perdure.temporal, described))))
       throw new UnknownRun(id);
     return { id, agent, described };
   }
@@ -84,7 +84,7 @@ export class ServedRuns {
       return { run: runOf(history, { startTime: new Date() }, perdure.server), created: true };
     }
     // The same words whatever the task, so that a guess at another tenant's task is not confirmed.
-    if ((await this.tenantOf(await describe(perdure.temporal, id))) !== input.tenant)
+    if ((await tenantOf(perdure.temporal, await describe(perdure.temporal, id))) !== input.tenant)
       throw new Conflict(`The id ${id} is taken; choose another id`);
     if (launched) throw launched;
     const run = await perdure.get(id);
@@ -125,14 +125,6 @@ export class ServedRuns {
 
   private get names(): string[] {
     return this.service.agents.map(({ name }) => name);
-  }
-
-  /** From the run's input, which every way to start a run fills, in release 1 too. */
-  private async tenantOf({ workflowId, runId }: WorkflowExecutionDescription): Promise<string | undefined> {
-    const history = new RunHistory(workflowId);
-    const started = await eventOf(this.service.perdure.temporal, workflowId, runId, 'first');
-    if (started) history.apply(started, runId);
-    return history.input.tenant;
   }
 }
 

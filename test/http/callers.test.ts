@@ -103,6 +103,12 @@ describe('tenants', () => {
     for (const caller of [acme, anyone]) expect((await caller('GET', `/runs/${theirs}`)).status).toBe(200);
   });
 
+  test('a tenant deletes its own run', async () => {
+    const id = await settled(acme, 'call refund');
+    expect((await acme('DELETE', `/runs/${id}`)).status).toBe(204);
+    expect((await anyone('GET', `/runs/${id}`)).status).toBe(404);
+  });
+
   test("a tenant neither lists, continues nor attaches to another's run", async () => {
     const task = `say ${unique('secret')}`;
     const [id, own] = [await settled(acme, task), await settled(globex, 'say hello')];

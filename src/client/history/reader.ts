@@ -132,6 +132,17 @@ export async function eventOf(
   return raw && decodeEvent(raw, client.options.loadedDataConverter);
 }
 
+/** From an execution's input, which every way to start a run fills, in release 1 too. */
+export async function tenantOf(
+  client: Client,
+  { workflowId, runId }: { workflowId: string; runId: string },
+): Promise<string | undefined> {
+  const history = new RunHistory(workflowId);
+  const started = await eventOf(client, workflowId, runId, 'first');
+  if (started) history.apply(started, runId);
+  return history.input.tenant;
+}
+
 async function inherit(client: Client, history: RunHistory, wanted: ReadOptions['from']): Promise<void> {
   const { id, at } = history.fork!;
   // The steps since the fork's checkpoint are always needed, for its usage.

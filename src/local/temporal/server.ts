@@ -31,6 +31,9 @@ const DYNAMIC_CONFIG = {
   'system.enableActivityEagerExecution': true,
   // By default, a workflow cannot continue as new until it is one second old.
   'history.workflowIdReuseMinimalInterval': '0s',
+  // A workflow is deleted only once these have acknowledged its end, which by default takes up to a minute.
+  'history.transferProcessorUpdateAckInterval': '1s',
+  'history.visibilityProcessorUpdateAckInterval': '1s',
   'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
 };
 export const SERVER_SETTINGS: string[] = [

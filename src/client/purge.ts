@@ -1,0 +1,62 @@
+/** Deletes workflow executions, and waits for Temporal, which does that in the background. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import PQueue from 'p-queue';
+import { unlessGone } from './history/reader.js';
+import { executions } from './visibility.js';
+
+const POLL_MS = 250;
+const PATIENCE_MS = 300_000;
+const CALLS_AT_ONCE = 16;
+
+export interface Execution {
+  workflowId: string;
+  runId: string;
+}
+
+/**
+ * Deletes the executions that the queries find, and the `known` ones, which a list may not show yet. Returns their
+ * workflows' ids once Temporal has none of them.
+ */
+export async function purge(
+  client: Client,
+  queries: readonly string[],
+  { memoKey, known = [] }: { memoKey?: string; known?: readonly Execution[] } = {},
+): Promise<string[]> {
+  const { workflowService, options } = client;
+  const { namespace } = options;
+  const asked = new Map<string, string>();
+  const present = new Set<Execution>();
+  const ask = async (execution: Execution): Promise<void> => {
+    if (asked.has(execution.runId)) return;
+    asked.set(execution.runId, execution.workflowId);
+    present.add(execution);
+    await workflowService.deleteWorkflowExecution({ namespace, workflowExecution: execution }).catch(unlessGone);
+  };
+  let fewest = Infinity;
+  let deadline = 0;
+  // Lists lag, so we look until two passes in a row find nothing.
+  for (let emptyPasses = 0; emptyPasses < 2; await sleep(POLL_MS)) {
+    const listed: Execution[] = [];
+    for (const query of queries)
+      for await (const { execution, memo } of executions(client, query))
+        if (!memoKey || memo?.fields?.[memoKey])
+          listed.push({ workflowId: execution!.workflowId!, runId: execution!.runId! });
+    await eachLimited([...listed, ...known], ask);
+    if (listed.length === 0)
+      await eachLimited([...present], async (execution) => {
+        if (!(await workflowService.describeWorkflowExecution({ namespace, execution }).catch(unlessGone)))
+          present.delete(execution);
+      });
+    const left = listed.length + present.size;
+    emptyPasses = left > 0 ? 0 : emptyPasses + 1;
+    if (left < fewest) [fewest, deadline] = [left, Date.now() + PATIENCE_MS];
+    if (Date.now() > deadline)
+      throw new Error('Temporal has deleted nothing for five minutes; see its log, and delete again');
+  }
+  return [...new Set(asked.values())];
+}
+
+export async function eachLimited<T>(items: readonly T[], work: (item: T) => Promise<void>): Promise<void> {
+  await new PQueue({ concurrency: CALLS_AT_ONCE }).addAll(items.map((item) => () => work(item)));
+}
