@@ -1,4 +1,4 @@
-/** Deletes a run, or all that a tenant has. Nothing here needs a worker, and every step can be repeated. */
+/** Deletes a run, or all that a tenant has. Nothing here needs a worker, and a deletion that was cut short can be repeated. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, isGrpcServiceError } from '@temporalio/client';
 import { z } from 'zod';
@@ -29,24 +29,25 @@ export interface Deleted {
   warnings: string[];
 }
 
-export function deleteTarget(source: Source, target: DeleteTarget): Promise<Deleted> {
+export async function deleteTarget(source: Source, target: DeleteTarget): Promise<Deleted> {
   if (typeof target === 'string') return deleteRun(source, target);
-  const { tenant } = parseInput(z.strictObject({ tenant: tenantSchema }), target, "Give a run's id, or a tenant");
-  return deleteTenant(source, tenant);
+  const schema = z.strictObject({ tenant: tenantSchema });
+  return deleteTenant(source, parseInput(schema, target, "Give a run's id, or a tenant").tenant);
 }
 
 async function deleteRun(source: Source, id: string): Promise<Deleted> {
   const { temporal } = source;
   if (!id || id.length > 1000) throw new UnknownRun(id);
-  const known = await endRuns(temporal, [id]);
-  // A deletion that was interrupted may have left earlier executions.
-  if (known.length === 0 && (await candidates(temporal, anyOf('WorkflowId', [id])).next()).done)
-    throw new UnknownRun(id);
+  const executions = await endRuns(temporal, [id]);
+  // A deletion that was cut short may have left some that the last one no longer leads to.
+  for await (const one of candidates(temporal, anyOf('WorkflowId', [id])))
+    if (one.workflowId === id) executions.push(one);
+  if (executions.length === 0) throw new UnknownRun(id);
   const warnings: string[] = [];
-  const warn = (error: unknown): void =>
+  const warn = (error: unknown): undefined =>
     void warnings.push(`The run's stored files are left for \`perdure gc\`. ${messageOf(error)}`);
   const freeFiles = await filesOfRuns(source, [id]).catch(warn);
-  await purgeRuns(temporal, [id], known);
+  await purgeWithWebhooks(temporal, executions);
   await freeFiles?.().catch(warn);
   return { runs: [id], schedules: [], memory: [], warnings };
 }
@@ -55,80 +56,87 @@ async function deleteTenant(source: Source, tenant: string): Promise<Deleted> {
   const { temporal } = source;
   const schedules = await deleteTenantSchedules(temporal, tenant);
   const runs = new Set<string>();
-  let found = await runsOf(temporal, tenant);
-  // Each pass takes long enough for the list to show the runs that had only just started.
+  let found = await executionsOf(temporal, tenant);
+  // A pass takes long enough for the list to show the runs that had only just started.
   do {
-    const known = await endRuns(temporal, found.ids);
-    const freeFiles = await filesOfTenant(source, tenant, found.ids);
-    // Files go first, since only the runs know of their stores.
+    const ids = [...new Set(found.executions.map(({ workflowId }) => workflowId))];
+    const executions = [...(await endRuns(temporal, ids)), ...found.executions];
+    // Only the runs know of their stores, so the files go first.
+    const freeFiles = await filesOfTenant(source, tenant, ids);
     await freeFiles();
-    await purgeRuns(temporal, found.ids, known);
-    found.ids.forEach((id) => runs.add(id));
-    found = await runsOf(temporal, tenant);
-  } while (found.ids.length > 0);
+    await purgeWithWebhooks(temporal, executions);
+    ids.forEach((id) => runs.add(id));
+    found = await executionsOf(temporal, tenant);
+  } while (found.executions.length > 0);
   const memory = await deleteTenantMemory(temporal, tenant);
-  const warnings = [...found.unreadable].map(
-    ([id, cause]) => `Run ${id} is left, since its tenant cannot be read: ${cause}`,
-  );
-  return { runs: [...runs], schedules, memory, warnings };
+  return { runs: [...runs], schedules, memory, warnings: found.warnings };
 }
 
 /** Every execution's input names its tenant, so this finds even the remains of a run. */
-async function runsOf(
+async function executionsOf(
   client: Client,
   tenant: string,
-): Promise<{ ids: string[]; unreadable: Map<string, string> }> {
-  const listed = new Map<string, Execution>();
-  for await (const one of candidates(client, 'WorkflowId != ""', {
-    narrowed: await indexConditions(client, { tenant }),
-  }))
-    if (!listed.has(one.workflowId)) listed.set(one.workflowId, one);
-  const ids: string[] = [];
-  const unreadable = new Map<string, string>();
-  await eachLimited([...listed.values()], async (execution) => {
+): Promise<{ executions: Execution[]; warnings: string[] }> {
+  const listed: Execution[] = [];
+  const narrowed = await indexConditions(client, { tenant });
+  for await (const one of candidates(client, 'WorkflowId != ""', { narrowed })) listed.push(one);
+  const executions: Execution[] = [];
+  const warnings = new Set<string>();
+  await eachLimited(listed, async (execution) => {
     try {
-      if ((await tenantOf(client, execution)) === tenant) ids.push(execution.workflowId);
+      if ((await tenantOf(client, execution)) === tenant) executions.push(execution);
     } catch (error) {
       if (isGone(error)) return;
       if (isGrpcServiceError(error)) throw error;
-      unreadable.set(execution.workflowId, messageOf(error));
+      warnings.add(
+        `Run ${execution.workflowId} is left, since its tenant cannot be read: ${messageOf(error)}`,
+      );
     }
   });
-  return { ids, unreadable };
+  return { executions, warnings: [...warnings] };
 }
 
-/** Terminates the open runs, since a cancel would need a worker. Returns each run's last execution. */
-async function endRuns({ workflowService, options }: Client, ids: readonly string[]): Promise<Execution[]> {
-  const { namespace, identity } = options;
-  const last: Execution[] = [];
+/**
+ * Terminates the open runs, since a cancel would need a worker, and returns the executions of all. It decodes
+ * nothing, so that a run under a lost key can be deleted too.
+ */
+async function endRuns(client: Client, ids: readonly string[]): Promise<Execution[]> {
+  const { workflowService } = client;
+  const { namespace, identity } = client.options;
+  const executions: Execution[] = [];
   let stepsUnderWay = false;
   await eachLimited(ids, async (workflowId) => {
-    const execution = { workflowId };
-    // The raw API, since a run under a lost key can be deleted too.
-    const look = () => workflowService.describeWorkflowExecution({ namespace, execution }).catch(unlessGone);
-    let described = await look();
+    const request = { namespace, execution: { workflowId } };
+    let described = await workflowService.describeWorkflowExecution(request).catch(unlessGone);
     if (!described || !isRun(described.workflowExecutionInfo!)) return;
     if (!described.workflowExecutionInfo!.closeTime) {
-      await workflowService
-        .terminateWorkflowExecution({ namespace, identity, workflowExecution: execution, reason: 'deleted' })
-        .catch(unlessGone);
-      described = (await look()) ?? described;
+      const termination = { namespace, identity, workflowExecution: { workflowId }, reason: 'deleted' };
+      await workflowService.terminateWorkflowExecution(termination).catch(unlessGone);
+      described = (await workflowService.describeWorkflowExecution(request).catch(unlessGone)) ?? described;
       stepsUnderWay ||= described.pendingActivities.some(
         ({ state }) => state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED,
       );
     }
-    last.push({ workflowId, runId: described.workflowExecutionInfo!.execution!.runId! });
+    // The list would not do: it lags, and a query cannot name an id that holds a quote.
+    for (let runId = described.workflowExecutionInfo!.execution!.runId; runId;) {
+      const execution: Execution = { workflowId, runId };
+      executions.push(execution);
+      const first = await workflowService
+        .getWorkflowExecutionHistory({ namespace, execution, maximumPageSize: 1 })
+        .catch(unlessGone);
+      runId = first?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.continuedExecutionRunId;
+    }
   });
   if (stepsUnderWay) await sleep(STEPS_STOP_MS);
-  return last;
+  return executions;
 }
 
-async function purgeRuns(client: Client, ids: readonly string[], known: Execution[]): Promise<void> {
+async function purgeWithWebhooks(client: Client, known: Execution[]): Promise<void> {
+  const runIds = [...new Set(known.map(({ runId }) => runId))];
   const queries: string[] = [];
-  for (let from = 0; from < ids.length; from += IDS_A_QUERY)
-    {
-    const some = ids.slice(from, from + IDS_A_QUERY);
-    queries.push(anyOf('WorkflowId', some), `${WEBHOOKS} AND ${anyOf('ParentWorkflowId', some)}`);
+  while (runIds.length > 0) {
+    const some = runIds.splice(0, IDS_A_QUERY);
+    queries.push(anyOf('RunId', some), `${WEBHOOKS} AND ${anyOf('ParentRunId', some)}`);
   }
   await purge(client, queries, { known });
 }

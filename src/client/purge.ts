@@ -27,11 +27,14 @@ export async function purge(
   const { namespace } = options;
   const asked = new Map<string, string>();
   const present = new Set<Execution>();
-  const ask = async (execution: Execution): Promise<void> => {
-    if (asked.has(execution.runId)) return;
-    asked.set(execution.runId, execution.workflowId);
+  const ask = async ({ workflowId, runId }: Execution): Promise<void> => {
+    if (asked.has(runId)) return;
+    asked.set(runId, workflowId);
+    const execution = { workflowId, runId };
     present.add(execution);
-    await workflowService.deleteWorkflowExecution({ namespace, workflowExecution: execution }).catch(unlessGone);
+    await workflowService
+      .deleteWorkflowExecution({ namespace, workflowExecution: execution })
+      .catch(unlessGone);
   };
   let fewest = Infinity;
   let deadline = 0;

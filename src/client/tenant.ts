@@ -24,9 +24,8 @@ export async function deleteTenantSchedules(client: Client, tenant: string): Pro
 /** Returns the scopes in which the tenant had a memory. */
 export async function deleteTenantMemory(client: Client, tenant: string): Promise<string[]> {
   const prefix = tenantMemoryId(tenant, '');
-  const ids = await purge(
-    client,
-    [`WorkflowType = "${MEMORY_WORKFLOW}" AND WorkflowId STARTS_WITH "${prefix}"`],
-  );
+  const ids = await purge(client, [
+    `WorkflowType = "${MEMORY_WORKFLOW}" AND WorkflowId STARTS_WITH "${prefix}"`,
+  ]);
   return ids.map((id) => id.slice(prefix.length));
 }

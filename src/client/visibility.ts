@@ -125,7 +125,9 @@ export async function* candidates(
 /** A namespace may hold other programs' workflows too. */
 export function isRun({ type, memo, searchAttributes }: ExecutionInfo): boolean {
   return Boolean(
-    BUILT_IN_TYPES.includes(type!.name!) || searchAttributes?.indexedFields?.PerdureAgent || memo?.fields?.origin,
+    BUILT_IN_TYPES.includes(type!.name!) ||
+    searchAttributes?.indexedFields?.PerdureAgent ||
+    memo?.fields?.origin,
   );
 }
 
