@@ -10,6 +10,7 @@ import { png } from '../../support/pictures.js';
 import { byTurn, KEY, ownHome } from './home.js';
 
 const MARKERS = { acme: 'narwhal', globex: 'pangolin' };
+const GZIP = Buffer.from([0x1f, 0x8b]);
 const { Payload } = proto.temporal.api.common.v1;
 
 function turns(task) {
@@ -31,7 +32,7 @@ function turns(task) {
 function textOf(data) {
   const bytes = Buffer.from(data);
   let text = bytes.toString('latin1');
-  for (const { index } of text.matchAll(/\u001f\u008b/g)) {
+  for (let index = bytes.indexOf(GZIP); index >= 0; index = bytes.indexOf(GZIP, index + 1)) {
     try {
       text += gunzipSync(bytes.subarray(index), { finishFlush: 2 }).toString('latin1');
     } catch {
@@ -41,10 +42,12 @@ function textOf(data) {
   return text;
 }
 
-test.for([undefined, KEY])(
-  'a deleted tenant leaves no marker, and another loses none (key: %s)',
-  async (key) => {
-    const { home, env, client, command } = await ownHome({ PERDURE_ENCRYPTION_KEY: key });
+test.for(['plain', 'encrypted'])(
+  'a deleted tenant leaves no marker, and another loses none (%s)',
+  async (mode) => {
+    const { home, env, client, command } = await ownHome(
+      mode === 'encrypted' ? { PERDURE_ENCRYPTION_KEY: KEY } : {},
+    );
     const model = await scripted(byTurn(turns));
     const file = {
       name: 'clerk',
@@ -72,7 +75,7 @@ test.for([undefined, KEY])(
       }
       ids.push((await client.result(await client.fork(`${tenant}-finish`, { at: 5 }))).id);
       await command('memory', 'note', `The customer is ${marker}`, ...as);
-      await command('schedule', 'create', `finish ${marker}`, '--id', tenant, '--every', '300d', ...as);
+      await command('schedule', 'create', tenant, `finish ${marker}`, '--every', '300d', ...as);
     }
 
     const { workflowService, options } = client.temporal;
@@ -97,7 +100,7 @@ test.for([undefined, KEY])(
         .map(({ parentPath, name }) => join(parentPath, name));
     const stored = () =>
       Promise.all(
-        filesIn(file.store).map((path) =>
+        filesIn(file.store).map(async (path) =>
           codec ? opened(Payload.decode(readFileSync(path))) : textOf(readFileSync(path)),
         ),
       );
