@@ -9,12 +9,13 @@ import { long } from './measures/long.js';
 import { start } from './measures/start.js';
 import { tree } from './measures/tree.js';
 import { waiting } from './measures/waiting.js';
+import { edit, snapshots } from './measures/workspace.js';
 import { Arena, CONTENDERS } from './support/arena.js';
 import { shown, table, tell } from './support/figures.js';
 
 // `disk` comes first, while no store has old runs to clear away.
 const COMPARED = { disk, short, deep, slow, many };
-const ALONE = { kill, start, waiting, tree };
+const ALONE = { kill, start, waiting, tree, snapshots, edit };
 const BENCHMARKS = { ...COMPARED, ...ALONE, long };
 
 /** Each size in a full run and in a quick one. */
@@ -33,6 +34,8 @@ const SIZES = {
   waiting: [1000, 10],
   idleMs: [10_000, 1000],
   long: [10_000, 60],
+  files: [5000, 40],
+  largeFileMb: [1024, 8],
 };
 
 function refuse(message) {

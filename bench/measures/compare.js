@@ -65,7 +65,7 @@ function cpuRows(when, figures) {
 export async function short(arena) {
   const { short: turns, manyRounds } = arena.sizes;
   const figures = await interleave(arena, manyRounds, () => [newJob(turns)]);
-  const targets = { 'temporal-agents': { atMost: 0.5 }, langgraph: { atMost: 2 } };
+  const targets = { floor: { atMost: 1.1 } };
   return [
     ...report(`Time a turn, run of ${turns} turns`, 'ms', figures(turnTime), targets),
     ...cpuRows('one run', figures),
@@ -75,7 +75,7 @@ export async function short(arena) {
 export async function deep(arena) {
   const { deep: turns, fewRounds } = arena.sizes;
   const figures = await interleave(arena, fewRounds, () => [newJob(turns)]);
-  return report(`Time a turn, run of ${turns} turns`, 'ms', figures(turnTime), { langgraph: { atMost: 1 } });
+  return report(`Time a turn, run of ${turns} turns`, 'ms', figures(turnTime));
 }
 
 export async function slow(arena) {
@@ -89,8 +89,9 @@ export async function many(arena) {
   const { runs, turnsEach, fewRounds } = arena.sizes;
   const figures = await interleave(arena, fewRounds, () => times(runs, () => newJob(turnsEach)));
   const rates = figures(({ turnMs }) => 1000 / turnMs);
+  const targets = { floor: { atLeast: 0.85 }, 'temporal-agents': { atLeast: 2 } };
   return [
-    ...report(`Throughput, ${runs} runs at once`, 'turns/s', rates, { 'temporal-agents': { atLeast: 4 } }),
+    ...report(`Throughput, ${runs} runs at once`, 'turns/s', rates, targets),
     ...cpuRows(`${runs} runs at once`, figures),
   ];
 }

@@ -1,13 +1,13 @@
 import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { freePort } from '../../dist/src/host/ports.js';
 import { processIdentity } from '../../dist/src/host/process-identity.js';
 import { findTemporalBinary } from '../../dist/src/local/temporal/binary.js';
 import { SERVER_SETTINGS } from '../../dist/src/local/temporal/server.js';
-import { sdk } from '../bare/sdk.js';
+import { bareBundle } from '../bare/bundle.js';
 import { verify } from '../support/arena.js';
 import { env } from '../support/child.js';
 import { median, ratioRow, until } from '../support/figures.js';
@@ -22,18 +22,8 @@ async function node(args, options) {
 }
 
 async function bareOneShot({ modelUrl }, folder) {
-  const { bundleWorkflowCode, DefaultLogger } = sdk('@temporalio/worker');
-  const modules = [dirname(dirname(dirname(sdk.resolve('@temporalio/worker/package.json'))))];
-  const { code } = await bundleWorkflowCode({
-    workflowsPath: path('../bare/workflow.js'),
-    logger: new DefaultLogger('ERROR'),
-    webpackConfigHook: (config) => ({
-      ...config,
-      resolve: { ...config.resolve, modules: [config.resolve.modules[0], ...modules, 'node_modules'] },
-    }),
-  });
   const codePath = join(folder, 'bundle.js');
-  await writeFile(codePath, code);
+  await writeFile(codePath, await bareBundle());
   const [binary, port] = [await findTemporalBinary({ env }), await freePort()];
   const places = ['--ip=127.0.0.1', `--port=${port}`, `--db-filename=${join(folder, 'temporal.db')}`];
   const args = ['server', 'start-dev', '--headless', ...places, ...SERVER_SETTINGS];

@@ -10,6 +10,7 @@ import { postgres, postgresFolder, sqlite, temporal } from './stores.js';
 export const CONTENDERS = {
   perdure: { name: 'perdure', store: temporal },
   inline: { name: 'perdure, inline tool', store: temporal, module: 'perdure', settings: { inline: true } },
+  floor: { name: 'bare Temporal loop', store: temporal },
   plain: { name: 'plain loop', store: () => ({}) },
   langgraph: { name: 'LangGraph.js', store: sqlite },
   dbos: { name: 'DBOS', store: postgres },
@@ -46,11 +47,21 @@ export class Arena {
     return this.#own(await CONTENDERS[key].store(folder));
   }
 
+  async start(module, settings) {
+    const child = this.#own(startChild(new URL(`../contenders/${module}.js`, import.meta.url)));
+    await child.call('open', settings);
+    return child;
+  }
+
   /** A contender's process on a store. `agent` adds to perdure's agent file. */
   async enter(key, store, agent) {
     const { module = key, settings } = CONTENDERS[key];
-    const child = this.#own(startChild(new URL(`../contenders/${module}.js`, import.meta.url)));
-    await child.call('open', { ...store.settings, ...settings, modelUrl: this.modelUrl, agent });
+    const child = await this.start(module, {
+      ...store.settings,
+      ...settings,
+      modelUrl: this.modelUrl,
+      agent,
+    });
     const cpu = async () => [await child.call('cpuMs'), serverCpuMs(store.pid)];
     const run = async (job) => verify(job, await child.call('run', job.task, job.book));
     /** Does the jobs all at once, and gives the time and the CPU a turn. */

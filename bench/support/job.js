@@ -28,13 +28,15 @@ export function answerFor(pages) {
   return `The pages come to ${createHash('sha256').update(pages.join('')).digest('hex').slice(0, 16)}.`;
 }
 
+export const answerForWrites = (count) => `${count} pages are written.`;
+
 /** A run of `turns` tool calls. A compacted run has lost its early pages, so its answer rests on the last. */
-export function newJob(turns, { delayMs = 0, compacted = false } = {}) {
+export function newJob(turns, { delayMs = 0, compacted = false, writes = false } = {}) {
   const book = randomBytes(6).toString('hex');
   const first = compacted ? turns : 1;
   const pages = Array.from({ length: turns - first + 1 }, (_, n) => readPage({ book, page: first + n }));
   const task = `Read ${turns} pages of book ${book}, think for ${delayMs} ms, and answer from page ${first} on.`;
-  return { book, turns, task, answer: answerFor(pages) };
+  return { book, turns, task, answer: writes ? answerForWrites(turns) : answerFor(pages) };
 }
 
 export function jobIn(text) {

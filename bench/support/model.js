@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { serve } from './child.js';
-import { answerFor, jobIn, MODEL, TOOL } from './job.js';
+import { answerFor, answerForWrites, jobIn, MODEL, readPage, TOOL } from './job.js';
 
 const BYTES_A_TOKEN = 4;
 const TREE_DEPTH = 4;
@@ -33,6 +33,16 @@ function read({ messages }, { book, turns, first }, seen) {
   return { content: null, tool_calls: [{ id: `call_${last + 1}`, type: 'function', function: call }] };
 }
 
+function write({ messages }, { book, turns }, seen) {
+  const results = messages.filter(({ role }) => role === 'tool').map(textOf);
+  const page = results.length;
+  seen.turnAt[page] ??= Date.now();
+  if (page >= turns) return { content: answerForWrites(results.filter((one) => !/error/i.test(one)).length) };
+  const file = { path: `part0/module0/${book}.txt`, content: readPage({ book, page }) };
+  const call = { name: 'write_file', arguments: JSON.stringify(file) };
+  return { content: null, tool_calls: [{ id: `call_${page}`, type: 'function', function: call }] };
+}
+
 /** Every thought is new and promising, so the search runs at its full width and depth. */
 function think({ messages }, { book }, seen) {
   const request = textOf(messages.at(-1));
@@ -56,7 +66,7 @@ async function complete(request, response) {
   const reply = body.response_format
     ? think(body, job, seen)
     : body.tools
-      ? read(body, job, seen)
+      ? (body.tools.some((tool) => tool.function.name === 'write_file') ? write : read)(body, job, seen)
       : { content: 'The earlier pages have been read.' };
   if (job.delayMs > 0) await sleep(job.delayMs);
 

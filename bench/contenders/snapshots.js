@@ -1,0 +1,31 @@
+// A worker's snapshots of one folder, in a process of their own so that its memory is theirs.
+import { connect } from '../../dist/src/index.js';
+import { Stores } from '../../dist/src/client/store/index.js';
+import { save } from '../../dist/src/host/snapshot/save.js';
+import { Scanner, skipping } from '../../dist/src/host/snapshot/scan.js';
+import { DEFAULT_EXCLUDE } from '../../dist/src/core/workspace.js';
+import { serve } from '../support/child.js';
+import { timed } from '../support/figures.js';
+
+let perdure;
+let stores;
+let scanner;
+let parent;
+
+serve({
+  async open({ home }) {
+    perdure = await connect({ env: { ...process.env, PERDURE_HOME: home } });
+  },
+  begin(folder, store) {
+    stores = new Stores(store, perdure);
+    scanner = new Scanner(folder, skipping(DEFAULT_EXCLUDE));
+    parent = undefined;
+  },
+  snapshot: () => timed(async () => (parent = await save(scanner, stores.of(undefined), { parent }))),
+  async stored() {
+    let total = 0;
+    for await (const { bytes } of stores.list()) total += bytes;
+    return total;
+  },
+  peakMemory: () => process.resourceUsage().maxRSS * 1024,
+});

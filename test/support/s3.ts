@@ -1,0 +1,69 @@
+// A real S3 server on loopback: SeaweedFS, which micromamba fetches once from conda-forge.
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { AwsClient } from 'aws4fetch';
+import { onTestFinished } from 'vitest';
+import { cacheDir } from '../../src/host/paths.js';
+import { env, folder, until } from './harness.js';
+
+const KEYS = { accessKeyId: 'test-key', secretAccessKey: 'test-secret' };
+
+function weed() {
+  const prefix = join(cacheDir(env), 'seaweedfs');
+  const binary = join(prefix, 'bin/weed');
+  if (!existsSync(binary))
+    execFileSync('micromamba', ['create', '-qy', '-p', prefix, '-c', 'conda-forge', 'seaweedfs']);
+  return binary;
+}
+
+async function portFlags(names) {
+  const servers = names.map(() => createServer().listen(0, '127.0.0.1'));
+  await Promise.all(servers.map((server) => once(server, 'listening')));
+  const ports = servers.map((server) => server.address().port);
+  await Promise.all(servers.map((server) => once(server.close(), 'close')));
+  return { ports, flags: names.map((name, index) => `-${name}=${ports[index]}`) };
+}
+
+/** Gives the location of a new bucket, and the variables that reach it. `stop` and `start` keep its data. */
+export async function startS3() {
+  const identity = {
+    name: 'test',
+    credentials: [{ accessKey: KEYS.accessKeyId, secretKey: KEYS.secretAccessKey }],
+    actions: ['Admin', 'Read', 'Write', 'List'],
+  };
+  const cwd = folder({ 's3.json': { identities: [identity] } });
+  const names = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
+  const { ports, flags } = await portFlags(names);
+  const endpoint = `http://127.0.0.1:${ports[0]}`;
+  const client = new AwsClient({ ...KEYS, service: 's3', region: 'us-east-1', retries: 0 });
+  const put = (path, body?) =>
+    client.fetch(`${endpoint}/${path}`, { method: 'PUT', body }).then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  const settings =
+    'server -s3 -s3.config=s3.json -s3.port.iceberg=0 -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=100';
+  let server;
+  async function start() {
+    server = spawn(weed(), [...settings.split(' '), ...flags], { cwd, stdio: 'ignore' });
+    await until(async () => (await put('files'), put('files/ready', 'yes')), 120_000);
+  }
+  async function stop() {
+    if (server.kill('SIGKILL')) await once(server, 'exit');
+  }
+  onTestFinished(stop);
+  await start();
+  return {
+    store: 's3://files/perdure',
+    env: {
+      AWS_ENDPOINT_URL: endpoint,
+      AWS_ACCESS_KEY_ID: KEYS.accessKeyId,
+      AWS_SECRET_ACCESS_KEY: KEYS.secretAccessKey,
+    },
+    start,
+    stop,
+  };
+}
