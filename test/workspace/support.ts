@@ -34,8 +34,12 @@ export async function filesOf(id, step?, { client = perdure, ...options } = {}) 
   return contents(out, options);
 }
 
+export async function workingFolder(id, home = env.PERDURE_HOME) {
+  const { raw } = await perdure.temporal.workflow.getHandle(id).describe();
+  return join(home, 'workspaces', raw.workflowExecutionInfo.firstRunId);
+}
+
 /** Deletes a run's working folder, as the loss of its machine would. */
 export async function loseFolder(id, home = env.PERDURE_HOME) {
-  const { raw } = await perdure.temporal.workflow.getHandle(id).describe();
-  rmSync(join(home, 'workspaces', raw.workflowExecutionInfo.firstRunId), { recursive: true });
+  rmSync(await workingFolder(id, home), { recursive: true });
 }

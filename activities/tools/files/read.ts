@@ -1,5 +1,5 @@
 import { constants, type Stats } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import type { DecoderStream } from 'iconv-lite';
 import { sliceText } from '../../../src/core/text.js';
@@ -7,6 +7,7 @@ import { RESULT_LIMIT } from '../../../src/core/tools.js';
 import { encodingOf, iconv, isGuess } from '../../../src/host/encoding.js';
 import { Pace, ROOM } from './limits.js';
 import type { Place } from './paths.js';
+import { openInside } from './pinned.js';
 
 const READ_BYTES = 256 * 1024;
 /** Small, so that even the slowest search pattern holds the event loop only briefly. */
@@ -26,10 +27,10 @@ export function requireFile(stats: Stats, name: string): void {
   if (!stats.isFile()) throw new Error(`${name} is a pipe, socket or device, not a regular file`);
 }
 
-export async function bytesOf({ real, name }: Place): Promise<Readable> {
-  requireFile(await stat(real), name);
+export async function bytesOf(place: Place): Promise<Readable> {
+  requireFile(await stat(place.real), place.name);
   // The flags matter only if the file was swapped for a symlink or a pipe since the check.
-  const file = await open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const file = await openInside(place, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   return file.createReadStream({ highWaterMark: READ_BYTES });
 }
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Findings, type Pace } from './limits.js';
 import { locate, type Place } from './paths.js';
 import { compileGlob } from './patterns.js';
+import { inFolder } from './pinned.js';
 
 const SKIPPED = ['.git', 'node_modules'];
 export const MOST_NAMES = 500;
@@ -72,7 +73,7 @@ export async function* filesUnder(
 }
 
 async function entriesOf(folder: Place): Promise<Dirent[]> {
-  const entries = await readdir(folder.real, { withFileTypes: true });
+  const entries = await inFolder(folder, (path) => readdir(path, { withFileTypes: true }));
   return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 

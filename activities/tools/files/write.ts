@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { access, constants, mkdir, open, rename, rm, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { access, constants, open, rename, rm, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import type { SeenFile } from '../../../src/core/steps.js';
 import type { Place } from './paths.js';
+import { inFolder, parentOf } from './pinned.js';
 import { requireFile } from './read.js';
 import { bytesIn, readWhole, textIn, versionOf } from './whole-file.js';
 
@@ -65,14 +66,21 @@ function withLineEndsOf(old: string, content: string): string {
 }
 
 /** A reader, or a crash, finds the old content or the new, never a part. */
-export async function writeAtomically({ real, name }: Place, bytes: Buffer): Promise<void> {
+export async function writeAtomically(place: Place, bytes: Buffer): Promise<void> {
+  // The root has no parent to write in.
+  if (place.real === place.root) requireFile(await stat(place.real), place.name);
+  await inFolder(await parentOf(place), (folder) =>
+    replace(join(folder, basename(place.real)), place.name, bytes),
+  );
+}
+
+async function replace(real: string, name: string, bytes: Buffer): Promise<void> {
   const before = await stat(real).catch(() => undefined);
   if (before) {
     requireFile(before, name);
     // A rename would replace a read-only file too.
     await access(real, constants.W_OK);
   }
-  await mkdir(dirname(real), { recursive: true });
   const draft = join(dirname(real), `.perdure-${randomUUID()}.tmp`);
   const file = await open(draft, 'wx', before?.mode);
   try {
