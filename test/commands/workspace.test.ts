@@ -1,5 +1,5 @@
 // Commands and jobs in a run's own folder. Killed workers and lost machines are in test/slow/commands.test.ts.
-import { existsSync, readlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, folder, lastOf, perdure, until } from '../support/harness.js';
@@ -92,6 +92,24 @@ test("reflexion's reset ends the jobs of the episode before", async () => {
   const { id } = await run();
   expect(results(model).slice(-2)).toEqual([expect.stringContaining('Job 2 is gone'), 'a']);
   expect(await filesOf(id)).toEqual({ a: '', good: '' });
+});
+
+test('a run whose host is lost moves on, and repeats no command that may have reached outside', async () => {
+  const starts = join(folder(), 'starts');
+  const { start, agent, model, worker, startWorker } = await coder(
+    [write('a', 'x'), sh(`touch half; echo >> ${starts}; sleep 5`), sh('ls'), 'Done'],
+    {},
+    { takeoverAfter: '2s' },
+    { rollOverAt: 30 },
+  );
+  const id = await start();
+  await until(() => existsSync(starts));
+  await worker.stop();
+  agent.env = { ...agent.env, PERDURE_HOME: folder() };
+  await startWorker();
+  await until(async () => (await perdure.get(id)).status === 'completed');
+  expect(results(model).slice(1)).toEqual([expect.stringContaining('the files were put back'), 'a']);
+  expect(readFileSync(starts, 'utf8')).toBe('\n');
 });
 
 test.each([

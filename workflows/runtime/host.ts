@@ -89,8 +89,8 @@ export class Host {
       } catch (error) {
         const cause = error instanceof ActivityFailure && error.cause;
         if (!(cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START')) throw error;
-        // The time-out of a retry has the failure of the attempt before as its cause. A rollover must not forget that.
-        if (resumed || cause.cause) state.resumed = [...(state.resumed ?? []), step.step];
+        // The time-out of a retry has the attempt before as its cause, which the SDK leaves only in the raw failure.
+        if (resumed || cause.failure?.cause) state.resumed = [...(state.resumed ?? []), step.step];
         silent = host;
         await meter.admit();
       }
