@@ -79,7 +79,7 @@ function repeatedEffects(effects) {
 }
 
 /** Steps with one prompt, such as the samples of a vote, cannot be told apart and are judged together. */
-function unaccounted(requests, calls) {
+export function unaccounted(requests, calls) {
   const [asked, recorded] = [byKey(requests), byKey(calls)];
   return [...asked].flatMap(([key, arrivals]) => {
     const steps = recorded.get(key);

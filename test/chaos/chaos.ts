@@ -1,4 +1,3 @@
-// CHAOS_SEED fixes the plan of faults. Where each one falls also depends on the machine's timing.
 import { spawn } from 'node:child_process';
 import { once, setMaxListeners } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
@@ -6,16 +5,15 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, inject, test, vi } from 'vitest';
 import { STRATEGY_NAMES } from '../../src/core/strategies.js';
-import { digest } from '../../src/core/text.js';
 import { errand } from '../support/errands/errands.js';
 import { NO_VIOLATIONS, readRuns, violations } from './audit.js';
+import { chance, pick, SEED } from './chance.js';
 import { promptKey } from './endpoint.js';
 import { attend, FOREIGN_PAYLOADS, signalRaw } from './operator.js';
 import { freeze, kill, openWorld, starve } from './world.js';
 
 const SHORT = inject('short');
 const SIZE = SHORT ? { runs: 18, faults: 10 } : { runs: 90, faults: 40 };
-const SEED = process.env.CHAOS_SEED ?? '1';
 const ROLL_OVER_AT = [1, 30, 60, 2000];
 const TAKEOVER_MS = 4000;
 /** Each round of ten has every kind of fault, in an order that the seed picks. */
@@ -33,9 +31,6 @@ const AIM_MS = 8000;
 /** How long runs get to end after the last fault. */
 const PATIENCE_MS = 300_000;
 
-/** A number in [0, 1) that depends on the seed and these names alone. */
-const chance = (...names) => parseInt(digest(digest(`${SEED} ${names.join(' ')}`)).slice(8), 16) / 2 ** 32;
-const pick = (items, ...names) => items[Math.floor(chance(...names) * items.length)];
 const count = (items, fits) => items.filter(fits).length;
 
 function errands(site, length, from = 0) {

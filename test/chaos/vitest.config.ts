@@ -1,12 +1,12 @@
 import { defineConfig } from 'vitest/config';
 
-// The suite kills its server, so it starts its own and shares none.
+// These suites kill their servers, so each starts its own.
 export default defineConfig(({ mode }) => ({
   test: {
-    include: ['test/chaos/chaos.ts'],
+    include: ['test/chaos/{chaos,marathon}.ts'],
     globalSetup: 'test/support/build.ts',
     provide: { short: mode === 'short' },
     reporters: 'verbose',
-    testTimeout: 3_600_000,
+    testTimeout: 7_200_000,
   },
 }));

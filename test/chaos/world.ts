@@ -93,6 +93,8 @@ export async function openWorld() {
 
   return {
     home,
+    perdure,
+    env: clientEnv,
     openSite,
     killServer,
     freezeServer: (ms) => freeze(server.pid, ms),

@@ -1,18 +1,18 @@
 // A real S3 server on loopback: SeaweedFS, which micromamba fetches once from conda-forge.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { AwsClient } from 'aws4fetch';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { cacheDir } from '../../src/host/paths.js';
-import { env, folder, until } from './harness.js';
 
 const KEYS = { accessKeyId: 'test-key', secretAccessKey: 'test-secret' };
 
 function weed() {
-  const prefix = join(cacheDir(env), 'seaweedfs');
+  const prefix = join(cacheDir(process.env), 'seaweedfs');
   const binary = join(prefix, 'bin/weed');
   if (!existsSync(binary))
     execFileSync('micromamba', ['create', '-qy', '-p', prefix, '-c', 'conda-forge', 'seaweedfs']);
@@ -34,7 +34,8 @@ export async function startS3() {
     credentials: [{ accessKey: KEYS.accessKeyId, secretKey: KEYS.secretAccessKey }],
     actions: ['Admin', 'Read', 'Write', 'List'],
   };
-  const cwd = folder({ 's3.json': { identities: [identity] } });
+  const cwd = mkdtempSync(join(tmpdir(), 'perdure-s3-'));
+  writeFileSync(join(cwd, 's3.json'), JSON.stringify({ identities: [identity] }));
   const names = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
   const { ports, flags } = await portFlags(names);
   const endpoint = `http://127.0.0.1:${ports[0]}`;
@@ -49,12 +50,13 @@ export async function startS3() {
   let server;
   async function start() {
     server = spawn(weed(), [...settings.split(' '), ...flags], { cwd, stdio: 'ignore' });
-    await until(async () => (await put('files'), put('files/ready', 'yes')), 120_000);
+    const writable = async () => (await put('files'), put('files/ready', 'yes'));
+    await vi.waitUntil(writable, { timeout: 120_000, interval: 200 });
   }
   async function stop() {
     if (server.kill('SIGKILL')) await once(server, 'exit');
   }
-  onTestFinished(stop);
+  onTestFinished(() => stop().then(() => rmSync(cwd, { recursive: true })));
   await start();
   return {
     store: 's3://files/perdure',
