@@ -117,11 +117,13 @@ tools:
   ask: { timeout: 24h }
   # Tools of your own, such as one that refunds an order:
   # modules: [./tools.mjs]
-# approval: [refund]
+# approval: [{ tool: refund, unless: { amount: { minimum: 0, maximum: 100 } }, timeout: 48h }]
+# A webhook tells your staff that a run waits:
+# notify: { urlEnv: STAFF_HOOK_URL, on: [waiting, blocked] }
 
 # After a crash in the middle of such a tool, a person decides whether it took effect.
 onUnknownOutcome: wait
-# Memory is shared by all runs, so one customer's words could reach another's prompt.
+# Runs with no tenant share one memory. Turn it on once every run has its customer as \`--tenant\`.
 memory: false
 
 budget:
