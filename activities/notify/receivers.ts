@@ -13,10 +13,17 @@ export function subscriptionsOf({ name, notify }: AgentConfig): Subscriptions | 
   return receivers && { agent: name, receivers };
 }
 
-/** A delivery follows its receiver to another place in the list, and else takes a corrected address at its old place. */
-export function receiverOf({ notify = [] }: AgentConfig, { receiver }: Delivery): Receiver | undefined {
+/**
+ * A delivery follows its receiver to another place in the list. If that receiver is gone, the one at its old place is
+ * taken for its corrected address, provided that it asks for this event.
+ */
+export function receiverOf(
+  { notify = [] }: AgentConfig,
+  { receiver, event }: Delivery,
+): Receiver | undefined {
   const inPlace = notify[receiver.index];
-  return [inPlace, ...notify].find((one) => one && keyOf(one) === receiver.key) ?? inPlace;
+  const same = [inPlace, ...notify].find((one) => one && keyOf(one) === receiver.key);
+  return same ?? (inPlace?.on?.includes(event) === false ? undefined : inPlace);
 }
 
 /** The failure of `prepare`, with whom to tell of it as its last detail. */

@@ -80,7 +80,7 @@ export function choicesOf({ arguments: { choices } }: Pending): string[] {
 
 /** What a step wants of a person. */
 export function formatPending(pending: Pending, indent?: number): string {
-  const { step, kind, tool, arguments: args } = pending;
+  const { step, kind, tool, arguments: args, expiresAt } = pending;
   if (kind === 'question') {
     // Indented, so that the model's lines cannot pass for a command of ours.
     const question = asText(args.question ?? '').replaceAll('\n', '\n    | ');
@@ -88,11 +88,16 @@ export function formatPending(pending: Pending, indent?: number): string {
     return [`Step ${step} asks: ${question}`, ...choices].join('\n');
   }
   const need = kind === 'approval' ? 'needs approval' : 'has an unknown outcome';
-  return `Step ${step} ${need}: ${tool} ${JSON.stringify(args, undefined, indent)}`;
+  const deadline = expiresAt ? ` by ${formatUtc(expiresAt)}` : '';
+  return `Step ${step} ${need}${deadline}: ${tool} ${JSON.stringify(args, undefined, indent)}`;
+}
+
+function formatUtc(time: string): string {
+  return `${time.slice(0, 19).replace('T', ' ')} UTC`;
 }
 
 export function formatSleep(wakeAt: string): string {
-  return `sleeping until ${wakeAt.slice(0, 19).replace('T', ' ')} UTC; \`perdure steer\` wakes it`;
+  return `sleeping until ${formatUtc(wakeAt)}; \`perdure steer\` wakes it`;
 }
 
 /** The commands that settle what a step waits for. */

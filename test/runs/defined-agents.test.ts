@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
+import { formatPending } from '../../src/cli/format.js';
 import { defineAgent, defineTool } from '../../src/index.js';
 import { startWorker } from '../../src/worker/index.js';
 import { call, env, lastOf, perdure, scripted, serve, unique, until } from '../support/harness.js';
@@ -65,8 +66,10 @@ test('an approval that times out is denied, across rollovers, and even with no w
   const approval = [{ tool: 'pay', timeout: '2s' }];
   const { start, worker, startWorker } = await serve(script, { approval }, { tools, rollOverAt: 1 });
   const id = await start();
-  const { since, expiresAt } = await until(async () => (await perdure.get(id)).pending[0]);
+  const pending = await until(async () => (await perdure.get(id)).pending[0]);
   await worker.stop();
+  const { since, expiresAt } = pending;
+  expect(formatPending(pending)).toMatch(`${expiresAt.slice(11, 19)} UTC: pay`);
   expect(Date.parse(expiresAt) - Date.parse(since)).toBe(2000);
   await until(() => Date.now() > Date.parse(expiresAt));
   await expect(perdure.approve(id)).rejects.toThrow(/timed out|nothing to approve/);

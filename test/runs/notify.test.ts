@@ -1,5 +1,6 @@
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
+import { receiverOf, subscriptionsOf } from '../../activities/notify/receivers.js';
 import { undelivered } from '../../src/client/webhooks.js';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { noticeOf } from '../../src/core/notify.js';
@@ -110,6 +111,14 @@ test('an outage is told once, and again if it comes to need a person; each furth
   const one = { status: 'waiting', pending: [{ step: 2, kind: 'approval' }] };
   const two = { status: 'waiting', pending: [...one.pending, { step: 3, kind: 'question' }] };
   expect([noticeOf(one, two)?.kind, noticeOf(two, one)]).toEqual(['question', undefined]);
+});
+
+test('after an edit of notify, a delivery finds its receiver or a corrected one, and none that did not ask', () => {
+  const [shop, corrected] = [{ url: 'https://shpo.example' }, { url: 'https://shop.example' }];
+  const chat = { urlEnv: 'CHAT_URL', on: ['waiting'] };
+  const [{ key }] = subscriptionsOf({ notify: [shop, chat] }).receivers;
+  const after = (...notify) => receiverOf({ notify }, { event: 'ended', receiver: { index: 0, key } });
+  expect([after(chat, shop), after(corrected, chat), after(chat)]).toEqual([shop, corrected, undefined]);
 });
 
 test.each([
