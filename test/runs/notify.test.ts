@@ -84,6 +84,7 @@ test('a failing receiver holds up neither the run nor another receiver, and a la
   expect([last.body, last.headers['webhook-id']]).toEqual([first.body, first.headers['webhook-id']]);
   expect(new Webhook(older).verify(last.body, last.headers)).toEqual(hook.events[0]);
   expect((await perdure.list({ limit: 5 })).map((one) => one.id).join()).not.toContain('perdure-webhook');
+  await expect(perdure.get(last.headers['webhook-id'])).rejects.toThrow('There is no run');
 
   const histories = await Promise.all(
     [id, last.headers['webhook-id']].map(async (workflowId) => ({

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { cli, folder, perdure, scripted, unique, until } from '../support/harness.js';
+import { undelivered } from '../../src/client/webhooks.js';
+import { cli, folder, perdure, scripted, serve, unique, until } from '../support/harness.js';
 import { receiver } from '../support/receiver.js';
 import { EXAMPLE, refundApp, tsc } from '../support/refund-app.js';
 
@@ -50,4 +51,18 @@ test('a foreground command tries its webhooks, names what remains, and resume de
   const second = await cli(['resume', id], { cwd });
   expect([second.code, hook.events]).toMatchObject([0, [{ type: 'run.ended' }]]);
   expect(second.stderr).not.toContain('not delivered');
+});
+
+test('a delivery that is still being tried counts as no run, and goes with its tenant', async () => {
+  const hook = await receiver(() => 503);
+  const { run, agent } = await serve(['Done'], { notify: { url: hook.url } });
+  const tenant = unique('tenant');
+  const { id } = await run({ tenant });
+  const delivery = await until(async () =>
+    (await undelivered(perdure.temporal, [id])).find(({ cause }) => cause),
+  );
+  const handle = perdure.temporal.workflow.getHandle(delivery.id);
+  expect(await perdure.list({ agent: agent.name })).toMatchObject([{ id }]);
+  expect(await perdure.delete({ tenant })).toMatchObject({ runs: [id], warnings: [] });
+  await expect(handle.describe()).rejects.toThrow(/not found/i);
 });

@@ -9,6 +9,7 @@ import { checkpointIn, unpack } from '../../core/checkpoint.js';
 import { formatDuration } from '../../core/duration.js';
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
+import { WEBHOOK_WORKFLOW } from '../../core/notify.js';
 import { oneLine } from '../../core/text.js';
 import { ENUMS, GRPC_STATUS, tsToMs } from '../../temporal-internals.js';
 import type { RunEvent } from '../types.js';
@@ -66,7 +67,7 @@ export async function describe(client: Client, id: string): Promise<WorkflowExec
     .catch((error: unknown) => {
       throw error instanceof WorkflowNotFoundError ? new UnknownRun(id) : error;
     });
-  if (described.type === MEMORY_WORKFLOW) throw new UnknownRun(id);
+  if ([MEMORY_WORKFLOW, WEBHOOK_WORKFLOW].includes(described.type)) throw new UnknownRun(id);
   return described;
 }
 
