@@ -1,4 +1,4 @@
-import { actionLabel } from '../client/history/views.js';
+import { actionLabel } from '../client/history/action-label.js';
 import type { Note, Run, RunEvent, Step } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { asText } from '../core/json.js';

@@ -1,5 +1,5 @@
 import { type Attachment, describePicture } from '../core/attachments.js';
-import { actionLabel } from '../client/history/views.js';
+import { actionLabel } from '../client/history/action-label.js';
 import type { InspectedRun, WholeStep } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { asText, isRecord } from '../core/json.js';

@@ -16,7 +16,8 @@ export function milliseconds(duration: Duration): number {
   return Math.round(parts.reduce((sum, [, n, unit]) => sum + Number(n) * UNIT_MS[unit as 'ms'], 0));
 }
 
-export const durationSchema: z.ZodType<Duration> = z
+// Marked pure, so that the console can bundle this file's functions without zod.
+export const durationSchema: z.ZodType<Duration> = /* @__PURE__ */ z
   .union([z.number(), z.string().regex(WHOLE, REMEDY)], REMEDY)
   .refine((duration) => milliseconds(duration) > 0, 'expected a duration above zero');
 

@@ -6,8 +6,12 @@ export interface JsonObject {
 }
 export type JsonSchema = Record<string, unknown>;
 
-export const jsonSchema: z.ZodType<Json> = z.json();
-export const jsonObjectSchema: z.ZodType<JsonObject> = z.record(z.string(), jsonSchema);
+// Marked pure, so that the console can bundle this file's functions without zod.
+export const jsonSchema: z.ZodType<Json> = /* @__PURE__ */ z.json();
+export const jsonObjectSchema: z.ZodType<JsonObject> = /* @__PURE__ */ z.record(
+  /* @__PURE__ */ z.string(),
+  jsonSchema,
+);
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -11,7 +11,7 @@ import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
 import { asSent } from '../../core/wire.js';
 import type { Server } from '../server.js';
 import { decodeFromPayloadsAtIndex } from '../../temporal-internals.js';
-import type { Action, InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
+import type { InspectedRun, ModelCallStep, Run, Step, WholeStep } from '../types.js';
 import { type Reading, readings } from './reader.js';
 import type { RunHistory } from './run-history.js';
 import { PromptGone, type StepLog } from './step-log.js';
@@ -24,10 +24,6 @@ export interface Source {
 
 export function urlOf({ uiUrl, namespace }: Server, id: string): string {
   return `${uiUrl}/namespaces/${encodeURIComponent(namespace)}/workflows/${encodeURIComponent(id)}`;
-}
-
-export function actionLabel({ action, by, ignored }: Pick<Action, 'action' | 'by' | 'ignored'>): string {
-  return `${action}${ignored ? ' (ignored)' : ''} by ${by}`;
 }
 
 export function runOf(

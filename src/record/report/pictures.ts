@@ -1,4 +1,5 @@
-import { z } from 'zod';
+// The console shares this file, and zod's small build keeps its bundle light.
+import * as z from 'zod/mini';
 import { asText, type Json } from '../../core/json.js';
 import { oneLine } from '../../core/text.js';
 import type { InspectedRun, Note } from '../../client/types.js';
@@ -20,7 +21,7 @@ const thoughtsSchema = z.array(
 type Thought = z.infer<typeof thoughtsSchema>[number];
 
 /** The shape of the strategy's work, drawn from its notes. */
-export function pictures({ notes, steps }: InspectedRun): Part {
+export function pictures({ notes, steps }: Pick<InspectedRun, 'notes' | 'steps'>): Part {
   const firstSteps = new Map(steps.toReversed().map(({ path, n }) => [phaseOf(path), n]));
   const link = (phase: string, text: string): Part =>
     firstSteps.has(phase) ? html`<a href="#step-${firstSteps.get(phase)}">${text}</a>` : text;
@@ -116,7 +117,7 @@ function tree(thoughts: Thought[]): Part {
   };
   return (
     children.has('') &&
-    html`<div class="tree">
+    html`<div class="tree" tabindex="0">
       <div class="card root">Task</div>
       ${branches('')}
     </div>`

@@ -1,0 +1,56 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import type { Action } from '../client/types.js';
+import type { Need } from './needs.js';
+import { usePolled } from './polling.js';
+import { stepPage, STEPS_A_PAGE } from './step-pages.js';
+
+/** The actions that settle each kind of need, in words. A cancel settles any. */
+const SETTLED_BY: Record<Need['kind'], Record<string, string>> = {
+  approval: { approve: 'Approved', deny: 'Denied' },
+  question: { answer: 'Answered' },
+  unknown_outcome: { resolve: 'Resolved' },
+  budget: { resume: 'Resumed' },
+  blocked: { resume: 'Resumed' },
+};
+
+/** What this person sent for a need. `refusal` is the server's word on a decision that came too late. */
+export interface Sent {
+  refusal?: string;
+}
+
+/** Who settled a need, from the run's record. */
+export function Outcome({ need, sent }: { need: Need; sent: Sent | undefined }): VNode {
+  const { run, call, key } = need;
+  const page = usePolled(key, (signal) => stepPage(run.id, call && call.step + STEPS_A_PAGE, signal));
+  const record = page.value && inWords(need, page.value.actions);
+  const line = useRef<HTMLParagraphElement>(null);
+  // The button that had the focus has just gone.
+  useEffect(() => {
+    if (sent) line.current?.focus();
+  }, [sent]);
+  return (
+    <p ref={line} class={`notice ${sent?.refusal ? 'warn' : ''}`} role="status" tabIndex={-1}>
+      {sent?.refusal && 'Yours came too late, and had no effect. '}
+      {record || sent?.refusal || 'This no longer waits.'}
+    </p>
+  );
+}
+
+function inWords({ kind, call, since }: Need, actions: Action[]): string {
+  const later = actions.filter(({ at, ignored }) => !ignored && at >= since);
+  // A signal from Temporal's own tools need not name its step.
+  const own = later.filter(
+    ({ action, details, after }) =>
+      SETTLED_BY[kind][action] && (!call || (details.step ?? after) === call.step),
+  );
+  const cancel = later.find(({ action }) => action === 'cancel');
+  if (own.length === 0) return cancel ? `The run was cancelled by ${cancel.by}.` : '';
+  const sentences = own.map(({ action, by, details }) => {
+    const changed = details.arguments ?? details.budget;
+    const said = details.text ?? details.reason ?? details.happened;
+    const how = changed ? `, with ${JSON.stringify(changed)}` : typeof said === 'string' ? `: “${said}”` : '';
+    return `${SETTLED_BY[kind][action]} by ${by}${how}.`;
+  });
+  return sentences.join(' ');
+}

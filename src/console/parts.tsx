@@ -1,0 +1,98 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import type { Run } from '../client/types.js';
+import { isSuccess } from '../core/run.js';
+import { printable } from '../core/text.js';
+import type { Polled } from './polling.js';
+
+/** Takes the focus when its page opens, as a new document would, for keyboards and screen readers. */
+export function Title({ children: title }: { children: string }): VNode {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => heading.current?.focus(), []);
+  useEffect(() => void (document.title = `${printable(title)} · perdure`), [title]);
+  return (
+    <h1 ref={heading} tabIndex={-1}>
+      {title}
+    </h1>
+  );
+}
+
+/** Says that something is loading, or why it failed and what comes next. */
+export function Progress({ of, what }: { of: Polled<unknown>; what: string }): VNode | null {
+  const { value, error, refresh } = of;
+  if (!error) {
+    return value !== undefined ? null : (
+      <p class="empty" role="status">
+        Loading {what}…
+      </p>
+    );
+  }
+  return (
+    <p class={`notice ${error.transient ? 'warn' : 'bad'}`} role="alert">
+      {error.message}{' '}
+      {error.transient ? (
+        'This page keeps trying, and will catch up by itself.'
+      ) : (
+        <button type="button" onClick={refresh}>
+          Try again
+        </button>
+      )}
+    </p>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children: ComponentChildren }): VNode {
+  return (
+    <div class="empty">
+      <h2>{title}</h2>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+const MOODS: Record<string, string> = {
+  running: 'busy',
+  waiting: 'warn',
+  paused: 'warn',
+  unknown: 'warn',
+  cancelled: '',
+};
+
+/** The status of a run or a step. */
+export function Tag({ status }: { status: string }): VNode {
+  return <span class={`tag ${MOODS[status] ?? 'bad'}`}>{status}</span>;
+}
+
+export function RunTag({ run: { status, stopReason, wakeAt } }: { run: Run }): VNode {
+  if (status === 'running' && wakeAt) return <span class="tag">asleep</span>;
+  if (status !== 'completed') return <Tag status={status} />;
+  if (isSuccess(stopReason)) return <span class="tag good">completed</span>;
+  return <span class="tag bad">stopped: {stopReason?.replaceAll('_', ' ')}</span>;
+}
+
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+] as const;
+const RELATIVE = new Intl.RelativeTimeFormat('en');
+
+export function When({ at }: { at: string }): VNode {
+  const ms = Date.parse(at) - Date.now();
+  const [unit, size] = UNITS.find(([, length]) => Math.abs(ms) >= length) ?? [];
+  return (
+    <time dateTime={at} title={new Date(at).toLocaleString()}>
+      {unit && size
+        ? RELATIVE.format(Math.trunc(ms / size), unit)
+        : ms > 5000
+          ? 'within a minute'
+          : 'just now'}
+    </time>
+  );
+}
+
+/** Whose run it is. */
+export function Owners({ run: { agent, tenant, labels = {} } }: { run: Run }): VNode {
+  const pairs = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+  return <>{[agent, tenant, ...pairs].filter(Boolean).join(' · ')}</>;
+}

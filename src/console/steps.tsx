@@ -1,0 +1,109 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Run, Step } from '../client/types.js';
+import { formatDuration } from '../core/duration.js';
+import { isFinished } from '../core/run.js';
+import { actionEntry, type Entry, noteEntry, stepEntry } from '../record/report/entries.js';
+import { amount } from '../record/report/html.js';
+import { Fork } from './controls.js';
+import { Progress, Tag } from './parts.js';
+import { usePolled } from './polling.js';
+import { type StepPage, stepPage, STEPS_A_PAGE } from './step-pages.js';
+
+const EVERY_MS = 2000;
+
+/** One page of steps at a time, so that a long run costs no more than a short one. */
+export function Steps({ run, latest }: { run: Run; latest: StepPage }): VNode {
+  const [before, setBefore] = useState<number>();
+  const earlier = usePolled(
+    String(before),
+    async (signal) => (before ? stepPage(run.id, before, signal) : null),
+    (page) => Boolean(page?.steps.some(({ status }) => /^(running|waiting)$/.test(status))) && EVERY_MS,
+  );
+  const page = (before && earlier.value) || latest;
+  const [first = 1, last = 0, total = 0] = [page.steps[0]?.n, page.steps.at(-1)?.n, latest.steps.at(-1)?.n];
+  // Else new steps would push the one that is being read off the page.
+  const hold = (): void => {
+    if (!isFinished(run.status)) setBefore(before ?? first + STEPS_A_PAGE);
+  };
+  const move = (text: string, possible: boolean, to: number | undefined): VNode => (
+    <button type="button" aria-disabled={!possible} onClick={() => possible && setBefore(to)}>
+      {text}
+    </button>
+  );
+  return (
+    <section>
+      <div class="heading">
+        <h2>Steps</h2>
+        {total > STEPS_A_PAGE && (
+          <small role="status">{`${amount(first)} to ${amount(last)} of ${amount(total)}`}</small>
+        )}
+      </div>
+      {total > STEPS_A_PAGE && (
+        <div class="buttons">
+          {move('First', first > 1, STEPS_A_PAGE + 1)}
+          {move('Earlier', first > 1, Math.max(first, STEPS_A_PAGE + 1))}
+          {move('Later', last < total, last + STEPS_A_PAGE < total ? last + STEPS_A_PAGE + 1 : undefined)}
+          {move('Latest', before !== undefined, undefined)}
+        </div>
+      )}
+      {earlier.error && <Progress of={earlier} what="the steps" />}
+      {page.steps.length === 0 && <p class="muted">{noSteps(run, total)}</p>}
+      <div class="steps">{rowsOf(page, run, hold)}</div>
+    </section>
+  );
+}
+
+function noSteps({ status }: Run, total: number): string {
+  if (total > 0) return 'Temporal no longer has these steps. Go on to the latest.';
+  return isFinished(status)
+    ? 'It ended before its first step.'
+    : 'No step yet. They appear here once a worker takes the run.';
+}
+
+function rowsOf({ steps, notes, actions }: StepPage, run: Run, onOpen: () => void): VNode[] {
+  const row = (key: string, entry: Entry, step?: Step): VNode => (
+    <Row key={key} entry={entry} step={step} onOpen={onOpen}>
+      {step && <Fork run={run} at={step.n} />}
+    </Row>
+  );
+  const rows = [
+    ...steps.map((step) => ({ after: step.n, at: '', row: row(`step ${step.n}`, stepEntry(step), step) })),
+    ...notes.map((note) => ({ ...note, row: row(`note ${note.path}`, noteEntry(note)) })),
+    ...actions.map((action) => ({ ...action, row: row(`${action.at} ${action.by}`, actionEntry(action)) })),
+  ];
+  return rows.sort((a, b) => a.after - b.after || a.at.localeCompare(b.at)).map((one) => one.row);
+}
+
+interface RowProps {
+  entry: Entry;
+  step: Step | undefined;
+  onOpen(this: void): void;
+  children: ComponentChildren;
+}
+
+function Row({ entry: { label, gist, blocks }, step, onOpen, children }: RowProps): VNode {
+  const [open, setOpen] = useState(false);
+  const toggled = (opened: boolean): void => {
+    setOpen(opened);
+    if (opened) onOpen();
+  };
+  return (
+    <details class={step ? 'row' : 'row aside'} onToggle={(event) => toggled(event.currentTarget.open)}>
+      <summary>
+        <span class="number">{step?.n}</span>
+        <span class="what">
+          <b>{label}</b> {gist}
+        </span>
+        {step && <span>{step.status !== 'ok' && <Tag status={step.status} />}</span>}
+        {step && <span class="number">{step.seconds !== null && formatDuration(step.seconds * 1000)}</span>}
+      </summary>
+      {open && (
+        <div class="body">
+          {blocks.map(([title, text]) => [<h3>{title}</h3>, <pre>{text}</pre>])}
+          {children}
+        </div>
+      )}
+    </details>
+  );
+}

@@ -1,0 +1,71 @@
+/** What the list of steps says of a step, a note or an action. The report and the console each draw it. */
+import { actionLabel } from '../../client/history/action-label.js';
+import type { Action, Note, Step } from '../../client/types.js';
+import { asText } from '../../core/json.js';
+import type { ToolCall } from '../../core/messages.js';
+import { oneLine } from '../../core/text.js';
+import { describeChanges } from '../../core/workspace.js';
+
+export type Block = [title: string, text: string];
+
+export interface Entry {
+  label: string;
+  gist: string;
+  /** Shown once the entry is opened. */
+  blocks: Block[];
+}
+
+export function stepEntry(step: Step): Entry {
+  const attempts = step.failedAttempts.map(({ error }, index): Block => [
+    `attempt ${index + 1} failed`,
+    error,
+  ]);
+  const gist = `${step.inherited ? '(inherited) ' : ''}${gistOf(step)}`;
+  const files = blocks({ 'files changed': describeChanges(step.files).join('\n') });
+  return entry(step.path, gist, [...attempts, ...blocksOf(step), ...files]);
+}
+
+export function noteEntry({ path, kind, data }: Note): Entry {
+  return entry(path, asText(data), blocks({ [kind]: data }));
+}
+
+export function actionEntry({ at, details, ...action }: Action): Entry {
+  const said = Object.keys(details).length > 0 ? JSON.stringify(details) : '';
+  return entry(actionLabel(action), said, blocks({ at, ...details }));
+}
+
+export function callsText(calls: ToolCall[]): string {
+  return calls.map(({ function: call }) => `${call.name} ${call.arguments}`).join('\n');
+}
+
+function entry(label: string, gist: string, body: Block[]): Entry {
+  return { label: oneLine(label.replaceAll(' / ', ' · '), 200), gist: oneLine(gist, 140), blocks: body };
+}
+
+function gistOf(step: Step): string {
+  if (step.kind === 'tool') return asText(step.arguments);
+  if (step.kind === 'check') return step.failures?.[0]?.detail ?? '';
+  const calls = step.calls?.map((call) => call.function.name).join(', ');
+  return calls ? `→ ${calls}` : (step.problem?.detail ?? step.text ?? '');
+}
+
+function blocksOf(step: Step): Block[] {
+  if (step.kind === 'tool') return blocks({ arguments: step.arguments, result: step.result });
+  if (step.kind === 'check') return blocks({ draft: step.draft, failures: step.failures });
+  return blocks({
+    reasoning: step.reasoning,
+    [`reply from ${step.model} (${step.role})`]: step.text,
+    calls: step.calls && callsText(step.calls),
+    problem: step.problem?.detail,
+    warnings: step.warnings?.join('\n'),
+  });
+}
+
+function blocks(values: Record<string, unknown>): Block[] {
+  return Object.entries(values)
+    .filter(([, value]) => value !== undefined && value !== '')
+    .map(([title, value]) => [
+      title,
+      typeof value === 'string' ? value : JSON.stringify(value, undefined, 2),
+    ]);
+}
