@@ -21,6 +21,8 @@ export interface Run<Output = Json> {
   status: Status;
   /** Why it is paused, blocked or failed. */
   reason: string | null;
+  /** When it was paused or blocked. */
+  since?: string;
   answer: string | null;
   /** The answer as a value, where the agent has an output schema and the run answered. */
   output: Output | null;

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
+import type { StepPage } from '../client/history/step-page.js';
 import type { Note, Run } from '../client/types.js';
 import { pictures } from '../record/report/pictures.js';
 import { get, runPath } from './api.js';
 import { Progress } from './parts.js';
 import { usePolled } from './polling.js';
-import type { StepPage } from './step-pages.js';
 import { ReportPart } from './text.js';
 
 /** The longest runs are plain loops, which have no plan that would be worth a reading of their whole history. */

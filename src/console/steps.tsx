@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { StepPage } from '../client/history/step-page.js';
 import type { Run, Step } from '../client/types.js';
 import { formatDuration } from '../core/duration.js';
 import { isFinished } from '../core/run.js';
@@ -8,7 +9,7 @@ import { amount } from '../record/report/html.js';
 import { Fork } from './controls.js';
 import { Progress, Tag } from './parts.js';
 import { usePolled } from './polling.js';
-import { type StepPage, stepPage, STEPS_A_PAGE } from './step-pages.js';
+import { stepPage, STEPS_A_PAGE } from './step-pages.js';
 
 const EVERY_MS = 2000;
 

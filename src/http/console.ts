@@ -1,8 +1,7 @@
 import { readFile } from 'node:fs/promises';
-import { Hono } from 'hono';
-import { etag } from 'hono/etag';
 import { builtFile } from '../config/package.js';
 import { STYLE } from '../record/report/style.js';
+import type { Route } from './route.js';
 
 /** Every address is relative, so the console works wherever a handler is mounted. */
 const PAGE = `<!doctype html>
@@ -41,11 +40,18 @@ const FILES: Record<string, [type: string, read: () => string | Promise<string>]
 };
 
 /** The console's own files. They hold no data and need no token: the page calls the same routes as any client. */
-export function consoleFiles(): Hono {
-  const app = new Hono();
-  app.get('/console', (c) => c.redirect('console/'));
-  for (const [name, [type, read]] of Object.entries(FILES)) {
-    app.get(`/console/${name}`, etag(), async (c) =>
+export function consoleRoutes(): Route[] {
+  const open = (path: string, handle: Route['handle']): Route => ({
+    method: 'GET',
+    path,
+    rights: 'open',
+    operationId: 'console',
+    summary: 'The console',
+    replies: {},
+    handle,
+  });
+  const files = Object.entries(FILES).map(([name, [type, read]]) =>
+    open(`/console/${name}`, async (c) =>
       c.body(await read(), 200, {
         'content-type': `${type}; charset=utf-8`,
         'content-security-policy': POLICY,
@@ -53,7 +59,7 @@ export function consoleFiles(): Hono {
         'referrer-policy': 'same-origin',
         'cache-control': 'no-cache',
       }),
-    );
-  }
-  return app;
+    ),
+  );
+  return [open('/console', (c) => c.redirect('console/')), ...files];
 }

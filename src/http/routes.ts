@@ -1,6 +1,7 @@
 import { callerSchema } from './caller.js';
 import { chatRoutes } from './chat.js';
 import { codecRoutes } from './codec.js';
+import { consoleRoutes } from './console.js';
 import { controlRoutes } from './controls.js';
 import { eventsRoute } from './events.js';
 import { fileRoutes } from './files.js';
@@ -23,7 +24,7 @@ const me = route({
 
 /** The whole API. Each route names the rights that it needs. */
 export function allRoutes(service: Service): Route[] {
-  return withDocument(service, [
+  const api = withDocument(service, [
     me,
     ...runRoutes(service),
     ...stepRoutes(service),
@@ -34,4 +35,5 @@ export function allRoutes(service: Service): Route[] {
     ...codecRoutes(service),
     ...healthRoutes(service),
   ]);
+  return [...api, ...consoleRoutes()];
 }

@@ -52,6 +52,7 @@ export const runSchema = describing<Run>()(
     labels: z.record(text, text).optional(),
     status,
     reason: text.nullable().describe('Why it is paused, blocked or failed'),
+    since: time.optional().describe('When it was paused or blocked'),
     answer: text.nullable(),
     output: jsonSchema,
     stopReason: z.enum(STOP_REASONS).nullable(),

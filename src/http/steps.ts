@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import { readHistory } from '../client/history/reader.js';
 import { stepPage } from '../client/history/step-page.js';
 import { UsageError } from '../core/errors.js';
+import { taskOf } from '../core/run-input.js';
 import { HttpError } from './errors.js';
 import { type Route, runRoute } from './route.js';
 import { stepPageSchema, wholeStepSchema } from './schemas.js';
@@ -24,6 +26,28 @@ export function stepRoutes({ perdure }: Service): Route[] {
         200: { description: 'The steps, with the notes and actions among them', json: stepPageSchema },
       },
       handle: async (c, { id, query }) => c.json(await stepPage(perdure, id, query)),
+    }),
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/notes',
+      rights: ['read'],
+      operationId: 'notes',
+      summary: "Read all of a run's plans, verdicts and reflections, without its steps",
+      replies: { 200: { description: 'The notes, in order', json: stepPageSchema.shape.notes } },
+      handle: async (c, { id }) =>
+        c.json([...(await readHistory(perdure.temporal, id)).history.notes.values()]),
+    }),
+    runRoute({
+      method: 'GET',
+      path: '/runs/:id/task',
+      rights: ['read'],
+      operationId: 'task',
+      summary: 'Read the whole task, of which the run has one line',
+      replies: { 200: { description: 'The task', json: z.object({ task: z.string() }) } },
+      async handle(c, { id }) {
+        const { history } = await readHistory(perdure.temporal, id, { from: 'latest' });
+        return c.json({ task: taskOf(history.input) });
+      },
     }),
     runRoute({
       method: 'GET',

@@ -70,6 +70,8 @@ export class RunHistory {
   taskPending = false;
   /** A worker has let that task time out. History holds only the first time; `describe` counts the rest. */
   taskTimedOut = false;
+  /** When the status or its reason last changed. */
+  changedAt = 0;
 
   private published: StatusInfo = { status: 'running' };
   private carried: Pending[] = [];
@@ -120,6 +122,7 @@ export class RunHistory {
     const wakeAt = wakeAtOf(this.statusInfo);
     const told = `${status} ${reason} ${wakeAt}`;
     if (this.told !== told) news.push({ type: 'status', status, reason, ...(wakeAt && { wakeAt }) });
+    if (this.told !== told) this.changedAt = event.at;
     this.told = told;
     return news;
   }

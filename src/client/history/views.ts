@@ -44,6 +44,8 @@ export function runOf(
     labels: input.labels,
     status,
     reason,
+    since:
+      status === 'paused' || status === 'blocked' ? new Date(history.changedAt).toISOString() : undefined,
     answer: result?.answer ?? null,
     output: result?.output ?? null,
     stopReason: result?.stopReason ?? null,
