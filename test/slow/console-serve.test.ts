@@ -48,13 +48,13 @@ async function supportDesk(script) {
     },
     'tokens.json': [
       { name: 'shop', tokenEnv: 'SHOP', tenant: 'acme', can: ['start'] },
-      { name: 'maria', tokenEnv: 'MARIA', can: ['read', 'approve', 'control'] },
-      { name: 'omar', tokenEnv: 'OMAR', can: ['read', 'approve'] },
+      { name: 'finance', tokenEnv: 'FINANCE', can: ['read', 'approve', 'control'] },
+      { name: 'manager', tokenEnv: 'MANAGER', can: ['read', 'approve'] },
     ],
   });
   const env = {
     ...Object.fromEntries(
-      ['shop', 'maria', 'omar'].map((name) => [name.toUpperCase(), `secret-of-${name}-0123456789`]),
+      ['shop', 'finance', 'manager'].map((name) => [name.toUpperCase(), `secret-of-${name}-0123456789`]),
     ),
     HOOK_SECRET: `whsec_${btoa('0123456789abcdef01234567')}`,
     PERDURE_PUBLIC_URL: url,
@@ -82,44 +82,46 @@ test("from a webhook's link one person edits and approves, a second is told so, 
   const server = await start();
   const { id } = (await shop.post('/runs', { task: 'Refund order A-1042, which arrived broken' })).body;
   const { url: link } = (await until(() => hooks[0])).data;
-  const [maria, omar] = [await visit(link, env.MARIA), await visit(link, env.OMAR)];
-  await omar.sees('The boiler was cracked');
-  await screenshot(maria, 'console');
-  // Omar's page hears nothing more until he has acted, as if both clicked at once.
+  const [finance, manager] = [await visit(link, env.FINANCE), await visit(link, env.MANAGER)];
+  await manager.sees('The boiler was cracked');
+  await screenshot(finance, 'console');
+  // The manager's page hears nothing more until its click, as if both clicked at once.
   const clicked = latch();
-  await omar.route(`**/runs/${id}`, (route) => clicked.opened.then(() => route.continue()).catch(() => {}));
+  await manager.route(`**/runs/${id}`, (route) =>
+    clicked.opened.then(() => route.continue()).catch(() => {}),
+  );
 
-  await button(maria, 'Edit').click();
+  await button(finance, 'Edit').click();
   for (const [amount, answer] of [
     ['450,50', 'amount must be a number'],
     ['-1', 'do not fit refund'],
-    ['450.50', 'Approved by maria'],
+    ['450.50', 'Approved by finance'],
   ]) {
-    if (amount === '450.50') await audit(maria, 'edit');
-    await maria.getByLabel('amount').fill(amount);
-    await button(maria, 'Approve as edited').click();
-    await maria.sees(answer);
+    if (amount === '450.50') await audit(finance, 'edit');
+    await finance.getByLabel('amount').fill(amount);
+    await button(finance, 'Approve as edited').click();
+    await finance.sees(answer);
   }
-  await button(omar, 'Approve').click();
-  await omar.sees('approve by maria came first');
+  await button(manager, 'Approve').click();
+  await manager.sees('approve by finance came first');
   clicked.open();
-  await omar.sees(/Yours came too late, and had no effect\. Approved by maria, with .*"amount":450\.5/);
-  await screenshot(omar, 'console-second');
+  await manager.sees(/Yours came too late, and had no effect\. Approved by finance, with .*"amount":450\.5/);
+  await screenshot(manager, 'console-second');
 
-  await maria.locator('.row', { hasText: 'turn 3' }).waitFor();
+  await finance.locator('.row', { hasText: 'turn 3' }).waitFor();
   server.kill('SIGKILL');
-  await maria.sees('The server does not answer. This page keeps trying');
-  await audit(maria, 'offline');
-  await maria.evaluate('window.sameDocument = true');
+  await finance.sees('The server does not answer. This page keeps trying');
+  await audit(finance, 'offline');
+  await finance.evaluate('window.sameDocument = true');
   lastReply.open();
   await start();
-  await maria.sees(/It is done: [^]*"refunded":450\.5,"approvedBy":"maria"/);
-  expect(await maria.evaluate('window.sameDocument')).toBe(true);
-  expect(await maria.getByRole('alert').count()).toBe(0);
+  await finance.sees(/It is done: [^]*"refunded":450\.5,"approvedBy":"finance"/);
+  expect(await finance.evaluate('window.sameDocument')).toBe(true);
+  expect(await finance.getByRole('alert').count()).toBe(0);
 
   const { actions, steps } = await perdure.inspect(id);
   expect(actions).toMatchObject([
-    { action: 'approve', by: 'maria', details: { arguments: { ...REFUND, amount: 450.5 } } },
+    { action: 'approve', by: 'finance', details: { arguments: { ...REFUND, amount: 450.5 } } },
   ]);
-  expect(await maria.locator('.row:not(.aside)').count()).toBe(steps.length);
+  expect(await finance.locator('.row:not(.aside)').count()).toBe(steps.length);
 });

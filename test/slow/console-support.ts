@@ -9,7 +9,7 @@ export const PHONE = { width: 375, height: 720 };
 /** Opens the console. No page may throw, open a dialog, break its policy, leave its server or put a token in a URL. */
 export async function visit(url, token?, options = {}) {
   const page = await newPage({ viewport: { width: 1000, height: 720 }, ...options });
-  page.setDefaultTimeout(30_000);
+  page.setDefaultTimeout(20_000);
   const oddities = [];
   const checkUrl = (source) => {
     const address = source.url().replace(/^blob:/, '');

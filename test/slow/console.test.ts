@@ -5,7 +5,7 @@ import { OutcomeUnknown } from '../../src/index.js';
 import { printable } from '../../src/core/text.js';
 import { createHandler } from '../../src/http/index.js';
 import { listen } from '../../src/http/listen.js';
-import { call, folder, lastOf, latch, perdure, serve, unique, until } from '../support/harness.js';
+import { call, lastOf, latch, perdure, serve, unique, until } from '../support/harness.js';
 import { fieldsOf } from '../support/strategy-scripts.js';
 import { screenshot } from './browser.js';
 import { audit, button, byKeyboard, PHONE, visit } from './console-support.js';
@@ -13,7 +13,7 @@ import { invoiceJob, leapYearJob } from './jobs.js';
 import { longHistory } from './long-history.js';
 
 const CALLERS = {
-  'secret-ada': { name: 'ada', can: ['start', 'read', 'approve', 'control', 'budget'] },
+  'secret-admin': { name: 'admin', can: ['start', 'read', 'approve', 'control', 'budget'] },
   'secret-reader': { name: 'reader', can: ['read'] },
   'secret-acme': { name: 'shop', tenant: 'acme', can: ['read'] },
 };
@@ -77,7 +77,7 @@ test('on a phone and by keyboard alone, a person signs in and settles every kind
   await page.sees('does not know that token');
   await audit(page, 'sign-in');
   await page.keyboard.press('Control+A');
-  await type('secret-ada\n');
+  await type('secret-admin\n');
   await page.sees('Inbox (5)');
   const cards = page.locator('article');
   expect(await cards.locator('a').allInnerTexts()).toEqual(Object.keys(JOBS));
@@ -94,16 +94,16 @@ test('on a phone and by keyboard alone, a person signs in and settles every kind
   await byKeyboard(button(page, 'Deny'));
   await byKeyboard(page.getByLabel('Reason'), 'End');
   await type('Send a new one\n');
-  await page.sees('Denied by ada: “Send a new one”');
+  await page.sees('Denied by admin: “Send a new one”');
   await byKeyboard(button(page, 'A voucher'));
-  await page.sees('Answered by ada');
+  await page.sees('Answered by admin');
   await byKeyboard(page.getByLabel('What happened'), 'End');
   await type('Booked as 7731');
   await byKeyboard(button(page, 'Tell the agent'));
-  await page.sees('Resolved by ada');
+  await page.sees('Resolved by admin');
   await byKeyboard(page.getByLabel('Model calls', { exact: true }), '5');
   await type('\n');
-  await page.sees('Resumed by ada, with {"modelCalls":5}');
+  await page.sees('Resumed by admin, with {"modelCalls":5}');
   faults.keyExpired = false;
   await byKeyboard(button(page, 'Try again now'));
   await page.sees('Nothing needs you');
@@ -113,7 +113,7 @@ test('on a phone and by keyboard alone, a person signs in and settles every kind
       expect.stringContaining(text),
     ),
   );
-  await reader.sees('Denied by ada');
+  await reader.sees('Denied by admin');
 
   await byKeyboard(page.getByRole('link', { name: 'Runs', exact: true }));
   await until(async () => (await page.locator('.runs li').count()) === 5);
@@ -133,7 +133,7 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
     return { ...script(request), delayMs: 0 };
   };
   const { agent, model } = await serve(held, { ...file, name: unique('books') });
-  const page = await visit(await mount(agent), 'secret-ada', { viewport: PHONE });
+  const page = await visit(await mount(agent), 'secret-admin', { viewport: PHONE });
   const status = (text) => page.locator('.run-head .tag', { hasText: text }).waitFor();
   const fill = async (label, text) => {
     await byKeyboard(page.getByLabel(label, { exact: true }), 'Control+A');
@@ -159,7 +159,7 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
   await fill('Guidance', 'Round to pence');
   await audit(page, 'steer');
   await byKeyboard(button(page, 'Send'));
-  await page.sees('steer by ada');
+  await page.sees('steer by admin');
   midway.open();
   await byKeyboard(button(page, 'Resume'));
   await status('completed');
@@ -224,7 +224,7 @@ test('markup in a task, a plan, an answer, a result, a label or a file stays tex
   );
   const task = `${hostile}\n${'and so on '.repeat(30)}to its end`;
   const { id } = await run({ task, id: unique('<b>a/b?c#d%'), labels: { note: '<i>x</i>' } });
-  const page = await visit(await mount(agent), 'secret-ada', { viewport: PHONE });
+  const page = await visit(await mount(agent), 'secret-admin', { viewport: PHONE });
   const shows = async (...places) => {
     for (const place of places)
       await page

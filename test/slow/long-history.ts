@@ -35,7 +35,9 @@ export async function longHistory(agent, task, total) {
   const id = await perdure.start({ agent, task, taskQueue: taskQueue.name });
   for (let steps = AN_EXECUTION; steps <= total; steps += AN_EXECUTION) {
     const { namespace } = options;
-    const { taskToken, history } = await workflowService.pollWorkflowTaskQueue({ namespace, taskQueue });
+    const { taskToken, history } = await perdure.temporal.withDeadline(Date.now() + 60_000, () =>
+      workflowService.pollWorkflowTaskQueue({ namespace, taskQueue }),
+    );
     const { workflowType, memo } = history.events[0].workflowExecutionStartedEventAttributes;
     const state = { ...initialState({ task }, id), steps, usage: { ...NO_USAGE, toolCalls: steps } };
     const rollover = {
