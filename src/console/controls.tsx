@@ -46,7 +46,7 @@ export function Controls({ run, onChange }: { run: Run; onChange(this: void): vo
       )}
       <Fork run={run} />
       {/^https?:/.test(run.url) && (
-        <a class="button quiet" href={run.url} target="_blank" rel="noreferrer">
+        <a class="button" href={run.url} target="_blank" rel="noreferrer">
           Temporal UI <span aria-hidden>↗</span>
         </a>
       )}

@@ -3,7 +3,7 @@ import { useRef, useState } from 'preact/hooks';
 import { ApiError, post, runPath } from './api.js';
 import { type Decide, NeedForm, NeedSummary } from './need-forms.js';
 import type { Need } from './needs.js';
-import { Outcome, type Sent } from './outcome.js';
+import { Outcome, RefusedEdit, type Sent } from './outcome.js';
 import { Owners, When } from './parts.js';
 import { runLink } from './routing.js';
 
@@ -49,12 +49,14 @@ function NeedCard({
 }: Omit<Props, 'needs'> & { need: Need; settled: boolean }): VNode {
   const { run, kind, call, since } = need;
   const [sent, setSent] = useState<Sent>();
+  const askedAgain = sent !== undefined && sent.since !== since;
   const decide: Decide = async (action, body) => {
     try {
       await post(`${runPath(run.id)}/${action}`, { step: call?.step, ...body });
-      setSent({});
+      setSent({ since });
     } catch (error) {
-      if (error instanceof ApiError && error.status === 409) setSent(sent ?? { refusal: error.message });
+      if (error instanceof ApiError && error.status === 409 && sent?.since !== since)
+        setSent({ since, refusal: error.message });
       throw error;
     } finally {
       onChange();
@@ -65,6 +67,7 @@ function NeedCard({
       <p class="muted">
         <span class="tag">{KINDS[kind]}</span> <When at={since} />
         {withRun ? [' · ', <Owners run={run} />] : call && ` · step ${call.step}`}
+        {!settled && call?.expiresAt && [' · times out ', <When at={call.expiresAt} />]}
       </p>
       {withRun && (
         <p>
@@ -72,7 +75,12 @@ function NeedCard({
         </p>
       )}
       <NeedSummary need={need} />
-      {settled ? <Outcome need={need} sent={sent} /> : <NeedForm need={need} decide={decide} />}
+      {askedAgain && kind === 'approval' && !settled && !sent.refusal && <RefusedEdit need={need} />}
+      {settled ? (
+        <Outcome need={need} sent={askedAgain ? undefined : sent} />
+      ) : (
+        <NeedForm key={since} need={need} decide={decide} />
+      )}
     </article>
   );
 }

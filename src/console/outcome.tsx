@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import type { Action } from '../client/types.js';
+import type { Action, InspectedRun } from '../client/types.js';
+import { get, runPath } from './api.js';
 import type { Need } from './needs.js';
 import { usePolled } from './polling.js';
 import { stepPage, STEPS_A_PAGE } from './step-pages.js';
@@ -16,6 +17,8 @@ const SETTLED_BY: Record<Need['kind'], Record<string, string>> = {
 
 /** What this person sent for a need. `refusal` is the server's word on a decision that came too late. */
 export interface Sent {
+  /** When the need arose that it was for. A run may ask again. */
+  since: string;
   refusal?: string;
 }
 
@@ -24,6 +27,7 @@ export function Outcome({ need, sent }: { need: Need; sent: Sent | undefined }):
   const { run, call, key } = need;
   const page = usePolled(key, (signal) => stepPage(run.id, call && call.step + STEPS_A_PAGE, signal));
   const record = page.value && inWords(need, page.value.actions);
+  const timedOut = page.value && call?.expiresAt && Date.parse(call.expiresAt) <= Date.now();
   const line = useRef<HTMLParagraphElement>(null);
   // The button that had the focus has just gone.
   useEffect(() => {
@@ -32,7 +36,17 @@ export function Outcome({ need, sent }: { need: Need; sent: Sent | undefined }):
   return (
     <p ref={line} class={`notice ${sent?.refusal ? 'warn' : ''}`} role="status" tabIndex={-1}>
       {sent?.refusal && 'Yours came too late, and had no effect. '}
-      {record || sent?.refusal || 'This no longer waits.'}
+      {record || sent?.refusal || (timedOut ? 'Nobody decided in time.' : 'This no longer waits.')}
+    </p>
+  );
+}
+
+/** Only the worker has a tool's own validator. Where that refuses an edit, the run asks again and warns why. */
+export function RefusedEdit({ need: { run, since } }: { need: Need }): VNode {
+  const inspected = usePolled(since, (signal) => get<InspectedRun>(`${runPath(run.id)}?steps`, signal));
+  return (
+    <p class="notice bad" role="alert">
+      The tool refused your edit, so the call still waits. {inspected.value?.warnings.at(-1)}
     </p>
   );
 }

@@ -79,13 +79,14 @@ const RELATIVE = new Intl.RelativeTimeFormat('en');
 
 export function When({ at }: { at: string }): VNode {
   const ms = Date.parse(at) - Date.now();
-  const [unit, size] = UNITS.find(([, length]) => Math.abs(ms) >= length) ?? [];
+  // A deadline 47 hours away should not read as one day.
+  const [unit, size] = UNITS.find(([, length]) => Math.abs(ms) >= 2 * length) ?? [];
   return (
     <time dateTime={at} title={new Date(at).toLocaleString()}>
       {unit && size
         ? RELATIVE.format(Math.trunc(ms / size), unit)
         : ms > 5000
-          ? 'within a minute'
+          ? 'within two minutes'
           : 'just now'}
     </time>
   );

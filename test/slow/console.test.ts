@@ -1,7 +1,8 @@
 // The console in Chromium, on a handler in this process. console-serve.test.ts has the real command.
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { OutcomeUnknown } from '../../src/index.js';
+import { z } from 'zod';
+import { defineTool, OutcomeUnknown } from '../../src/index.js';
 import { printable } from '../../src/core/text.js';
 import { createHandler } from '../../src/http/index.js';
 import { listen } from '../../src/http/listen.js';
@@ -181,6 +182,30 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
   await byKeyboard(button(page, 'Cancel the run'));
   await status('cancelled');
   forked.open();
+});
+
+test("an edit that the tool's own validator refuses is explained, and the call still waits", async () => {
+  const amount = z.number().refine((n) => n <= 480, 'is more than was paid');
+  const refund = defineTool({
+    name: 'refund',
+    description: 'Refunds',
+    input: z.object({ amount }),
+    run: () => 'ok',
+  });
+  const { agent, run } = await serve(
+    [call('refund', { amount: 480 }), 'Done'],
+    { approval: [{ tool: 'refund', timeout: '48h' }] },
+    { tools: [refund] },
+  );
+  const { id } = await run();
+  const page = await visit(`${await mount(agent)}#/runs/${id}`, 'secret-admin');
+  await page.sees('times out in 47 hours');
+  await button(page, 'Edit').click();
+  await page.getByLabel('amount').fill('500');
+  await page.keyboard.press('Enter');
+  await page.sees(/The tool refused your edit[^]*is more than was paid/);
+  await button(page, 'Approve').click();
+  await page.getByText('Approved by admin.', { exact: true }).waitFor();
 });
 
 test('empty, loading and error states say what to do', async () => {
