@@ -6,7 +6,7 @@ import { asText, isRecord } from '../core/json.js';
 import { isFinished } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
-import { describeChanges } from '../core/workspace.js';
+import { describeChanges } from '../core/describe-changes.js';
 import { formatNote, formatSleep, formatSpend, formatUsage, gistOf, nextSteps, remarksOn } from './format.js';
 import { quoted } from './output.js';
 

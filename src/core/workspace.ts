@@ -73,27 +73,12 @@ export interface FileChange {
   change: 'added' | 'changed' | 'deleted';
 }
 
-/** As `git status --short` would, with a path that has a line break or the like in quotes. */
-export function describeChange({ path, change }: FileChange): string {
-  return `${{ added: 'A', changed: 'M', deleted: 'D' }[change]} ${/\p{C}/u.test(path) ? JSON.stringify(path) : path}`;
-}
-
 /** The files as a step left them. */
 export interface StepFiles extends Snapshot {
   /** The first of its changes, without those inside `.git`. */
   changes?: FileChange[];
   /** How many more there were. */
   more?: number;
-}
-
-/** A line for each change of a step, with one more for those that are left out. */
-export function describeChanges(
-  files: Pick<StepFiles, 'changes' | 'more'> | undefined,
-  most: number = Infinity,
-): string[] {
-  const { changes = [], more = 0 } = files ?? {};
-  const left = more + Math.max(changes.length - most, 0);
-  return [...changes.slice(0, most).map(describeChange), ...(left > 0 ? [`and ${left} more`] : [])];
 }
 
 /** The files with which a run begins. */

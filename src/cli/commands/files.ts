@@ -1,7 +1,8 @@
 import { ApplyConflict } from '../../client/workspace/conflict.js';
 import { changesOf, openFiles } from '../../client/workspace/index.js';
 import { loadAgent } from '../../config/load-agent.js';
-import { describeChange, type FileChange, formatSize } from '../../core/workspace.js';
+import { describeChange } from '../../core/describe-changes.js';
+import { type FileChange, formatSize } from '../../core/workspace.js';
 import { open } from '../connection.js';
 import { emit, EXIT, type JsonFlag, print, printJson, tell } from '../output.js';
 

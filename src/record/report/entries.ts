@@ -4,7 +4,7 @@ import type { Action, Note, Step } from '../../client/types.js';
 import { asText } from '../../core/json.js';
 import type { ToolCall } from '../../core/messages.js';
 import { oneLine } from '../../core/text.js';
-import { describeChanges } from '../../core/workspace.js';
+import { describeChanges } from '../../core/describe-changes.js';
 
 export type Block = [title: string, text: string];
 
