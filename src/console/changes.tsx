@@ -33,7 +33,12 @@ export function Changes({ id, head }: { id: string; head: string }): VNode {
       {files?.length === 0 && <p class="muted">No file has changed.</p>}
       {files === null && <p class="muted">This patch cannot be shown here. Download it to read it.</p>}
       {files?.slice(0, MOST.files).map((file) => (
-        <ChangedFile key={nameOf(file)} file={file} amongFew={files.length <= FEW.files} />
+        // A file that became a link is listed twice: deleted, and new.
+        <ChangedFile
+          key={`${file.isDelete} ${nameOf(file)}`}
+          file={file}
+          amongFew={files.length <= FEW.files}
+        />
       ))}
       {files && <Rest count={files.length - MOST.files} of="files" />}
     </section>
@@ -48,9 +53,8 @@ function filesIn(patch: string): StructuredPatch[] | null {
   }
 }
 
-function nameOf({ oldFileName, newFileName, isDelete, isRename }: StructuredPatch): string {
-  const [from, to] = [oldFileName, newFileName].map((name = '') => name.replace(/^[ab]\//, ''));
-  return isDelete ? from! : isRename ? `${from} → ${to}` : to!;
+function nameOf({ oldFileName, newFileName, isDelete }: StructuredPatch): string {
+  return (isDelete ? oldFileName : newFileName)?.replace(/^[ab]\//, '') ?? '';
 }
 
 const LINE_CLASSES: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk', '\\': 'hunk' };
@@ -65,16 +69,12 @@ function ChangedFile({ file, amongFew }: { file: StructuredPatch; amongFew: bool
       <summary>
         <code>{nameOf(file)}</code> {file.isCreate && <span class="tag good">new</span>}
         {file.isDelete && <span class="tag bad">deleted</span>}{' '}
-        <small>
-          +{count('+')} −{count('-')}
-        </small>
+        <small>{file.isBinary ? 'binary' : lines.length > 0 && `+${count('+')} −${count('-')}`}</small>
       </summary>
       {open && (
         <div class="diff">
           {modes && <p class="hunk">{modes}</p>}
-          {lines.length === 0 && !modes && (
-            <p class="hunk">No lines to show: it is binary, empty or only moved.</p>
-          )}
+          {lines.length === 0 && !modes && <p class="hunk">It has no lines to show.</p>}
           {lines.slice(0, MOST.lines).map((line) => (
             <p class={LINE_CLASSES[line[0]!]}>{clip(line.replace(/\r$/, ''), MOST.lineLength)}</p>
           ))}

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { caller } from '../http/support.js';
-import { call, cli, folder, lastOf, latch, perdure, scripted, unique, until } from '../support/harness.js';
-import { screenshot } from './browser.js';
-import { audit, button, visit } from './console-support.js';
+import { caller } from '../../http/support.js';
+import { call, cli, folder, lastOf, latch, perdure, scripted, unique, until } from '../../support/harness.js';
+import { screenshot } from '../browser.js';
+import { audit, button, visit } from './support.js';
 
 const TOOLS = `export default [
   { name: 'find_order', description: 'Finds an order', effect: 'read', run: () => ({ item: 'Espresso machine', paid: 480, shipping: 30 }) },

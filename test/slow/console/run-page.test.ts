@@ -1,129 +1,13 @@
-// The console in Chromium, on a handler in this process. console-serve.test.ts has the real command.
-import { readFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
-import { z } from 'zod';
-import { defineTool, OutcomeUnknown } from '../../src/index.js';
-import { printable } from '../../src/core/text.js';
-import { createHandler } from '../../src/http/index.js';
-import { listen } from '../../src/http/listen.js';
-import { call, lastOf, latch, perdure, serve, unique, until } from '../support/harness.js';
-import { fieldsOf } from '../support/strategy-scripts.js';
-import { screenshot } from './browser.js';
-import { audit, button, byKeyboard, PHONE, visit } from './console-support.js';
-import { invoiceJob, leapYearJob } from './jobs.js';
+import { chmodSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { printable } from '../../../src/core/text.js';
+import { call, folder, lastOf, latch, perdure, serve, unique, until } from '../../support/harness.js';
+import { fieldsOf } from '../../support/strategy-scripts.js';
+import { screenshot } from '../browser.js';
+import { invoiceJob, leapYearJob } from '../jobs.js';
 import { longHistory } from './long-history.js';
-
-const CALLERS = {
-  'secret-admin': { name: 'admin', can: ['start', 'read', 'approve', 'control', 'budget'] },
-  'secret-reader': { name: 'reader', can: ['read'] },
-  'secret-acme': { name: 'shop', tenant: 'acme', can: ['read'] },
-};
-
-/** Mounts a handler under a path, as an application would, and gives the console's address. */
-async function mount(...agents) {
-  const listener = await listen({ host: '127.0.0.1', port: 0, guarded: true });
-  onTestFinished(() => listener.close());
-  const authenticate = (request) => CALLERS[request.headers.get('authorization')?.replace('Bearer ', '')];
-  listener.open(createHandler(perdure, { agents, authenticate, basePath: '/agents' }));
-  return `${listener.url}/agents/console`;
-}
-
-const REFUND = { order: 'A-1042', amount: 480, reason: 'The espresso machine arrived with a cracked boiler' };
-const JOBS = {
-  'Refund order A-1042, which arrived broken': call('refund', REFUND),
-  'Replace the grinder of order A-1057': call('ask_user', {
-    question: 'The black grinder is sold out. What shall I offer?',
-    choices: ['The steel one', 'A voucher'],
-  }),
-  'Book a courier for the return of order A-1033': call('book_courier', { order: 'A-1033', day: 'Friday' }),
-  'Add up the refunds of March': call('evaluate_expression', { expression: '480 + 125' }),
-  'Draft a reply to the review of order A-0998': {
-    status: 401,
-    body: { error: { message: 'The key has expired' } },
-  },
-};
-
-/** A support agent with one run for each kind of need, in the order of `JOBS`. */
-async function helpDesk(count = 5) {
-  const faults = { keyExpired: true };
-  const script = (request) => {
-    const reply = request.messages.at(-1).role === 'user' && JOBS[lastOf(request)];
-    return reply && (!reply.status || faults.keyExpired) ? reply : `Done: ${lastOf(request)}`;
-  };
-  const tools = [
-    { name: 'refund', description: 'Refunds', run: ({ amount }) => `refunded ${amount}` },
-    { name: 'book_courier', description: 'Books', run: () => Promise.reject(new OutcomeUnknown('cut')) },
-  ];
-  const file = {
-    model: { price: { input: 3, output: 15 } },
-    tools: { ask: true, math: true },
-    approval: ['refund'],
-    onUnknownOutcome: 'wait',
-    budget: { usd: 2, modelCalls: 20 },
-  };
-  const { agent, run } = await serve(script, file, { tools });
-  const ids = [];
-  for (const task of Object.keys(JOBS).slice(0, count))
-    ids.push((await run({ task, ...(task.startsWith('Add') && { budget: { modelCalls: 1 } }) })).id);
-  return { agent, ids, faults };
-}
-
-test('on a phone and by keyboard alone, a person signs in and settles every kind of need, oldest first', async () => {
-  const { agent, ids, faults } = await helpDesk();
-  const url = await mount(agent);
-  const page = await visit(url, undefined, { viewport: PHONE });
-  const type = (text) => page.keyboard.type(text);
-  await page.sees('Whoever runs this server can give you one');
-  await type('wrong\n');
-  await page.sees('does not know that token');
-  await audit(page, 'sign-in');
-  await page.keyboard.press('Control+A');
-  await type('secret-admin\n');
-  await page.sees('Inbox (5)');
-  const cards = page.locator('article');
-  expect(await cards.locator('a').allInnerTexts()).toEqual(Object.keys(JOBS));
-  expect(await cards.nth(4).innerText()).toContain('The key has expired');
-  await audit(page, 'inbox');
-
-  const reader = await visit(url, 'secret-reader');
-  await reader.sees('Inbox (5)');
-  expect(await reader.locator('main button, nav a[href="#/new"]').count()).toBe(0);
-  await reader.getByRole('link', { name: 'Refund order' }).click();
-  await reader.sees('This waits for someone whose token has “approve”');
-  expect(await reader.locator('main button').count()).toBe(0);
-
-  await byKeyboard(button(page, 'Deny'));
-  await byKeyboard(page.getByLabel('Reason'), 'End');
-  await type('Send a new one\n');
-  await page.sees('Denied by admin: “Send a new one”');
-  await byKeyboard(button(page, 'A voucher'));
-  await page.sees('Answered by admin');
-  await byKeyboard(page.getByLabel('What happened'), 'End');
-  await type('Booked as 7731');
-  await byKeyboard(button(page, 'Tell the agent'));
-  await page.sees('Resolved by admin');
-  await byKeyboard(page.getByLabel('Model calls', { exact: true }), '5');
-  await type('\n');
-  await page.sees('Resumed by admin, with {"modelCalls":5}');
-  faults.keyExpired = false;
-  await byKeyboard(button(page, 'Try again now'));
-  await page.sees('Nothing needs you');
-  const answers = await Promise.all(ids.map(async (id) => (await perdure.result(id)).answer));
-  expect(answers).toEqual(
-    ['Send a new one', 'A voucher', 'Booked as 7731', '605', 'Draft a reply'].map((text) =>
-      expect.stringContaining(text),
-    ),
-  );
-  await reader.sees('Denied by admin');
-
-  await byKeyboard(page.getByRole('link', { name: 'Runs', exact: true }));
-  await until(async () => (await page.locator('.runs li').count()) === 5);
-  await audit(page, 'runs');
-  await byKeyboard(page.getByLabel('Status'), 'f');
-  await byKeyboard(button(page, 'Filter'));
-  await page.sees('No run matches');
-  expect(page.url()).toMatch(/#\/runs\?status=failed$/);
-});
+import { audit, button, byKeyboard, mount, PHONE, visit } from './support.js';
 
 test('by keyboard, a run is started, followed, paused, steered, resumed, forked and cancelled', async () => {
   const { script, file, task } = invoiceJob();
@@ -182,56 +66,6 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
   await byKeyboard(button(page, 'Cancel the run'));
   await status('cancelled');
   forked.open();
-});
-
-test("an edit that the tool's own validator refuses is explained, and the call still waits", async () => {
-  const amount = z.number().refine((n) => n <= 480, 'is more than was paid');
-  const refund = defineTool({
-    name: 'refund',
-    description: 'Refunds',
-    input: z.object({ amount }),
-    run: () => 'ok',
-  });
-  const { agent, run } = await serve(
-    [call('refund', { amount: 480 }), 'Done'],
-    { approval: [{ tool: 'refund', timeout: '48h' }] },
-    { tools: [refund] },
-  );
-  const { id } = await run();
-  const page = await visit(`${await mount(agent)}#/runs/${id}`, 'secret-admin');
-  await page.sees('times out in 47 hours');
-  await button(page, 'Edit').click();
-  await page.getByLabel('amount').fill('500');
-  await page.keyboard.press('Enter');
-  await page.sees(/The tool refused your edit[^]*is more than was paid/);
-  await button(page, 'Approve').click();
-  await page.getByText('Approved by admin.', { exact: true }).waitFor();
-});
-
-test('empty, loading and error states say what to do', async () => {
-  const { agent, run } = await serve(['Done']);
-  const page = await visit(await mount(agent), 'secret-acme', { viewport: PHONE });
-  await page.sees('Nothing needs you');
-  await audit(page, 'empty');
-  const slow = latch();
-  await page.route(/\/runs\?limit/, (route) => slow.opened.then(() => route.continue()));
-  await page.go('/runs');
-  await page.sees('Loading the runs');
-  slow.open();
-  await page.sees('They appear here once somebody starts one');
-  for (const [hash, text] of [
-    ['/runs?since=soon', /Bad query.*since/],
-    [`/runs/${(await run({ tenant: 'other' })).id}`, 'your token may be for another tenant'],
-    ['/new', 'a token with the right to start'],
-    ['/runs/100%', 'There is no such run'],
-    ['/nowhere', 'Check the link'],
-  ]) {
-    await page.go(hash);
-    await page.sees(text);
-  }
-  await page.route(/\/agents\/(me|runs)/, (route) => route.fulfill({ status: 401 }));
-  await page.go('/');
-  await page.sees('Your token is no longer accepted');
 });
 
 test('markup in a task, a plan, an answer, a result, a label or a file stays text', async () => {
@@ -319,6 +153,39 @@ test("a run's page shows its episodes and its changed files, and gives the patch
     button(page, 'Download the patch').click(),
   ]);
   expect(readFileSync(await patch.path(), 'utf8')).toMatch(/^diff --git a\/leap.mjs b\/leap.mjs/);
+});
+
+test('every kind of changed file is listed under its own name', async () => {
+  const from = folder({ 'gone.txt': 'old\n', 'run.sh': 'true\n', 'my notes.md': '-- a/trap\n', link: 'x' });
+  const change = (_, { workspace }) => {
+    const at = (name) => join(workspace, name);
+    for (const name of ['gone.txt', 'link']) rmSync(at(name));
+    symlinkSync('run.sh', at('link'));
+    chmodSync(at('run.sh'), 0o755);
+    writeFileSync(at('my notes.md'), '++ b/trap\r\ndiff --git a/trap b/trap\nno end');
+    writeFileSync(at('an empty one'), '');
+    writeFileSync(at('café.bin'), Buffer.from([0, 255, 1]));
+    writeFileSync(at('long.txt'), 'line\n'.repeat(2500));
+    return 'changed';
+  };
+  const tools = [{ name: 'change', description: 'Changes files', run: change }];
+  const { agent, run } = await serve([call('change', {}), 'Done'], { workspace: { from } }, { tools });
+  const { id } = await run();
+  const page = await visit(`${await mount(agent)}#/runs/${id}`, 'secret-reader', { viewport: PHONE });
+  await page.sees('long.txt');
+  expect(await page.locator('.file summary').allInnerTexts()).toEqual([
+    'an empty one new',
+    'café.bin new binary',
+    'gone.txt deleted +0 −1',
+    'link deleted +0 −1',
+    'link new +1 −0',
+    'long.txt new +2,500 −0',
+    'my notes.md +3 −1',
+    'run.sh',
+  ]);
+  await page.locator('.file').evaluateAll((all) => all.forEach((one) => (one.open = true)));
+  for (const text of ['Its mode went from 100644 to 100755', '+++ b/trap', 'The download has 501 more lines'])
+    await page.sees(text);
 });
 
 test('a run of 10,000 steps opens within 2 s of a short one, and its pages reach every step', async () => {

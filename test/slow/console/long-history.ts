@@ -1,10 +1,10 @@
 // Working 10,000 steps takes minutes. This writes such a history to the real server in seconds, by answering
 // workflow tasks as a worker would for inline tool calls, with a rollover after every thousand.
 import { defaultPayloadConverter } from '@temporalio/common';
-import { initialState, pack } from '../../src/core/checkpoint.js';
-import { NO_USAGE } from '../../src/core/usage.js';
-import { ENUMS, LOCAL_ACTIVITY_MARKER } from '../../src/temporal-internals.js';
-import { perdure, unique } from '../support/harness.js';
+import { initialState, pack } from '../../../src/core/checkpoint.js';
+import { NO_USAGE } from '../../../src/core/usage.js';
+import { ENUMS, LOCAL_ACTIVITY_MARKER } from '../../../src/temporal-internals.js';
+import { perdure, unique } from '../../support/harness.js';
 
 const AN_EXECUTION = 1000;
 const { CommandType } = ENUMS;

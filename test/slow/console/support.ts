@@ -1,10 +1,28 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { expect, onTestFinished } from 'vitest';
-import { newPage, screenshot } from './browser.js';
+import { createHandler } from '../../../src/http/index.js';
+import { listen } from '../../../src/http/listen.js';
+import { perdure } from '../../support/harness.js';
+import { newPage, screenshot } from '../browser.js';
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve('axe-core/axe.min.js'), 'utf8');
 export const PHONE = { width: 375, height: 720 };
+
+const CALLERS = {
+  'secret-admin': { name: 'admin', can: ['start', 'read', 'approve', 'control', 'budget'] },
+  'secret-reader': { name: 'reader', can: ['read'] },
+  'secret-acme': { name: 'shop', tenant: 'acme', can: ['read'] },
+};
+
+/** Mounts a handler under a path, as an application would, and gives the console's address. */
+export async function mount(...agents) {
+  const listener = await listen({ host: '127.0.0.1', port: 0, guarded: true });
+  onTestFinished(() => listener.close());
+  const authenticate = (request) => CALLERS[request.headers.get('authorization')?.replace('Bearer ', '')];
+  listener.open(createHandler(perdure, { agents, authenticate, basePath: '/agents' }));
+  return `${listener.url}/agents/console`;
+}
 
 /** Opens the console. No page may throw, open a dialog, break its policy, leave its server or put a token in a URL. */
 export async function visit(url, token?, options = {}) {
