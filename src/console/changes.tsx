@@ -47,7 +47,8 @@ export function Changes({ id, head }: { id: string; head: string }): VNode {
 
 function filesIn(patch: string): StructuredPatch[] | null {
   try {
-    return patch ? parsePatch(patch) : [];
+    // The parser knows a binary file only by git's line for one whose bytes are left out.
+    return patch ? parsePatch(patch.replaceAll('\nGIT binary patch\n', '\nBinary files differ\n')) : [];
   } catch {
     return null;
   }
