@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Action, InspectedRun } from '../client/types.js';
+import { isRecord, type JsonObject } from '../core/json.js';
 import { get, runPath } from './api.js';
 import type { Need } from './needs.js';
 import { usePolled } from './polling.js';
@@ -61,10 +62,20 @@ function inWords({ kind, call, since }: Need, actions: Action[]): string {
   const cancel = later.find(({ action }) => action === 'cancel');
   if (own.length === 0) return cancel ? `The run was cancelled by ${cancel.by}.` : '';
   const sentences = own.map(({ action, by, details }) => {
-    const changed = details.arguments ?? details.budget;
+    const edits = editsOf(call?.arguments ?? {}, details.arguments ?? details.budget);
     const said = details.text ?? details.reason ?? details.happened;
-    const how = changed ? `, with ${JSON.stringify(changed)}` : typeof said === 'string' ? `: “${said}”` : '';
+    const how = edits ? `, with ${edits}` : typeof said === 'string' ? `: “${said}”` : '';
     return `${SETTLED_BY[kind][action]} by ${by}${how}.`;
   });
   return sentences.join(' ');
+}
+
+/** Only what differs, so that an edited amount is not lost among the arguments that stayed. */
+function editsOf(before: JsonObject, after: unknown): string {
+  if (!isRecord(after)) return '';
+  const edits = Object.keys({ ...before, ...after }).flatMap((name) => {
+    const [old, now] = [before[name], after[name]].map((value) => JSON.stringify(value));
+    return old === now ? [] : [now === undefined ? `${name} left out` : `${name} set to ${now}`];
+  });
+  return edits.join(' and ');
 }

@@ -81,7 +81,7 @@ test('on a phone and by keyboard alone, a person signs in and settles every kind
   await page.sees('Resolved by admin');
   await byKeyboard(page.getByLabel('Model calls', { exact: true }), '5');
   await type('\n');
-  await page.sees('Resumed by admin, with {"modelCalls":5}');
+  await page.sees('Resumed by admin, with modelCalls set to 5');
   faults.keyExpired = false;
   await byKeyboard(button(page, 'Try again now'));
   await page.sees('Nothing needs you');

@@ -84,7 +84,7 @@ test("from a webhook's link one person edits and approves, a second is told so, 
   const { url: link } = (await until(() => hooks[0])).data;
   const [finance, manager] = [await visit(link, env.FINANCE), await visit(link, env.MANAGER)];
   await manager.sees('The boiler was cracked');
-  await screenshot(finance, 'console');
+  await screenshot(finance, 'console', { clip: { x: 0, y: 0, width: 1000, height: 614 } });
   // The manager's page hears nothing more until its click, as if both clicked at once.
   const clicked = latch();
   await manager.route(`**/runs/${id}`, (route) =>
@@ -105,7 +105,9 @@ test("from a webhook's link one person edits and approves, a second is told so, 
   await button(manager, 'Approve').click();
   await manager.sees('approve by finance came first');
   clicked.open();
-  await manager.sees(/Yours came too late, and had no effect\. Approved by finance, with .*"amount":450\.5/);
+  await manager.sees(
+    'Yours came too late, and had no effect. Approved by finance, with amount set to 450.5.',
+  );
   await screenshot(manager, 'console-second');
 
   await finance.locator('.row', { hasText: 'turn 3' }).waitFor();
