@@ -104,7 +104,8 @@ export class Sandbox {
     const { command, read = [] } = this.config;
     const missing = read.find((path) => !existsSync(path));
     if (missing) return `workspace.sandbox.read: ${missing} does not exist; make it, or remove the entry`;
-    const otherwise = 'or name another sandbox in workspace.sandbox.command';
+    const otherwise =
+      'name another sandbox in workspace.sandbox.command, or remove workspace.sandbox to do without';
     if (!command && process.platform !== 'linux')
       return `The built-in sandbox needs Linux; run the worker there, ${otherwise}`;
     const cause = await this.probe().catch(messageOf);

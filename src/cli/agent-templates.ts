@@ -1,31 +1,67 @@
 // The agent files that `perdure init` writes.
+import { DEFAULT_EXCLUDE } from '../core/workspace.js';
 
 const MODEL = `# The agent is named after this folder, and agents of one name share their memory and their workers.
 # The model is the one that OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL leads to. To choose another:
 # model: { provider: anthropic, name: MODEL, effort: high }`;
 
-/** The usual test command of a project that has this file. */
-export const TEST_COMMANDS: Record<string, string> = {
-  'package.json': 'npm test',
-  'Cargo.toml': 'cargo test',
-  'go.mod': 'go test ./...',
-  'pyproject.toml': 'python -m pytest',
-  'pom.xml': 'mvn -q test',
+interface Toolchain {
+  setup?: string;
+  test: string;
+  /** What its builds leave in the folder, beside the usual. */
+  builds?: string[];
+  /** It fetches packages while it tests. */
+  online?: true;
+}
+
+/** The usual commands of a project that has this file. The first that is found counts. */
+export const TOOLCHAINS: Record<string, Toolchain> = {
+  'pnpm-lock.yaml': { setup: 'pnpm install --frozen-lockfile', test: 'pnpm test' },
+  'yarn.lock': { setup: 'yarn install --frozen-lockfile', test: 'yarn test' },
+  'package-lock.json': { setup: 'npm ci', test: 'npm test' },
+  'package.json': { setup: 'npm install --no-package-lock', test: 'npm test' },
+  'Cargo.toml': { setup: 'cargo fetch', test: 'cargo test', builds: ['target'] },
+  'go.mod': { setup: 'go mod download', test: 'go test ./...' },
+  'pyproject.toml': {
+    setup: 'python3 -m venv .venv && .venv/bin/pip install -e . pytest',
+    test: '.venv/bin/python -m pytest',
+    builds: ["'*.egg-info'"],
+  },
+  'pom.xml': { test: 'mvn -q test', builds: ['target'], online: true },
 };
+
+interface Project {
+  toolchain?: Toolchain;
+  hasAgentsMd: boolean;
+  sandboxWorks: boolean;
+}
 
 interface Template {
   /** A folder that the file names, and that must exist. */
   folder?: string;
   task: string;
-  text(project: { testCommand?: string; hasAgentsMd: boolean }): string;
+  text(project: Project): string;
+}
+
+function coderWorkspace({ toolchain, sandboxWorks }: Project): string {
+  const { setup, builds, online } = toolchain ?? {};
+  const sandbox = online ? 'sandbox: { network: host }' : 'sandbox: true';
+  return `# Each run works in a copy of this folder. \`perdure diff ID\` shows its changes, and \`perdure apply ID\` makes them here.
+workspace:
+  from: .
+  # What is excluded is neither copied nor kept. setup makes it again, and has the network.
+  exclude: [${[...DEFAULT_EXCLUDE, ...(builds ?? [])].join(', ')}]
+  ${setup ? `setup: ${setup}` : '# setup: make deps'}
+  ${
+    sandboxWorks
+      ? `# Commands see the copy and your toolchain. To give them more: { network: host, read: [~/.npmrc] }\n  ${sandbox}`
+      : `# The sandbox needs Linux and bubblewrap, and does not work on this machine. So commands run as you.\n  # ${sandbox}`
+  }`;
 }
 
 const coder: Template = {
   task: 'Make the failing tests pass',
-  text: ({
-    testCommand,
-    hasAgentsMd,
-  }) => `# Changes the code in this folder. For one stubborn bug, run it with -s reflexion.
+  text: (project) => `# Changes the code in this folder. For one stubborn bug, run it with -s reflexion.
 strategy: plan-execute
 ${MODEL}
 
@@ -34,13 +70,14 @@ instructions: |
   Make the smallest change that does the whole job, with tests for new behaviour.
   Never weaken or delete a test to make it pass. Leave your changes uncommitted.
   End by saying what changed, how you verified it, and what is left.
-${hasAgentsMd ? '' : '# '}agentsMd: { sources: [auto] }
+${project.hasAgentsMd ? '' : '# '}agentsMd: { sources: [auto] }
+
+${coderWorkspace(project)}
 
 tools:
-  # The model can read all of this folder, so keep keys in the environment and not in a .env file here.
-  files: { root: ., write: true }
-  # Commands run as you, in no sandbox. To limit them: shell: { allow: [npm test, git diff] }
-  shell: true
+  files: { write: true }
+  # To limit the commands, add allow: [npm test, git diff]
+  shell: { background: true }
   # With no answer in that time, it goes on by its own judgement.
   ask: { timeout: 1h }
 # approval: [run_command]
@@ -52,7 +89,7 @@ agents:
     tools: [read_file, search_in_files, find_files, list_directory]
 
 # The run does not count as answered until these pass.
-${testCommand ? `checks:\n  - { id: tests, command: ${testCommand} }` : '# checks:\n#   - { id: tests, command: make test }'}
+${project.toolchain ? `checks:\n  - { id: tests, command: ${project.toolchain.test} }` : '# checks:\n#   - { id: tests, command: make test }'}
 
 # At a limit the run pauses, and \`perdure resume ID --budget …\` goes on.
 budget:

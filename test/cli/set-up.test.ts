@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { loadAgent } from '../../src/config/load-agent.js';
 import { call, cli, folder, scripted } from '../support/harness.js';
+import { SANDBOX_WORKS } from '../support/sandbox.js';
 import { project } from '../support/project.js';
 
 test('tool calls one tool, with no model and no server', async () => {
@@ -72,11 +74,23 @@ test.for(['coder', 'researcher', 'support'])(
       env: { OPENAI_BASE_URL: model.url },
     });
     expect([checked.code, checked.json()]).toMatchObject([0, { agent: 'my-app', errors: [] }]);
-    expect(readFileSync(join(cwd, 'my app/agent.yaml'), 'utf8').includes('command: npm test')).toBe(
-      kind === 'coder',
-    );
+    const text = readFileSync(join(cwd, 'my app/agent.yaml'), 'utf8');
+    expect(text.includes('command: npm test')).toBe(kind === 'coder');
+    expect(/^ +sandbox: true/m.test(text)).toBe(kind === 'coder' && SANDBOX_WORKS);
   },
 );
+
+test('init coder leaves the sandbox as a comment where it does not work', async () => {
+  const cwd = folder({ 'pyproject.toml': '' });
+  await cli(['init'], { cwd, env: { PATH: folder() } });
+  const { durable } = await loadAgent(join(cwd, 'agent.yaml'));
+  expect(durable).toMatchObject({
+    from: cwd,
+    sandbox: undefined,
+    exclude: expect.arrayContaining(['*.egg-info']),
+  });
+  expect(readFileSync(join(cwd, 'agent.yaml'), 'utf8')).toContain('does not work on this machine');
+});
 
 test('init overwrites nothing, and names the kinds that it knows', async () => {
   const cwd = folder({ 'agent.yaml': 'name: mine' });

@@ -1,4 +1,4 @@
-import { cpSync, readFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import prime from '../../examples/strategies/prime.mjs';
@@ -6,7 +6,8 @@ import twentyFour from '../../examples/strategies/twenty-four.mjs';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { STRATEGY_NAMES } from '../../src/core/strategies.js';
 import { assertSurvivesRollover } from '../../src/testing/index.js';
-import { call, cli, env, folder, lastOf, perdure, scripted } from '../support/harness.js';
+import { call, cli, env, folder, lastOf, perdure, scripted, unique } from '../support/harness.js';
+import { SANDBOX_WORKS } from '../support/sandbox.js';
 
 test('each strategy has an example', async () => {
   const agents = await Promise.all(
@@ -59,6 +60,9 @@ test("an agent's options reach its strategy however the name is spelt", async ()
 test('the fixer mends the failing test, in its second episode', async () => {
   const cwd = folder();
   cpSync('examples/fix-test', cwd, { recursive: true });
+  const file = join(cwd, 'agent.yaml');
+  if (!SANDBOX_WORKS) writeFileSync(file, readFileSync(file, 'utf8').replace('sandbox: true', ''));
+  const id = unique('fare');
   const model = await scripted([
     call('run_command', { command: 'node --test' }),
     'It looks fine.',
@@ -67,11 +71,12 @@ test('the fixer mends the failing test, in its second episode', async () => {
     call('edit_file', { path: 'fare.mjs', old: '> 10', new: '>= 10' }),
     'Mended.',
   ]);
-  const run = await cli(['run', '-a', 'agent.yaml', 'Make the failing test pass.'], {
+  const run = await cli(['run', '-a', 'agent.yaml', '--id', id, 'Make the failing test pass.'], {
     cwd,
     env: { OPENAI_BASE_URL: model.url },
   });
   expect([run.code, run.stdout]).toEqual([0, 'Mended.\n']);
   expect(lastOf(model.requests[1])).toContain('ten passengers');
-  expect(readFileSync(join(cwd, 'repo/fare.mjs'), 'utf8')).toContain('>= 10');
+  expect(readFileSync(join(cwd, 'repo/fare.mjs'), 'utf8')).not.toContain('>= 10');
+  expect(await perdure.diff(id)).toMatch(/^\+.*>= 10/m);
 });

@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Sandbox } from '../../../activities/commands/sandbox.js';
+import { loadAgent } from '../../config/load-agent.js';
 import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
 import { fileFault } from '../../host/text-file.js';
-import { TEMPLATES, TEST_COMMANDS } from '../agent-templates.js';
+import { TEMPLATES, TOOLCHAINS } from '../agent-templates.js';
 import { emit, type JsonFlag, quoted, tell } from '../output.js';
 
 export async function init(kind: string = 'coder', dir: string = '.', flags: JsonFlag): Promise<void> {
@@ -16,17 +18,25 @@ export async function init(kind: string = 'coder', dir: string = '.', flags: Jso
     );
   }
   const file = join(dir, 'agent.yaml');
-  const testCommand = Object.entries(TEST_COMMANDS).find(([marker]) => existsSync(join(dir, marker)))?.[1];
+  const toolchain = Object.entries(TOOLCHAINS).find(([marker]) => existsSync(join(dir, marker)))?.[1];
   if (existsSync(file)) throw new UsageError(`${file} exists; move it away, or give another folder`);
+  const project = {
+    toolchain,
+    hasAgentsMd: existsSync(join(dir, 'AGENTS.md')),
+    sandboxWorks: kind === 'coder' && (await sandboxWorks()),
+  };
   try {
     await mkdir(join(dir, template.folder ?? ''), { recursive: true });
-    await writeFile(file, template.text({ testCommand, hasAgentsMd: existsSync(join(dir, 'AGENTS.md')) }), {
-      flag: 'wx',
-    });
+    await writeFile(file, template.text(project), { flag: 'wx' });
   } catch (error) {
     throw new UsageError(`Cannot write ${file}: ${fileFault(error)}`);
   }
   const agent = `-a ${quoted(file)}`;
   tell(`Read it over, and then:\n  perdure check ${agent}\n  perdure run ${agent} ${quoted(template.task)}`);
   emit(flags, { file, kind }, () => file);
+}
+
+async function sandboxWorks(): Promise<boolean> {
+  const agent = await loadAgent({ tools: { shell: { background: true } } });
+  return (await new Sandbox({}, agent).fault()) === undefined;
 }
