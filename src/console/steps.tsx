@@ -16,13 +16,15 @@ const EVERY_MS = 2000;
 /** One page of steps at a time, so that a long run costs no more than a short one. */
 export function Steps({ run, latest }: { run: Run; latest: StepPage }): VNode {
   const [before, setBefore] = useState<number>();
+  const total = latest.steps.at(-1)?.n ?? 0;
   const earlier = usePolled(
-    String(before),
+    // A page that is not full yet is read again as the run fills it.
+    `${before} ${Math.min(total, before ?? 0)}`,
     async (signal) => (before ? stepPage(run.id, before, signal) : null),
     (page) => Boolean(page?.steps.some(({ status }) => /^(running|waiting)$/.test(status))) && EVERY_MS,
   );
-  const page = (before && earlier.value) || latest;
-  const [first = 1, last = 0, total = 0] = [page.steps[0]?.n, page.steps.at(-1)?.n, latest.steps.at(-1)?.n];
+  const page = (before && before <= total && earlier.value) || latest;
+  const [first = 1, last = 0] = [page.steps[0]?.n, page.steps.at(-1)?.n];
   // Else new steps would push the one that is being read off the page.
   const hold = (): void => {
     if (!isFinished(run.status)) setBefore(before ?? first + STEPS_A_PAGE);

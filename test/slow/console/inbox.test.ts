@@ -1,6 +1,8 @@
 // The console in Chromium, on a handler in this process. serve.test.ts has the real command.
+import { statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
+import { builtFile } from '../../../src/config/package.js';
 import { defineTool, OutcomeUnknown } from '../../../src/index.js';
 import { call, lastOf, latch, perdure, serve, until } from '../../support/harness.js';
 import { audit, button, byKeyboard, mount, PHONE, visit } from './support.js';
@@ -118,11 +120,11 @@ test("an edit that the tool's own validator refuses is explained, and the call s
   const { id } = await run();
   const page = await visit(`${await mount(agent)}#/runs/${id}`, 'secret-admin');
   await page.sees('times out in 47 hours');
-  await button(page, 'Edit').click();
-  await page.getByLabel('amount').fill('500');
-  await page.keyboard.press('Enter');
+  await byKeyboard(button(page, 'Edit'));
+  await byKeyboard(page.getByLabel('amount'), 'Control+A');
+  await page.keyboard.type('500\n');
   await page.sees(/The tool refused your edit[^]*is more than was paid/);
-  await button(page, 'Approve').click();
+  await byKeyboard(button(page, 'Approve'));
   await page.getByText('Approved by admin.', { exact: true }).waitFor();
 });
 
@@ -150,4 +152,9 @@ test('empty, loading and error states say what to do', async () => {
   await page.route(/\/agents\/(me|runs)/, (route) => route.fulfill({ status: 401 }));
   await page.go('/');
   await page.sees('Your token is no longer accepted');
+});
+
+// One import of a file with schemas would bring in all of zod.
+test('the script stays small', () => {
+  expect(statSync(builtFile('console/main.js')).size).toBeLessThan(100_000);
 });

@@ -46,6 +46,10 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
   await byKeyboard(button(page, 'Send'));
   await page.sees('steer by admin');
   midway.open();
+  // Reading a step of a run that stands still must not keep its later steps off the page.
+  await page.locator('.row .tag', { hasText: 'running' }).waitFor({ state: 'detached' });
+  await byKeyboard(page.locator('.row:not(.aside) > summary').nth(2));
+  await page.sees('Harbour Cafe');
   await byKeyboard(button(page, 'Resume'));
   await status('completed');
   expect(JSON.stringify(model.requests.at(-1))).toContain('Round to pence');
@@ -55,8 +59,7 @@ test('by keyboard, a run is started, followed, paused, steered, resumed, forked 
     (await perdure.get(id)).url,
   );
 
-  await byKeyboard(page.locator('.row:not(.aside) > summary').nth(2));
-  await page.sees('Harbour Cafe');
+  await page.locator('.row', { hasText: 'synthesise' }).waitFor();
   await audit(page, 'plan');
   await byKeyboard(button(page, 'Fork from here'));
   await fill('Guidance', 'Start over');
