@@ -14,7 +14,7 @@ async function start(generate, { parallel = 1, ...settings } = {}) {
   const engine = {
     parallel,
     contextTokens: 1000,
-    tokenize: (conversation) => Array.from(conversation.messages[0].content, () => 0),
+    tokenize: ({ messages: [first], tools }) => Array.from(first.content, () => (tools ? 1 : 0)),
     generate(generation) {
       generations.push(generation);
       return generate(generation);
@@ -141,7 +141,23 @@ test.each([
   const { choices } = await ask({ tools: [{ type: 'function', function: { name: 'read' } }] });
   expect(choices[0].message.content).toBe('<tool_call>\n{"name": "read"}\n</tool_call>');
   expect(generations[1].written).toBe('<tool_call>\n');
-  expect(generations[1].schema.anyOf).toMatchObject([{ properties: { name: { const: 'read' } } }]);
+  expect(generations[1].schema.anyOf.map(({ properties }) => properties.name.const)).toEqual([
+    'read',
+    'chat',
+  ]);
+});
+
+test.each([
+  ['read', 'A joke.', [0, 0]],
+  ['chat', '<tool_call>\n{"name": "chat", "arguments": {}}\n</tool_call>', [1, 1]],
+])('with %s offered, a call of chat gives %j', async (name, content, lastPrompt) => {
+  const { ask, generations } = await start(async function* ({ written, prompt }) {
+    if (written) yield* ['{"name": "', 'chat', '", ', '"arguments": {}}'];
+    else yield* prompt.includes(1) ? ['<tool_call>', '\n', '{"'] : ['A ', 'joke.'];
+  });
+  const { choices } = await ask({ tools: [{ type: 'function', function: { name } }] });
+  expect(choices[0].message.content).toBe(content);
+  expect(generations.at(-1).prompt).toEqual(lastPrompt);
 });
 
 test('a call that is not JSON is left as the model writes it', async () => {

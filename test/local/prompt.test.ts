@@ -125,14 +125,27 @@ describe("SmolLM3's template", () => {
   test('shows tools, calls and results, and only grows at the end', () => {
     const tools = [{ type: 'function', function: { name: 'add' } }];
     const first = render({ messages: question, tools });
-    expect(first).toContain('<tools>\n{"name": "add"}\n</tools>');
+    expect(first).toContain('<tools>\n{"type": "function", "function": {"name": "add"}}\n');
     const turn = [
       { role: 'assistant', content: null, tool_calls: [{ function: { name: 'add', arguments: '{"a":1}' } }] },
       { role: 'tool', content: 'one' },
     ];
     expect(render({ messages: [...question, ...turn], tools })).toBe(
       `${first}<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call><|im_end|>\n` +
-        `<|im_start|>user\n<tool_response>\none\n</tool_response><|im_end|>\n${reply}`,
+        `<|im_start|>user\none\n\nIf more is needed, call one of: add\n\nSum?<|im_end|>\n${reply}`,
+    );
+  });
+
+  test.each(['add', 'chat'])('lists one tool called chat, where %s is offered', (name) => {
+    const prompt = render({ messages: question, tools: [{ type: 'function', function: { name } }] });
+    expect(prompt.match(/"name": "chat"/g)).toHaveLength(1);
+  });
+
+  test('reminds once after several results, and does not repeat a long request', () => {
+    const results = ['one', 'two'].map((content) => ({ role: 'tool', content }));
+    const messages = [{ role: 'user', content: 'x'.repeat(501) }, ...results];
+    expect(render({ messages, tools: [{ type: 'function', function: { name: 'add' } }] })).toContain(
+      'one<|im_end|>\n<|im_start|>user\ntwo\n\nIf more is needed, call one of: add<|im_end|>',
     );
   });
 });

@@ -12,6 +12,9 @@ const FORMATS = [
   { opening: /<tool_call>\[(?=\s*[^\s\]])/, closing: ']</tool_call>' },
 ];
 
+/** A tool that a template may list beside the real ones. To call it is to ask to answer without tools. */
+export const CHAT_TOOL = 'chat';
+
 /**
  * Generates freely until the model opens a call, and then holds it to one call that fits an offered tool.
  * Left alone, a small model makes up names and arguments, and repeats them when corrected.
@@ -19,21 +22,42 @@ const FORMATS = [
 export async function* withHeldCall(
   engine: Engine,
   generation: Generation,
-  tools: Tools,
+  { messages, tools }: { messages: ChatRequest['messages']; tools: Tools },
 ): AsyncGenerator<string> {
   let written = '';
+  let sent = 0;
   let call: OpenedCall | undefined;
   for await (const piece of engine.generate(generation)) {
-    const before = written.length;
     written += piece;
     call = openedCall(written);
-    if (call) written = written.slice(0, Math.max(before, call.start));
-    yield written.slice(before);
+    if (call) written = written.slice(0, Math.max(sent, call.start));
+    // The tag waits for the tool's name, since a call of the chat tool is never shown.
+    const ready = written.slice(sent).replace(/<tool_call>\s*$/, '');
+    sent += ready.length;
+    yield ready;
     if (call) break;
   }
-  if (!call) return;
-  yield* engine.generate({ ...generation, written, schema: callSchema(tools), onReuse() {} });
-  yield call.closing;
+  let waiting = written.slice(sent);
+  if (!call) {
+    if (waiting) yield waiting;
+    return;
+  }
+
+  const mayChat = waiting !== '' && tools.every((tool) => tool.function.name !== CHAT_TOOL);
+  const schema = callSchema(
+    mayChat ? [...tools, { type: 'function', function: { name: CHAT_TOOL } }] : tools,
+  );
+  let name: string | undefined;
+  for await (const piece of engine.generate({ ...generation, written, schema, onReuse() {} })) {
+    waiting += piece;
+    name ??= /"name":\s*"([^"]*)"/.exec(waiting)?.[1];
+    if (mayChat && name === CHAT_TOOL) break;
+    yield name === undefined ? '' : waiting;
+    if (name !== undefined) waiting = '';
+  }
+  if (mayChat && name === CHAT_TOOL)
+    yield* engine.generate({ ...generation, prompt: engine.tokenize({ messages }), onReuse() {} });
+  else yield waiting + call.closing;
 }
 
 interface OpenedCall {

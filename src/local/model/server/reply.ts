@@ -44,10 +44,10 @@ export async function generateReply(
     signal,
     onReuse: (tokens) => (reply.cachedTokens = tokens),
   };
-  const { tools = [] } = request;
+  const { messages, tools = [] } = request;
   const pieces =
     tools.length > 0 && !generation.schema
-      ? withHeldCall(engine, generation, tools)
+      ? withHeldCall(engine, generation, { messages, tools })
       : engine.generate(generation);
   for await (const piece of pieces) {
     signal.throwIfAborted();
