@@ -45,7 +45,10 @@ export async function loadEngine(settings: ServerSettings): Promise<Engine> {
   async function constraint(schema: JsonSchema): Promise<object> {
     const { grammar: text } = await llama.createGrammarForJsonSchema(grammarSchema(schema));
     // Without the blank lines that this grammar demands after the value, the model ends its turn there.
-    const grammar = await llama.createGrammar({ grammar: text.replace(String.raw` "\n\n\n\n" [\n]*`, '') });
+    // One line break stays allowed: it is a part of the token with which SmolLM3 closes a call.
+    const grammar = await llama.createGrammar({
+      grammar: text.replace(String.raw` "\n\n\n\n" [\n]*`, String.raw` "\n"?`),
+    });
     return new runtime.LlamaGrammarEvaluationState({ model, grammar });
   }
 
