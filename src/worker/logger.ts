@@ -9,8 +9,8 @@ const levelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'silent']
 /** These carry an error's message, which may quote a task or a reply. Our own lines tell of the same events. */
 const MAY_QUOTE_USERS = new Set(['Activity failed', 'Workflow failed']);
 
-/** The SDK warns of this for the memory's worker, which has none by design. */
-const AS_MEANT = 'No activities registered, not polling for activity tasks';
+/** The SDK warns of these for the memory's worker and a host's, which are so by design. */
+const AS_MEANT = /^No (activities|workflows) registered, not polling/;
 
 /** JSON lines on standard error, at the level of `PERDURE_LOG` where it is set. */
 export function createLogger(env: Env, level: Level | 'silent'): Logger {
@@ -22,7 +22,7 @@ export function installRuntime(log: Logger): void {
   const at =
     (level: Level): TemporalLogger['info'] =>
     (message, meta) =>
-      log[MAY_QUOTE_USERS.has(message) || message === AS_MEANT ? 'debug' : level](
+      log[MAY_QUOTE_USERS.has(message) || AS_MEANT.test(message) ? 'debug' : level](
         { ...meta, taskToken: undefined, error: undefined, err: meta?.error as unknown },
         message,
       );

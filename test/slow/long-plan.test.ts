@@ -1,7 +1,7 @@
 // Plan-Execute over many steps with large results: its cost grows in line with them, and its state stays small.
 import { expect, test } from 'vitest';
 import { eventOf, readHistory } from '../../src/client/history/reader.js';
-import { perdure, serve } from '../support/harness.js';
+import { call, perdure, serve } from '../support/harness.js';
 import { fieldsOf } from '../support/strategy-scripts.js';
 
 test('twice the steps cost little more than twice as much, and checkpoints stay small', async () => {
@@ -30,3 +30,35 @@ test('twice the steps cost little more than twice as much, and checkpoints stay 
   expect(executions.length).toBeGreaterThan(3);
   expect(largest).toBeLessThan(300_000);
 });
+
+const sharedStart = (a, b) => {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+};
+
+test.for([300, 2000])(
+  'with results of %i characters, 85% of a long plan repeats the start of an earlier prompt',
+  async (size) => {
+    const prompts = [];
+    const script = (request, index) => {
+      prompts.push(JSON.stringify([request.tools, request.messages]));
+      if (fieldsOf(request) === 'steps')
+        return {
+          json: { steps: Array.from({ length: 90 }, (_, n) => `Work out row ${n + 1} of the report`) },
+        };
+      if (!JSON.stringify(request.tools).includes('finish_step')) return 'All rows are done';
+      return request.messages.at(-1).role === 'tool'
+        ? call('finish_step', { status: 'done', result: `Result ${index}`.padEnd(size, ' word') })
+        : call('evaluate_expression', { expression: `${index} * 7` });
+    };
+    const file = { strategy: 'plan-execute', options: { maxSteps: 90 }, model: { contextTokens: 200_000 } };
+    expect((await (await serve(script, file)).run()).stopReason).toBe('answered');
+    const repeated = prompts.map((prompt, n) =>
+      Math.max(0, ...prompts.slice(0, n).map((earlier) => sharedStart(prompt, earlier))),
+    );
+    const share = repeated.reduce((sum, length) => sum + length) / prompts.join('').length;
+    console.log({ size, share, characters: prompts.join('').length });
+    expect(share).toBeGreaterThan(0.85);
+  },
+);

@@ -12,6 +12,8 @@ const WHOLE_RESULTS = RESULT_LIMIT;
 const SHORT_RESULT = 200;
 /** The most results, and the most steps of the plan, that a prompt lists. */
 const LISTED = 30;
+/** Both lists move on by this many at once. */
+const STRIDE = LISTED / 2;
 
 export interface Report {
   step: string;
@@ -26,13 +28,17 @@ export interface Progress {
   remaining: string[];
 }
 
+/** Old results are cut many at a time, so that between cuts each prompt starts as the last did, and the prompt cache hits. */
 export function withReport(agent: Agent, earlier: readonly Report[], latest: Report): Report[] {
   if (agent.version < 2) return [...earlier, latest];
-  let room = WHOLE_RESULTS - latest.result.length;
+  const isLong = ({ result }: Report): boolean => result.length > SHORT_RESULT;
+  const whole = earlier.filter(isLong).reduce((sum, { result }) => sum + result.length, latest.result.length);
+  let room = whole > WHOLE_RESULTS ? WHOLE_RESULTS / 2 - latest.result.length : Infinity;
+  const listed = STRIDE + ((earlier.length + 1) % STRIDE);
   const aged = earlier.toReversed().map((report, age): Report => {
-    if (age + 1 >= LISTED) return { ...report, result: '', cut: 'unlisted' };
+    if (age + 1 >= listed) return { ...report, result: '', cut: 'unlisted' };
     room -= report.result.length;
-    if (room >= 0 || report.result.length <= SHORT_RESULT) return report;
+    if (room >= 0 || !isLong(report)) return report;
     return { ...report, result: oneLine(report.result, SHORT_RESULT), cut: 'short' };
   });
   return [...aged.reverse(), latest];
@@ -59,7 +65,7 @@ export function listPlan(agent: Agent, { reports, remaining }: Progress): string
   const done = reports.filter(({ status }) => status === 'done').map(({ step }) => step);
   const steps = [...done, ...remaining];
   if (steps.length <= LISTED || agent.version < 2) return numbered(steps);
-  const from = Math.min(done.length - (done.length % (LISTED / 2)), steps.length - LISTED);
+  const from = Math.min(done.length - (done.length % STRIDE), steps.length - LISTED);
   const list = numbered(steps.slice(from, from + LISTED), from + 1);
   const count = steps.length - from - LISTED;
   return count > 0 ? `${list}\n${agent.say('laterSteps', { count })}` : list;
