@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { type HostClaim, claimName } from '../../src/core/host.js';
 import { TAKEOVER_MS } from '../../src/core/run.js';
-import { homeDir, workspacesDir } from '../../src/host/paths.js';
+import { commandsDir, homeDir, workspacesDir } from '../../src/host/paths.js';
 import { removeTree } from '../../src/host/snapshot/restore.js';
 import { toBytePath } from '../../src/host/snapshot/tree.js';
 import { readRecord } from './records.js';
@@ -36,7 +36,7 @@ export class CommandHost {
     agent: AgentConfig,
     private readonly sandbox: Sandbox | undefined,
   ) {
-    this.root = join(homeDir(agent.env), 'commands');
+    this.root = commandsDir(agent.env);
     this.workspaces = workspacesDir(agent.env);
     this.renewEveryMs = agent.takeoverMs ?? TAKEOVER_MS;
   }

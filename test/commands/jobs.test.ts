@@ -94,3 +94,19 @@ test('a command outlives a killed worker: it starts once, and its output is whol
   expect(await resumed).toMatchObject({ code: 0, stdout: 'Done\n' });
   expect([readFileSync(join(cwd, 'started'), 'utf8'), ...results(model)]).toEqual(['\n', 'first\nlast']);
 });
+
+test('deleting a run whose worker is gone ends its job, and leaves none of its logs', async () => {
+  const outside = folder();
+  const script = [job(`cd ${outside}; ${SLEEPER}`), call('ask_user', { question: 'Go on?' })];
+  const { run, worker } = await serve(script, { workspace: true, tools: { ...tools, ask: true } });
+  const { id } = await run();
+  const { runId } = await perdure.temporal.workflow.getHandle(id).describe();
+  const records = () =>
+    readdirSync(join(env.PERDURE_HOME, 'commands')).filter((name) => name.startsWith(runId));
+  const pid = await pidIn(join(outside, 'pid'));
+  await worker.stop();
+  expect(records()).toHaveLength(1);
+  await perdure.delete(id);
+  expect(records()).toEqual([]);
+  await expectEnded(pid);
+});

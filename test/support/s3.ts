@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { AwsClient } from 'aws4fetch';
 import { onTestFinished, vi } from 'vitest';
 import { cacheDir } from '../../src/host/paths.js';
@@ -59,7 +59,7 @@ export async function startS3() {
   onTestFinished(() => stop().then(() => rmSync(cwd, { recursive: true })));
   await start();
   return {
-    store: 's3://files/perdure',
+    store: `s3://files/${basename(cwd)}`,
     env: {
       AWS_ENDPOINT_URL: endpoint,
       AWS_ACCESS_KEY_ID: KEYS.accessKeyId,

@@ -4,7 +4,7 @@ import type { Client } from '@temporalio/client';
 import type { Env } from '../../core/agent-file.js';
 import { ifMissing } from '../../host/files.js';
 import { readFolderNote } from '../../host/folder-note.js';
-import { workspacesDir } from '../../host/paths.js';
+import { commandsDir, workspacesDir } from '../../host/paths.js';
 import { removeTree } from '../../host/snapshot/restore.js';
 import { toBytePath } from '../../host/snapshot/tree.js';
 import { describe, unlessGone } from '../history/reader.js';
@@ -26,6 +26,9 @@ export async function removeWorkingFolders(
     const dir = join(workspacesDir(env), key);
     const run = (await readFolderNote(dir))?.run ?? '';
     if (!(ids ? ids.includes(run) : await isLeftOver(client, run, dir))) continue;
+    // A command that still runs ends once its records are gone.
+    for (const stay of (await readdir(commandsDir(env)).catch(ifMissing)) ?? [])
+      if (stay.startsWith(`${key}.`)) await removeTree(toBytePath(join(commandsDir(env), stay)));
     await removeTree(toBytePath(dir));
     removed++;
   }

@@ -11,6 +11,7 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { ifMissing } from '../files.js';
 import type { PackReader, StoredTree } from './packs.js';
 import { Slices } from './slices.js';
 import {
@@ -86,9 +87,14 @@ export async function writeEntries(
 export async function removeTree(bytePath: string, slices: Slices = new Slices()): Promise<void> {
   if (slices.due) await slices.rest();
   const path = onDisk(bytePath);
-  const stats = lstatSync(path, { throwIfNoEntry: false });
-  if (!stats?.isDirectory()) return stats && unlinkSync(path);
-  chmodSync(path, OWNER_ALL);
-  for (const name of readdirSync(path, 'latin1')) await removeTree(`${bytePath}/${name}`, slices);
-  rmdirSync(path);
+  try {
+    if (!lstatSync(path).isDirectory()) return unlinkSync(path);
+    chmodSync(path, OWNER_ALL);
+    for (const name of readdirSync(path, 'latin1')) await removeTree(`${bytePath}/${name}`, slices);
+    rmdirSync(path);
+  } catch (error) {
+    // A worker and `delete` may remove one folder at once, and a command that is ending may add its last record.
+    if ((error as NodeJS.ErrnoException).code === 'ENOTEMPTY') return removeTree(bytePath, slices);
+    ifMissing(error);
+  }
 }
