@@ -16,6 +16,7 @@ import type { Models } from './model/models.js';
 import { withSubscriptions } from './notify/receivers.js';
 import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
+import type { ToolSlots } from './tools/slots.js';
 import { toolActivities } from './tools/activity.js';
 import { type Environment, localEnvironment, supervisedEnvironment } from './tools/environment.js';
 import type { Created, Workspaces } from './workspace/index.js';
@@ -44,6 +45,8 @@ export interface Services
   urlOf(runId: string): string;
   /** For an agent whose runs need one. */
   host?: CommandHost;
+  /** Shared by all the agents of a worker that has a limit. */
+  toolSlots?: ToolSlots;
   recorder?: {
     started(id: string, signal: AbortSignal): Promise<Setup['snapshot']>;
     ended(id: string, ending: Ending, signal: AbortSignal): Promise<void>;
@@ -85,7 +88,7 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
       ),
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
-    ...toolActivities(registry, learning, environmentOf, workspaces, services.stores),
+    ...toolActivities(registry, learning, environmentOf, workspaces, services),
 
     prepare(start) {
       return withHeartbeat(async (signal) => {

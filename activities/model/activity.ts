@@ -15,6 +15,7 @@ import {
 } from '../../src/core/steps.js';
 import type { TenantStores } from '../../src/core/store.js';
 import { oneLine, sliceText } from '../../src/core/text.js';
+import { whileLive } from '../../src/host/live-calls.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import type { Models, RunOptions } from './models.js';
 import { PictureLoader } from './pictures.js';
@@ -33,13 +34,11 @@ export interface ModelServices {
   prompts: PromptCache;
   stores: TenantStores;
   apiKeyFor?: ApiKeyFor;
-  /** Hears of a call's text as it comes. Heartbeats carry it only every few seconds. */
-  onProgress?(this: void, step: number, progress: ModelProgress): void;
 }
 
 export function modelActivities(
   models: Models,
-  { prompts, stores, apiKeyFor, onProgress }: ModelServices,
+  { prompts, stores, apiKeyFor }: ModelServices,
 ): Pick<Activities, 'callModel'> & {
   describe(this: void, choice: ModelChoice, signal: AbortSignal): Promise<ModelInfos>;
 } {
@@ -70,17 +69,13 @@ export function modelActivities(
     },
 
     callModel(step) {
-      const { heartbeatDetails, attempt } = Context.current().info;
+      const { heartbeatDetails, attempt, workflowExecution } = Context.current().info;
       const failedAttempts = attemptsFrom(heartbeatDetails, attempt - 1);
       const earlier = failedAttempts.length > 0 ? failedAttempts : undefined;
       let progress: ModelProgress = { failedAttempts };
-      const report = (news: ModelProgress): void => {
-        progress = news;
-        onProgress?.(step.step, news);
-      };
       const onText = (text: string): void => {
         const tail = sliceText(text, Math.max(0, text.length - STREAMED_TAIL));
-        report({ ...progress, text: tail, length: text.length });
+        progress = { ...progress, text: tail, length: text.length };
       };
 
       async function call(signal: AbortSignal): Promise<ModelResult> {
@@ -128,13 +123,17 @@ export function modelActivities(
           if (known?.kind === 'overflow')
             return { overflow: { message, limit: known.details.limit }, failedAttempts: earlier };
           const { lost, outputTokens } = known?.details ?? {};
-          report({
+          progress = {
             failedAttempts: [...failedAttempts, { error: message, lost: lost || undefined, outputTokens }],
-          });
+          };
           throw failureOf(error, progress, step.metered && lost);
         }
       }
-      return withHeartbeat(call, () => progress);
+      const latest = (): ModelProgress => progress;
+      return withHeartbeat(
+        (signal) => whileLive(workflowExecution!.runId, step.step, latest, () => call(signal)),
+        latest,
+      );
     },
   };
 }

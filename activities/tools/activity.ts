@@ -13,6 +13,7 @@ import { withStored } from './pictures.js';
 import type { ToolRegistry } from './registry.js';
 import type { LearningFor } from '../memory/tenant-memory.js';
 import { skillFileReader } from './runtime-tools.js';
+import type { ToolSlots } from './slots.js';
 import { argumentsFault, asMeant, runTool, withoutQuoting } from './run-tool.js';
 
 /** A file tool says which file it wrote, which spares the snapshot a scan. */
@@ -27,7 +28,7 @@ export function toolActivities(
   learningFor: LearningFor | undefined,
   environmentOf: (step: ToolStep) => Promise<Environment>,
   workspaces: () => Promise<Workspaces>,
-  stores: TenantStores,
+  { stores, toolSlots }: { stores: TenantStores; toolSlots?: ToolSlots },
 ): Pick<Activities, 'admitCall' | 'callTool' | 'callInline' | 'concludeCall'> {
   const { skills } = registry;
 
@@ -160,7 +161,11 @@ export function toolActivities(
   }
 
   return {
-    callTool: (step) => withHeartbeat(async (signal) => learn(step, await run(step, signal))),
+    callTool: (step) =>
+      withHeartbeat(async (signal) => {
+        const call = (): Promise<ToolOutcome> => run(step, signal);
+        return learn(step, await (toolSlots ? toolSlots.run(step, signal, call) : call()));
+      }),
     async callInline(call) {
       // The agent file may have changed since the run began. The failure sends the call the usual way.
       if (!registry.tools.get(call.tool)?.info.inline) throw new Error('This tool is no longer inline');

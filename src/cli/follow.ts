@@ -3,8 +3,8 @@ import type { RunHistory } from '../client/history/run-history.js';
 import { progressInFlight } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import { formatDuration } from '../core/duration.js';
-import type { ModelProgress } from '../core/steps.js';
 import { oneLine } from '../core/text.js';
+import { liveProgress } from '../host/live-calls.js';
 import { formatEvent } from './format.js';
 import { flash, stream, tell } from './output.js';
 
@@ -17,8 +17,6 @@ export async function* follow(
   options: Pick<ReadOptions, 'from' | 'signal'> & {
     past: boolean;
     streamText?: boolean;
-    /** The calls that this process makes itself, by step. They are fresher than any heartbeat. */
-    live?: Map<number, ModelProgress>;
   },
 ): AsyncGenerator<Reading> {
   let history: RunHistory | undefined;
@@ -32,11 +30,11 @@ export async function* follow(
     const running = [...current.open.values()].flatMap(({ entry }) => entry?.step ?? []);
     const oldest = running.find(({ startedAt }) => Date.now() - Date.parse(startedAt) > POLL_MS);
     if (!oldest) return;
-    const progress = options.live?.has(oldest.n)
-      ? options.live
-      : await progressInFlight(perdure.temporal, current, await describe(perdure.temporal, id));
+    const progress =
+      liveProgress(current.executions.at(-1)!.runId, oldest.n) ??
+      (await progressInFlight(perdure.temporal, current, await describe(perdure.temporal, id))).get(oldest.n);
     if (![...current.open.values()].some(({ entry }) => entry?.step.n === oldest.n)) return;
-    const { failedAttempts = [], text = '', length = 0 } = progress.get(oldest.n) ?? {};
+    const { failedAttempts = [], text = '', length = 0 } = progress ?? {};
     const before = shown.get(oldest.n) ?? { attempts: 0, length: 0 };
     shown.clear();
     shown.set(oldest.n, { attempts: failedAttempts.length, length });
@@ -65,8 +63,6 @@ export async function* follow(
       const lines =
         options.past || caughtUp ? reading.events.flatMap((event) => formatEvent(event) ?? []) : [];
       if (lines.length > 0) tell(lines.join('\n'));
-      for (const event of reading.events)
-        if (event.type === 'step' && event.step.status !== 'running') options.live?.delete(event.step.n);
       if (!reading.live) continue;
       caughtUp = true;
       history = reading.history;

@@ -1,13 +1,11 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Services } from '../../activities/index.js';
 import { runOf, needsNoWorker, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
 import { afterOneAttempt } from '../client/webhooks.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
-import type { ModelProgress } from '../core/steps.js';
 import { createLogger } from '../worker/logger.js';
 import { type QueueBinding, runWorkers } from '../worker/workers.js';
 import { follow } from './follow.js';
@@ -46,11 +44,10 @@ export async function whileServing<T>(
   perdure: Perdure,
   bindings: QueueBinding[],
   body: () => Promise<T>,
-  onProgress?: Services['onProgress'],
 ): Promise<T> {
   if (!bindings[0]) return body();
   const log = createLogger(bindings[0].opened.agent.env, 'silent');
-  const worker = await runWorkers(perdure, bindings, log, { graceMs: GRACE_MS, onProgress });
+  const worker = await runWorkers(perdure, bindings, log, { graceMs: GRACE_MS });
   worker.warnings.forEach((warning) => tell(`Warning: ${warning}`));
   try {
     return await Promise.race([body(), worker.done.then(() => new Promise<never>(() => {}))]);
@@ -78,18 +75,12 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   const { id, binding } = job;
   tell(`Run ${id}: ${urlOf(perdure.server, id)}`);
   const leaving = interruption();
-  const live = binding && new Map<number, ModelProgress>();
   try {
-    return await whileServing(
-      perdure,
-      binding ? [binding] : [],
-      async () => {
-        const code = report(await settle(perdure, job, leaving, live), job);
-        if (binding?.opened.agent.notify) await tryWebhooks(perdure, [id], leaving);
-        return code;
-      },
-      (step, progress) => live?.set(step, progress),
-    );
+    return await whileServing(perdure, binding ? [binding] : [], async () => {
+      const code = report(await settle(perdure, job, leaving), job);
+      if (binding?.opened.agent.notify) await tryWebhooks(perdure, [id], leaving);
+      return code;
+    });
   } catch (error) {
     tell(
       `${leaving.aborted ? 'Interrupted. ' : ''}The run keeps its place. To go on:\n  perdure resume ${quoted(id)}`,
@@ -100,12 +91,7 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   }
 }
 
-async function settle(
-  perdure: Perdure,
-  { id, fresh }: Job,
-  signal: AbortSignal,
-  live?: Map<number, ModelProgress>,
-): Promise<Run> {
+async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal): Promise<Run> {
   const leftOpen = new AbortController();
   let asking: { step: number; withdrawn: AbortController } | undefined;
   let run: Run | undefined;
@@ -113,7 +99,6 @@ async function settle(
     const options = {
       from: fresh ? 'first' : 'latest',
       past: fresh,
-      live,
       signal: AbortSignal.any([signal, leftOpen.signal]),
     } as const;
     for await (const reading of follow(perdure, id, options)) {

@@ -4,6 +4,7 @@ import { type Client, isGrpcServiceError } from '@temporalio/client';
 import { z } from 'zod';
 import { tenantSchema } from '../core/attribution.js';
 import { messageOf, parseInput } from '../core/errors.js';
+import { WEBHOOK_WORKFLOW } from '../core/notify.js';
 import { ENUMS } from '../temporal-internals.js';
 import { isGone, tenantOf, UnknownRun, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
@@ -16,7 +17,7 @@ import { anyOf, candidates, indexConditions, isRun } from './visibility.js';
 const STEPS_STOP_MS = 6000;
 const IDS_A_QUERY = 100;
 /** Each names its run and its tenant. */
-const WEBHOOKS = 'WorkflowType = "perdureWebhook"';
+const WEBHOOKS = `WorkflowType = "${WEBHOOK_WORKFLOW}"`;
 
 export type DeleteTarget = string | { tenant: string };
 

@@ -164,9 +164,10 @@ export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this 
 
 /**
  * `blocked` waits for a person, `outage` for time to pass, and `lost` for a budget check. `declined` says that
- * this worker's agent file is not what the run expects, and that nothing was done. `invalid` fails the run.
+ * this worker's agent file is not what the run expects, and that nothing was done. `busy` says that the
+ * worker had no room for a tool, which did not start. `invalid` fails the run.
  */
-export type FaultType = 'blocked' | 'outage' | 'lost' | 'declined' | 'invalid';
+export type FaultType = 'blocked' | 'outage' | 'lost' | 'declined' | 'busy' | 'invalid';
 
 /** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */
 export function progressOf(cause: unknown): ModelProgress {

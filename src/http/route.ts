@@ -1,5 +1,5 @@
 import type { Context } from 'hono';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { decodeFile } from '../host/encoding.js';
 import { messageOf, parseInput } from '../core/errors.js';
 import { nestsTooDeep } from '../core/json.js';
@@ -10,6 +10,13 @@ import type { FoundRun, ServedRuns } from './served-runs.js';
 const MB = 1024 * 1024;
 const BODY_LIMIT_MB = 2;
 const DEEPEST = 64;
+
+/** A query parameter that is on where it is merely named, as in `?steps`. */
+export const switchSchema = z.enum(['', 'true', '1', 'false', '0']).optional();
+
+export function isOn(given: z.infer<typeof switchSchema>): boolean {
+  return given !== undefined && given !== 'false' && given !== '0';
+}
 
 export interface Input<Body, Query> {
   body: Body;

@@ -9,7 +9,7 @@ import { runInputSchema, textMessageSchema } from '../core/run-input.js';
 import { requireRights } from './caller.js';
 import { HttpError } from './errors.js';
 import { filterOf, filterQuerySchema } from './filters.js';
-import { type Route, route, runRoute } from './route.js';
+import { isOn, type Route, route, runRoute, switchSchema } from './route.js';
 import { inspectedRunSchema, runSchema, usageRowSchema } from './schemas.js';
 import type { Service } from './service.js';
 
@@ -36,7 +36,7 @@ const listSchema = filterQuerySchema.extend({
   page: z.coerce.number().int().min(1).default(1),
 });
 const stepsSchema = z.strictObject({
-  steps: z.enum(['', 'true', '1', 'false', '0']).optional().describe('Adds every step, note and action'),
+  steps: switchSchema.describe('Adds every step, note and action'),
 });
 
 export function runRoutes({ perdure, agents, basePath, log }: Service): Route[] {
@@ -99,9 +99,8 @@ export function runRoutes({ perdure, agents, basePath, log }: Service): Route[] 
       summary: 'Read a run',
       query: stepsSchema,
       replies: { 200: { description: 'The run', json: z.union([inspectedRunSchema, runSchema]) } },
-      async handle(c, { query: { steps = 'false' }, id, described }) {
-        const plain = steps === 'false' || steps === '0';
-        return c.json(await (plain ? currentRun(temporal, server, described) : perdure.inspect(id)));
+      async handle(c, { query: { steps }, id, described }) {
+        return c.json(await (isOn(steps) ? perdure.inspect(id) : currentRun(temporal, server, described)));
       },
     }),
     runRoute({

@@ -1,6 +1,7 @@
 /** What the API answers with. These schemas only describe: the compiler holds each to its type. */
 import { z } from 'zod';
 import { attachmentSchema } from '../core/attachments.js';
+import type { Delta } from '../client/history/deltas.js';
 import type { StepPage } from '../client/history/step-page.js';
 import type { InspectedRun, Run, RunEvent, Step, WholeStep } from '../client/types.js';
 import type { UsageRow } from '../client/usage.js';
@@ -174,13 +175,19 @@ export const stepPageSchema = describing<StepPage>()(
   inspectedRunSchema.pick({ steps: true, notes: true, actions: true }),
 ).meta({ id: 'StepPage' });
 
-export type StreamedEvent = RunEvent | { type: 'end'; run: Run };
+export type StreamedEvent = RunEvent | Delta | { type: 'end'; run: Run };
 export const eventSchema = describing<StreamedEvent>()(
   z.discriminatedUnion('type', [
     z.object({ type: z.literal('step'), step }),
     z.object({ type: z.literal('note'), note }),
     z.object({ type: z.literal('action'), action }),
     z.object({ type: z.literal('status'), status, reason: text.nullable(), wakeAt: time.optional() }),
+    z.object({
+      type: z.literal('delta'),
+      step: count,
+      offset: count.describe('In UTF-16 code units'),
+      text: text.describe('Takes the place of the reply from `offset` on'),
+    }),
     z.object({ type: z.literal('end'), run: runSchema }),
   ]),
 ).meta({ id: 'Event' });

@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
+import { z } from 'zod';
 import type { OpenAgent } from '../../activities/index.js';
 import type { ApiKeyFor } from '../../activities/model/activity.js';
 import type { Perdure } from '../client/perdure.js';
 import type { AgentConfig } from '../core/agent-file.js';
-import { UsageError } from '../core/errors.js';
+import { parseInput, UsageError } from '../core/errors.js';
 import { MEMORY_QUEUE } from '../core/memory/memory.js';
 import { agentQueue } from '../core/run.js';
 import type { ToolDefinition } from '../core/tools.js';
@@ -25,6 +26,8 @@ export interface WorkerOptions {
   apiKeyFor?: ApiKeyFor;
   /** How long running steps get to finish at `stop`: two minutes unless said. */
   graceMs?: number;
+  /** How many tool calls run at once, over all these agents. The rest wait. No limit unless said. */
+  maxConcurrentTools?: number;
   /** Hears of downloads, such as that of the local model. */
   onProgress?(this: void, progress: Progress): void;
 }
@@ -59,6 +62,11 @@ export async function serveAgents(
 ): Promise<{ worker: RunningWorker; openAgents: OpenAgent[] }> {
   const { agents, apiKeyFor, graceMs = GRACE_MS } = options;
   checkAgents(agents);
+  const maxConcurrentTools = parseInput(
+    z.int().min(1).optional(),
+    options.maxConcurrentTools,
+    'Bad maxConcurrentTools',
+  );
   const telemetry = await openTelemetry(agents[0].env, log, perdure.server.namespace);
   const memory = perdure.memory.bind(perdure);
   const openAgents = await Promise.all(agents.map((agent) => openAgent(agent, { ...options, memory })));
@@ -70,7 +78,12 @@ export async function serveAgents(
     }
     const bindings = openAgents.map((opened) => ({ opened, taskQueue: agentQueue(opened.agent.name) }));
     const observers = [...telemetry.observers, ...more];
-    const worker = await runWorkers(perdure, bindings, log, { apiKeyFor, graceMs, observers });
+    const worker = await runWorkers(perdure, bindings, log, {
+      apiKeyFor,
+      graceMs,
+      maxConcurrentTools,
+      observers,
+    });
     const done = worker.done.finally(() => telemetry.close());
     return { openAgents, worker: { ...worker, done, stop: () => (void worker.stop(), done) } };
   } catch (error) {

@@ -6,6 +6,7 @@ import { CommandHost } from '../../activities/commands/host.js';
 import { stopOrphanedWork } from '../../activities/heartbeat.js';
 import type { ModelServices } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
+import { ToolSlots } from '../../activities/tools/slots.js';
 import { forWorkers } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import { journalPages } from '../client/history/journal-pages.js';
@@ -47,6 +48,7 @@ export interface QueueBinding {
 interface Tuning extends Omit<ModelServices, 'prompts' | 'stores'> {
   /** How long running steps get to finish at `stop`. */
   graceMs: number;
+  maxConcurrentTools?: number;
   /** The length of history at which a run continues as new. */
   rollOverAt?: number;
   promptCacheEntries?: number;
@@ -121,7 +123,7 @@ export async function runWorkers(
     rollOverAt: tuning.rollOverAt ?? ROLL_OVER_AT,
     prompts: new PromptCache(tuning.promptCacheEntries),
     apiKeyFor: tuning.apiKeyFor,
-    onProgress: tuning.onProgress,
+    toolSlots: tuning.maxConcurrentTools ? new ToolSlots(tuning.maxConcurrentTools) : undefined,
     loadPage: journalPages(client),
     loadRecorded: recordedPage.bind(undefined, client),
     findResult: findResult.bind(undefined, client),

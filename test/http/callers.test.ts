@@ -5,7 +5,9 @@ import { perdure, unique, until } from '../support/harness.js';
 import { serveHere } from './support.js';
 
 const agent = unique('clerk');
-const { face, agents, model } = await serveHere([{ name: agent, approval: ['refund'] }]);
+const { face, agents, model } = await serveHere([
+  { name: agent, approval: ['refund'], tools: { files: { write: true } }, workspace: {} },
+]);
 // As a host application would, with a log-in of its own.
 const api = await face((request) => JSON.parse(request.headers.get('x-caller') ?? 'null'));
 const as = (caller) => {
@@ -91,7 +93,9 @@ describe('tenants', () => {
   test("every route of a run answers for another tenant's as for none", async () => {
     const [theirs, nobodys] = [await settled(acme, 'call refund'), await settled(anyone, 'call refund')];
     const ofRuns = routes.filter((route) => route.includes('{id}'));
-    expect(ofRuns.length).toBeGreaterThan(12);
+    expect(ofRuns).toEqual(
+      expect.arrayContaining(['GET /runs/{id}/diff', 'GET /runs/{id}/files/{path}', 'DELETE /runs/{id}']),
+    );
     for (const route of ofRuns) {
       const none = await send(globex, route, 'no-such-run');
       for (const id of [theirs, nobodys]) {
@@ -101,6 +105,14 @@ describe('tenants', () => {
     }
     expect(await perdure.inspect(theirs)).toMatchObject({ status: 'waiting', actions: [] });
     for (const caller of [acme, anyone]) expect((await caller('GET', `/runs/${theirs}`)).status).toBe(200);
+  });
+
+  test("a run's files are its tenant's alone", async () => {
+    const id = await settled(acme, 'call write_file {"path":"a/b.txt","content":"narwhal"}');
+    for (const path of [`/runs/${id}/diff`, `/runs/${id}/files/a/b.txt`]) {
+      expect((await acme('GET', path)).text).toContain('narwhal');
+      expect((await globex('GET', path)).status).toBe(404);
+    }
   });
 
   test('a tenant deletes its own run', async () => {

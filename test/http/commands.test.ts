@@ -56,6 +56,9 @@ test('a worker serves two agents, with metrics by agent and logs that quote nobo
     run(b, 'refuse 401'),
   ]);
   expect([sum.status, invented.status, refused.status]).toEqual(['completed', 'completed', 'blocked']);
+  await until(async () =>
+    (await api.get('/metrics')).text.includes(`perdure_open_runs{agent="${b}",status="blocked"} 1`),
+  );
   await perdure.cancel(refused.id);
   await perdure.result(refused.id);
 
@@ -153,6 +156,7 @@ test('a set-up that cannot be served is refused with its cause', async () => {
     [['serve', '--host', '0.0.0.0', '--port', '0'], 'set PERDURE_API_TOKEN'],
     [['serve', '--port', taken], 'another program has it'],
     [['serve', '--port', '70000'], 'from 0 to 65535'],
+    [['worker', '--max-concurrent-tools', '0'], 'a whole number from 1'],
     [['worker', 'a.json', 'b.json'], 'Two agents are named twin'],
     [['worker', 'memory.json'], 'another name'],
   ]) {

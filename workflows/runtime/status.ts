@@ -39,9 +39,12 @@ export class StatusBoard {
     const statusInfo = statusOf(this.run);
     const { state, meter, gate, notifier } = this.run;
     meter.clock.statusIs(statusInfo.status === 'running');
-    if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo });
+    const before = JSON.parse(this.published) as StatusInfo;
+    // `since` is for the metrics of how long runs have been held up.
+    const changed = before.status !== statusInfo.status && { since: new Date().toISOString() };
+    if (JSON.stringify(statusInfo) !== this.published) upsertMemo({ state: statusInfo, ...changed });
     // The memo is carried through a rollover, so nothing is told twice.
-    const notice = !gate.shut && noticeOf(JSON.parse(this.published) as StatusInfo, statusInfo);
+    const notice = !gate.shut && noticeOf(before, statusInfo);
     if (notice) notifier.send(notice);
     this.published = JSON.stringify(statusInfo);
     this.shown = this.fingerprint();

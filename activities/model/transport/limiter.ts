@@ -9,7 +9,7 @@ interface Limits {
  * Admits calls first come, first served. Agents that share an endpoint may set different limits, so
  * each call is held to its own, counted over all calls. A call cancelled in the queue counts for nothing.
  */
-class Limiter {
+export class Limiter {
   private active = 0;
   private readonly starts: number[] = [];
   private readonly waiting = new Set<Limits & { admit(): void }>();

@@ -14,6 +14,7 @@ import { watchDisk } from '../../local/full-disk.js';
 import type { Progress } from '../../local/progress.js';
 import { createLogger } from '../../worker/logger.js';
 import { Metrics } from '../../worker/metrics.js';
+import { trackOpenRuns } from '../../worker/open-runs.js';
 import { checkAgents, localWorker, serveAgents } from '../../worker/service.js';
 import { EXIT, type JsonFlag, print, printJson } from '../output.js';
 
@@ -22,6 +23,7 @@ interface ServeFlags extends JsonFlag {
   port?: number;
   grace?: string;
   tokens?: string;
+  maxConcurrentTools?: number;
 }
 
 export function worker(files: string[], flags: ServeFlags): Promise<void> {
@@ -35,7 +37,7 @@ export function serve(files: string[], flags: ServeFlags): Promise<void> {
 }
 
 async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boolean): Promise<void> {
-  const { host = '127.0.0.1', port, grace } = flags;
+  const { host = '127.0.0.1', port, grace, maxConcurrentTools } = flags;
   const graceMs = grace === undefined ? undefined : durationMs(grace);
   const agents = await Promise.all(files.length > 0 ? files.map((file) => loadAgent(file)) : [loadAgent()]);
   checkAgents(agents);
@@ -51,7 +53,9 @@ async function workUntilStopped(files: string[], flags: ServeFlags, withApi: boo
   const perdure = await connect({ env, onProgress });
   if (perdure.server.embedded) watchDisk(homeDir(env), (notice) => log.warn(notice));
   const metrics = new Metrics();
-  const { worker, openAgents } = await serveAgents(perdure, { agents, graceMs, onProgress }, log, [metrics]);
+  trackOpenRuns(metrics.registry, perdure.temporal, agents, log);
+  const options = { agents, graceMs, maxConcurrentTools, onProgress };
+  const { worker, openAgents } = await serveAgents(perdure, options, log, [metrics]);
   const stopping = stopSignal(log);
   const stopped = new AbortController();
   const authenticate = byToken(tokens, perdure.temporal.options.identity);

@@ -11,6 +11,7 @@ import {
   type Models,
   type ModelResult,
   type ModelStep,
+  type FaultType,
   progressOf,
   type RecordedStep,
   type StepRef,
@@ -123,6 +124,12 @@ export class StepLog {
 
   failed(entry: LoggedStep, cause: Error | undefined, at: number): void {
     const { step, request } = entry;
+    // A worker with no room gave the call back before it began, so that was no attempt.
+    if ((cause as { type?: FaultType } | undefined)?.type === 'busy') {
+      entry.step = { ...step, attempts: step.attempts - 1 };
+      if (entry.step.attempts === 0) delete entry.begun;
+      return;
+    }
     const attempts = request ? progressOf(cause).failedAttempts : [{ error: cause?.message ?? 'failed' }];
     const failedAttempts = [...step.failedAttempts, ...attempts];
     if (request) {

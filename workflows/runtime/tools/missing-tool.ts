@@ -15,13 +15,19 @@ export function offer(n: number, options: ActivityOptions): ActivityOptions {
   };
 }
 
+/** The worker lacks the tool or has no room for it, and has done nothing. */
 export function isDeclined(error: unknown): boolean {
-  return (
-    error instanceof ActivityFailure && (error.cause as { type?: string } | undefined)?.type === 'declined'
-  );
+  return typeOf(error) === 'declined' || typeOf(error) === 'busy';
 }
 
 /** Returns when the step may be offered again. */
 export async function declined(run: Run, { path }: ToolStep, error: unknown, offers: number): Promise<void> {
-  if (offers % OFFERS_BEFORE_BLOCK === 0) await run.block(path, { ...faultOf(error), type: 'blocked' }, 0);
+  if (typeOf(error) === 'declined' && offers % OFFERS_BEFORE_BLOCK === 0)
+    await run.block(path, { ...faultOf(error), type: 'blocked' }, 0);
+}
+
+function typeOf(error: unknown): FaultType | undefined {
+  return error instanceof ActivityFailure
+    ? (error.cause as { type?: FaultType } | undefined)?.type
+    : undefined;
 }
