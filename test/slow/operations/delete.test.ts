@@ -7,6 +7,7 @@ import { executions } from '../../../src/client/visibility.js';
 import { daemon } from '../../http/support.js';
 import { call, folder, scripted, until } from '../../support/harness.js';
 import { png } from '../../support/pictures.js';
+import { receiver } from '../../support/receiver.js';
 import { byTurn, KEY, ownHome } from './home.js';
 
 const MARKERS = { acme: 'narwhal', globex: 'pangolin' };
@@ -49,15 +50,21 @@ test.for(['plain', 'encrypted'])(
       mode === 'encrypted' ? { PERDURE_ENCRYPTION_KEY: KEY } : {},
     );
     const model = await scripted(byTurn(turns));
+    // Its deliveries stay open, each a workflow that names its run and its tenant.
+    const hook = await receiver(() => 503);
     const file = {
       name: 'clerk',
       model: { baseUrl: model.url, name: 'scripted', images: true },
       tools: { files: { write: true }, ask: true },
       approval: [],
       workspace: {},
+      notify: { url: hook.url, secretEnv: 'HOOK_SECRET' },
       store: folder(),
     };
-    const agentFile = join(folder({ 'agent.json': file }), 'agent.json');
+    const agentFile = join(
+      folder({ 'agent.json': file, '.env': `HOOK_SECRET=${hook.secret}` }),
+      'agent.json',
+    );
     const { api } = await daemon(['serve', agentFile], { env });
     const ids = [];
     for (const [tenant, marker] of Object.entries(MARKERS)) {
@@ -125,7 +132,7 @@ test.for(['plain', 'encrypted'])(
         ),
       routes: async () => {
         const paths = ids.flatMap((id) =>
-          ['?steps', '/steps', '/steps/1', '/diff'].map((end) => `/runs/${id}${end}`),
+          ['?steps', '/steps', '/steps/1', '/diff', '/files/customer.txt'].map((end) => `/runs/${id}${end}`),
         );
         return (await Promise.all(['/runs', ...paths].map((path) => api.get(path))))
           .map(({ text }) => text)
@@ -167,6 +174,20 @@ test.for(['plain', 'encrypted'])(
       warnings: [],
     });
     await expectMarkers(['pangolin']);
+    const webhooks = async (all) =>
+      decoded(
+        await Promise.all(
+          all
+            .filter(({ type }) => type.name === 'perdureWebhook')
+            .map(({ execution }) =>
+              workflowService.getWorkflowExecutionHistory({ namespace: options.namespace, execution }),
+            ),
+        ),
+      );
+    expect(hook.requests.some(({ body }) => body.includes('acme-wait'))).toBe(true);
+    expect(new Set((await webhooks(await everyExecution())).match(/acme|globex/g))).toEqual(
+      new Set(['globex']),
+    );
     expect([await hasPicture('narwhal'), await hasPicture('pangolin')]).toEqual([false, true]);
 
     // The worker has outlived the deletion, with whatever it had cached.
