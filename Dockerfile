@@ -18,7 +18,7 @@ WORKDIR /app
 COPY --from=build /app/package.json /app/agent.schema.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
-RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/perdure && install -d -o node -g node /workspace /store
+RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/perdure && install -d -o node -g node /workspace
 ENV NODE_ENV=production
 # The user node, by number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

@@ -1,4 +1,4 @@
-# Temporal on PostgreSQL, its UI, perdure workers and the API, on one machine. See docs/deployment.md.
+# Temporal on PostgreSQL, its UI, an S3 store, perdure workers and the API, on one machine. See docs/deployment.md.
 x-admin: &admin
   image: temporalio/admin-tools:1.31.2
   restart: on-failure:5
@@ -15,10 +15,14 @@ x-perdure: &perdure
   stop_grace_period: 130s
   depends_on:
     namespace: { condition: service_completed_successfully }
+    store: { condition: service_healthy }
   environment:
     TEMPORAL_ADDRESS: temporal:7233
     PERDURE_UI_URL: http://localhost:8233
     PERDURE_API_TOKEN: ${PERDURE_API_TOKEN:?put it in .env; make one with openssl rand -hex 32}
+    AWS_ENDPOINT_URL_S3: http://store:8333
+    AWS_ACCESS_KEY_ID: perdure
+    AWS_SECRET_ACCESS_KEY: &store-password ${STORE_PASSWORD:?put it in .env; make one with openssl rand -hex 32}
     # These are passed on where the shell or .env sets them.
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
@@ -28,7 +32,6 @@ x-perdure: &perdure
   volumes:
     - ./deploy/agents:/app/agents:ro
     - workspace:/workspace
-    - store:/store
   healthcheck:
     test:
       [
@@ -110,9 +113,27 @@ services:
       test: [CMD, nc, -z, 127.0.0.1, '8080']
       interval: 15s
 
+  # S3 for workspaces and pictures. It makes a bucket at the first write.
+  store:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    # The master, the filer and the volume server ask for no key, so they stay inside the container.
+    command: >
+      server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumePreallocate=false
+      -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
+    environment:
+      AWS_ACCESS_KEY_ID: perdure
+      AWS_SECRET_ACCESS_KEY: *store-password
+    volumes:
+      - store:/data
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8333/healthz']
+      interval: 5s
+      retries: 30
+
   worker:
     <<: *perdure
-    command: [worker, agents/assistant.yaml, --port, '8080']
+    command: [worker, agents/assistant.yaml, --host, 0.0.0.0, --port, '8080']
     deploy:
       replicas: 2
 
@@ -122,7 +143,22 @@ services:
     ports:
       - 127.0.0.1:8080:8080
 
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    secrets: [api_token]
+    ports:
+      - 127.0.0.1:9090:9090
+
+secrets:
+  api_token: { environment: PERDURE_API_TOKEN }
+
 volumes:
   postgres:
+  prometheus:
   store:
   workspace:
