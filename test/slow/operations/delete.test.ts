@@ -24,7 +24,7 @@ function turns(task) {
   };
   return [
     call('write_file', { path: 'customer.txt', content: marker }),
-    call('read_file', { path: `${marker}-is-missing.txt` }),
+    call('run_command', { command: 'cat customer.txt' }),
     last[job],
   ];
 }
@@ -55,7 +55,7 @@ test.for(['plain', 'encrypted'])(
     const file = {
       name: 'clerk',
       model: { baseUrl: model.url, name: 'scripted', images: true },
-      tools: { files: { write: true }, ask: true },
+      tools: { files: { write: true }, shell: true, ask: true },
       approval: [],
       workspace: {},
       notify: { url: hook.url, secretEnv: 'HOOK_SECRET' },
