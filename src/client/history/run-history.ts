@@ -265,7 +265,7 @@ export class RunHistory {
     if (!entry) return [];
     const admission = checksEdit && event.type === 'completed' && (event.result as Admission);
     if (admission && 'refused' in admission) return this.refuseEdit(entry, admission.refused.content);
-    if (event.type === 'failed') this.log.failed(entry, event.cause, event.at);
+    if (event.type === 'failed') this.log.failed(entry, activity, event.cause, event.at);
     else this.log.completed(entry, activity, event.result, event.at);
     if (entry.files && (activity === 'callTool' || activity === 'runCheck') && event.type === 'completed')
       this.files.left(entry.step.n, entry.files);

@@ -122,10 +122,10 @@ export class StepLog {
     }
   }
 
-  failed(entry: LoggedStep, cause: Error | undefined, at: number): void {
+  failed(entry: LoggedStep, activity: string, cause: Error | undefined, at: number): void {
     const { step, request } = entry;
     // A worker with no room gave the call back before it began, so that was no attempt.
-    if ((cause as { type?: FaultType } | undefined)?.type === 'busy') {
+    if (activity === 'callTool' && (cause as { type?: FaultType } | undefined)?.type === 'busy') {
       entry.step = { ...step, attempts: step.attempts - 1 };
       if (entry.step.attempts === 0) delete entry.begun;
       return;
