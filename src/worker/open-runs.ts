@@ -40,7 +40,10 @@ export function trackOpenRuns(
   const read = (): Promise<OpenRun[] | undefined> =>
     (reading ??= client
       .withDeadline(Date.now() + DEADLINE_MS, () => openRuns(client, queues))
-      .catch((error: unknown) => void log.warn(`Could not count the open runs: ${messageOf(error)}`))
+      .catch((error: unknown) => {
+        log.warn(`Could not count the open runs: ${messageOf(error)}`);
+        return undefined;
+      })
       .finally(() => (reading = undefined)));
 
   const gauge = (

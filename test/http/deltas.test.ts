@@ -22,7 +22,7 @@ test('text is streamed by the server that makes the call and by any other, and a
     replies.push(response.writeHead(200, { 'content-type': 'text/event-stream' }));
   });
   await once(endpoint.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void endpoint.close().closeAllConnections());
+  onTestFinished(() => endpoint.close().closeAllConnections());
   const say = (content, finish_reason?) =>
     replies.at(-1).write(`data: ${JSON.stringify({ choices: [{ delta: { content }, finish_reason }] })}\n\n`);
 
