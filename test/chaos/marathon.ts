@@ -23,7 +23,7 @@ import { startEndpoint } from './endpoint.js';
 import { kill, openWorld, starve } from './world.js';
 
 const SHORT = inject('short');
-const PARTS = Number(process.env.MARATHON_PARTS ?? (SHORT ? 3 : 120));
+const PARTS = Number(process.env.MARATHON_PARTS ?? (SHORT ? 3 : 128));
 const FAULTS = SHORT
   ? { kills: 2, lostDisks: 1, serverRestarts: 1, starvedWorkers: 0 }
   : { kills: 100, lostDisks: 30, serverRestarts: 10, starvedWorkers: 1 };
