@@ -2,7 +2,8 @@
 export { Conflict } from './client/control.js';
 export type { Deleted } from './client/delete.js';
 export { UnknownRun } from './client/history/reader.js';
-export { connect, type ConnectOptions, type ForkOptions, type Perdure } from './client/perdure.js';
+export type { ForkOptions } from './client/start-fork.js';
+export { connect, type ConnectOptions, type Perdure } from './client/perdure.js';
 export type { Exported, ExportOptions } from './record/export.js';
 export type { ListFilter } from './client/list.js';
 export type { StartOptions } from './client/start.js';

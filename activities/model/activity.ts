@@ -1,17 +1,14 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { messageOf } from '../../src/core/errors.js';
 import { ModelError, type ModelInfo, type Role } from '../../src/core/model.js';
-import {
-  type Activities,
-  attemptsFrom,
-  type FaultType,
-  MAX_ATTEMPTS,
-  type ModelChoice,
-  type ModelProgress,
-  type ModelStep,
-  type Models as ModelInfos,
-  type ModelResult,
-  SILENT_ATTEMPT,
+import { attemptsFrom, MAX_ATTEMPTS, type ModelProgress, SILENT_ATTEMPT } from '../../src/core/attempts.js';
+import type {
+  Activities,
+  FaultType,
+  ModelChoice,
+  ModelStep,
+  Models as ModelInfos,
+  ModelResult,
 } from '../../src/core/steps.js';
 import type { TenantStores } from '../../src/core/store.js';
 import { oneLine, sliceText } from '../../src/core/text.js';

@@ -1,4 +1,5 @@
-import type { AgentConfig, Env, ModelConfig } from '../../src/core/agent-file.js';
+import type { ModelConfig } from '../../src/core/model-config.js';
+import type { AgentConfig, Env } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import { proxyFor } from '../../src/host/proxy.js';
 import { blocked, type Dialect, type Role } from '../../src/core/model.js';

@@ -1,53 +1,34 @@
-import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { OutputOf } from '../config/define-agent.js';
 import { loadEnv } from '../config/env.js';
 import type { AgentConfig, Env } from '../core/agent-file.js';
-import {
-  attributionDifference,
-  attributionSchema,
-  inheritAttribution,
-  tenantSchema,
-} from '../core/attribution.js';
-import { budgetSchema } from '../core/budget.js';
-import { pack } from '../core/checkpoint.js';
+import { attributionDifference, tenantSchema } from '../core/attribution.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { canonicalJson, type Json, jsonObjectSchema } from '../core/json.js';
-import { checkStrategy, type RunInput, taskOf } from '../core/run-input.js';
-import { agentQueue, workflowTaskTimeout } from '../core/run.js';
-import { type Actor, SIGNAL_BODIES, type SignalBody } from '../core/signals.js';
-import { workflowTypeOf } from '../core/strategies.js';
-import { summaryOf } from '../core/text.js';
-import { requirePrices } from '../core/usage.js';
+import { canonicalJson, type Json } from '../core/json.js';
+import type { RunInput } from '../core/run-input.js';
+import type { Actor, SignalBody } from '../core/signals.js';
 import type { Progress } from '../local/progress.js';
-import { continuing, requireSameStore } from './continuation.js';
+import { continuing } from './continuation.js';
 import { Conflict, control } from './control.js';
+import { createRun } from './create-run.js';
 import type { Deleted, DeleteTarget } from './delete.js';
 import type { Exported, ExportOptions } from '../record/export.js';
-import { forkState } from './fork.js';
-import { forkPoint } from './fork-point.js';
 import { type GivenFiles, readGivenFiles, storeGivenFiles, withPictures } from './given-files.js';
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { readStep } from './history/step-page.js';
-import { followUntil, inspectionOf, runOf } from './history/views.js';
+import { followUntil, inspectionOf } from './history/views.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
-import {
-  checkStart,
-  newRunId,
-  runIdSchema,
-  type Start,
-  type StartOptions,
-  type StartOptionsFor,
-} from './start.js';
+import { checkStart, type Start, type StartOptions, type StartOptionsFor } from './start.js';
+import { type ForkOptions, startFork } from './start-fork.js';
 import { Stores } from './store/index.js';
 import type { FileChange } from '../core/workspace.js';
 import type { Freed, GcOptions } from './stored-files.js';
 import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
 import { type UsageFilter, usageFilterSchema, usageOfRuns, type UsageRow } from './usage.js';
-import { withAttributes } from './visibility.js';
 
 /** Each holds a whole memory, and a worker may meet any number of tenants. */
 const MEMORIES_CACHED = 200;
@@ -58,21 +39,6 @@ export interface ConnectOptions {
   /** Called with the progress of downloads, such as the embedded server's. */
   onProgress?(this: void, progress: Progress): void;
 }
-
-export const forkOptionsSchema = z.strictObject({
-  at: z
-    .int()
-    .min(1)
-    .optional()
-    .describe('The first step to do anew; by default, where the run met its limit'),
-  id: runIdSchema.optional(),
-  model: z.string().min(1).max(500).optional(),
-  steer: SIGNAL_BODIES.steer.shape.text.optional(),
-  options: jsonObjectSchema.optional().describe('Options of the strategy, for the new steps'),
-  budget: budgetSchema.optional().describe("Limits that take the place of the run's own"),
-  ...attributionSchema.shape,
-});
-export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
 
 /** Connects to `TEMPORAL_ADDRESS`, else to the embedded server, which is started if need be. */
 export async function connect({ env = loadEnv(['.']), onProgress }: ConnectOptions = {}): Promise<Perdure> {
@@ -117,7 +83,7 @@ export class Perdure {
         throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
       given = await storeGivenFiles(files, new Stores(start.store, this).of(start.input.tenant));
     }
-    if (await this.create(start, { ...start.input, given })) return true;
+    if (await createRun(this.temporal, start, { ...start.input, given })) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
     const difference = attributionDifference(history.input, start.input);
     if (difference) throw new Conflict(`Run ${start.id} exists with ${difference}; choose another id`);
@@ -218,40 +184,8 @@ export class Perdure {
   }
 
   /** Starts a new run that reuses the steps before `at`, and returns its id. The original is untouched. */
-  async fork(id: string, { taskQueue, ...options }: ForkOptions = {}): Promise<string> {
-    const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');
-    const { history, described } = await readHistory(this.temporal, id, { before: point.at });
-    const at = point.at ?? forkPoint(history);
-    if (point.options) checkStrategy(history.strategy, { ...history.setup?.options, ...point.options }, true);
-    requirePrices(point.budget?.usd, Object.values(history.log.models ?? {}));
-    const state = await forkState(this.temporal, history, { ...point, at });
-    const attribution = inheritAttribution(id, history.input, point);
-    state.input = { ...state.input, ...parseInput(attributionSchema, attribution, 'Bad fork') };
-    state.setup &&= { ...state.setup, memoryTenant: attribution.tenant };
-    requireSameStore(history, state.input);
-    if (!taskOf(state.input))
-      throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
-    const { agent } = runOf(history, described, this.server);
-    const origin = {
-      host: '',
-      cwd: '',
-      ...history.origin,
-      agent,
-      at: new Date().toISOString(),
-      forkedFrom: { id, at },
-    };
-    const start = {
-      id: forkId,
-      strategy: history.strategy,
-      taskQueue: taskQueue ?? agentQueue(agent),
-      input: state.input,
-      origin,
-      takeoverMs: state.setup?.takeoverMs,
-    };
-    if (!(await this.create(start, { checkpoint: pack(state) }))) {
-      throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
-    }
-    return forkId;
+  async fork(id: string, options: ForkOptions = {}): Promise<string> {
+    return startFork(this, id, options);
   }
 
   /** Writes the run's record to a folder, which stays readable after Temporal has deleted the history. */
@@ -296,29 +230,5 @@ export class Perdure {
   async close(): Promise<void> {
     await Promise.all([...this.memories.values()].map((store) => store.settled()));
     await this.temporal.connection.close();
-  }
-
-  private async create(
-    { id, strategy, taskQueue, input, origin, takeoverMs }: Start,
-    argument: unknown,
-  ): Promise<boolean> {
-    try {
-      await withAttributes(this.temporal, { origin, strategy, input }, (typedSearchAttributes) =>
-        this.temporal.workflow.start(workflowTypeOf(strategy), {
-          typedSearchAttributes,
-          workflowId: id,
-          taskQueue,
-          args: [argument],
-          memo: { origin },
-          staticSummary: summaryOf(taskOf(input)),
-          workflowIdReusePolicy: 'REJECT_DUPLICATE',
-          workflowTaskTimeout: workflowTaskTimeout(takeoverMs),
-        }),
-      );
-      return true;
-    } catch (error) {
-      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-      throw error;
-    }
   }
 }

@@ -1,7 +1,8 @@
 // Temporal learns of a worker's death only by a time-out. A process on the same machine can know it at once.
 import { ApplicationFailure, type Client } from '@temporalio/client';
 import PQueue from 'p-queue';
-import { attemptsFrom, type FaultType, SILENT_ATTEMPT } from '../core/steps.js';
+import { attemptsFrom, SILENT_ATTEMPT } from '../core/attempts.js';
+import type { FaultType } from '../core/steps.js';
 import { hasDied } from '../host/worker-identity.js';
 import { candidates } from './visibility.js';
 import { decodeFromPayloadsAtIndex, ENUMS, workflowTaskToken } from '../temporal-internals.js';

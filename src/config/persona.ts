@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { agentFileSchema, type AgentFile, type ModelConfig } from '../core/agent-file.js';
+import type { ModelConfig } from '../core/model-config.js';
+import { agentFileSchema, type AgentFile } from '../core/agent-file.js';
 import { isRecord } from '../core/json.js';
 import { STRATEGY_OPTIONS, type StrategyName } from '../core/strategies.js';
 import { validName } from './agent-name.js';

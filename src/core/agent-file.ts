@@ -1,72 +1,15 @@
 import { z } from 'zod';
 import { budgetSchema } from './budget.js';
 import { durationSchema, milliseconds } from './duration.js';
+import { strings, text, texts, url, variable } from './fields.js';
 import { jsonObjectSchema, type JsonSchema } from './json.js';
+import { type ModelConfig, modelSchema } from './model-config.js';
 import type { SubAgentRole } from './model.js';
 import { NOTIFY_EVENTS } from './notify.js';
 import { EFFECTS, TOOL_NAME, type ToolDefinition } from './tools.js';
 import { type WorkspaceConfig, workspaceSchema } from './workspace.js';
 
-const text = z.string().min(1);
-const texts = z.array(text);
-const strings = z.record(z.string(), z.string());
-const url = z.url({ protocol: /^https?$/, error: 'expected an http:// or https:// address' });
 const effect = z.enum(EFFECTS);
-// A key pasted here would otherwise be shown as the name of a variable that is not set.
-const variable = z
-  .string()
-  .regex(/^[A-Za-z_]\w*$/, 'give the name of the variable that holds the key, not the key');
-
-/** What a model's `body` may not set: the record, the budget and recovery depend on these. */
-const OWN_FIELDS =
-  `model messages input instructions system prompt previous_response_id conversation background
-  tools functions stream store n max_tokens max_completion_tokens max_output_tokens`.split(/\s+/);
-const requestBody = jsonObjectSchema.superRefine((body, context) => {
-  for (const key of OWN_FIELDS.filter((name) => name in body)) {
-    const remedy = key.startsWith('max_') ? 'set maxTokens' : 'remove it';
-    context.addIssue({ code: 'custom', path: [key], message: `perdure decides this field; ${remedy}` });
-  }
-});
-
-const modelSchema = z
-  .strictObject({
-    provider: z.enum(['openai', 'anthropic', 'ollama', 'local']),
-    baseUrl: url,
-    name: text,
-    apiKeyEnv: variable,
-    contextTokens: z.int().min(512),
-    temperature: z.number().min(0).max(2),
-    maxTokens: z.int().positive(),
-    api: z
-      .enum(['chat', 'responses'])
-      .describe("Which of OpenAI's APIs to use; responses at OpenAI's own address"),
-    effort: z
-      .enum(['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'])
-      .describe('How much the model reasons'),
-    body: requestBody.describe('More fields for each request'),
-    headers: strings,
-    stream: z.boolean(),
-    price: z
-      .strictObject({
-        input: z.number().min(0),
-        output: z.number().min(0),
-        cachedInput: z.number().min(0).optional(),
-      })
-      .describe('Dollars for a million tokens'),
-    timeout: durationSchema.describe('The longest silence from the server before an attempt is given up'),
-    maxConcurrent: z.int().positive(),
-    maxPerMinute: z.int().positive(),
-    small: z.boolean(),
-    images: z.boolean().describe('Whether it is shown pictures; by default, if it is known to take them'),
-  })
-  .partial()
-  .refine(({ api, provider }) => !api || (provider !== 'anthropic' && provider !== 'local'), {
-    path: ['api'],
-    error: 'only the providers openai and ollama have a choice of API; remove it',
-  });
-/** `apiKey` comes only from a persona file, which may hold its key inline. */
-export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };
-
 const filesSchema = z.strictObject({ root: text, write: z.boolean() }).partial();
 const shellSchema = z
   .strictObject({

@@ -1,4 +1,5 @@
-import type { AgentConfig, Env, ModelConfig } from './agent-file.js';
+import type { ModelConfig } from './model-config.js';
+import type { AgentConfig, Env } from './agent-file.js';
 
 export type Provider = NonNullable<ModelConfig['provider']>;
 

@@ -3,10 +3,11 @@
  * so they only ever gain optional fields.
  */
 import type { Aids } from './agent-file.js';
+import type { Attempt } from './attempts.js';
 import type { Budget } from './budget.js';
 import type { Failure, Severity } from './checks.js';
 import type { HostClaim, HostedStep, Job } from './host.js';
-import { canonicalJson, isRecord, type Json, type JsonObject, type JsonSchema } from './json.js';
+import { canonicalJson, type Json, type JsonObject, type JsonSchema } from './json.js';
 import type { Message } from './messages.js';
 import type { Completion, ModelInfo, ModelRequest, Role, SubAgentRole } from './model.js';
 import type { Delivery, Subscriptions } from './notify.js';
@@ -136,31 +137,9 @@ export interface ModelStep
 
 export type ModelChoice = Pick<RunInput, 'model' | 'tenant'>;
 
-export interface Attempt {
-  error: string;
-  /** The server may have done, and charged for, the work. */
-  lost?: true;
-  /** What it had streamed by then. */
-  outputTokens?: number;
-}
-
 export type ModelResult = (Completion | { overflow: { message: string; limit?: number } }) & {
   failedAttempts?: Attempt[];
 };
-
-/** Heartbeat details of a model activity, and the details of its failure. */
-export interface ModelProgress {
-  failedAttempts: Attempt[];
-  /** The end of the reply so far, and the whole reply's length. */
-  text?: string;
-  length?: number;
-  /** The tokens of the reply so far, thinking and tool calls included. */
-  outputTokens?: number;
-  retryAfterMs?: number;
-}
-
-export const MAX_ATTEMPTS = 5;
-export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this attempt', lost: true };
 
 /**
  * `blocked` waits for a person, `outage` for time to pass, and `lost` for a budget check. `declined` says that
@@ -168,25 +147,6 @@ export const SILENT_ATTEMPT: Attempt = { error: 'the worker stopped during this 
  * worker had no room for a tool, which did not start. `invalid` fails the run.
  */
 export type FaultType = 'blocked' | 'outage' | 'lost' | 'declined' | 'busy' | 'invalid';
-
-/** The attempts behind an activity's failure, given its cause: an application failure or a time-out. */
-export function progressOf(cause: unknown): ModelProgress {
-  const { details, lastHeartbeatDetails: last } = isRecord(cause) ? cause : ({} as Record<string, unknown>);
-  if (Array.isArray(details)) return isProgress(details[0]) ? details[0] : { failedAttempts: [] };
-  // A time-out ends the activity only when every attempt is used up.
-  return { failedAttempts: attemptsFrom(last, MAX_ATTEMPTS) };
-}
-
-/** The first `count` attempts at a call, by its last heartbeat. One that left no word ended with its worker. */
-export function attemptsFrom(heartbeat: unknown, count: number): Attempt[] {
-  const { failedAttempts = [], outputTokens } = isProgress(heartbeat) ? heartbeat : {};
-  const known = [...failedAttempts, ...(outputTokens ? [{ ...SILENT_ATTEMPT, outputTokens }] : [])];
-  return Array.from({ length: count }, (_, index) => known[index] ?? SILENT_ATTEMPT);
-}
-
-export function isProgress(value: unknown): value is ModelProgress {
-  return isRecord(value) && Array.isArray(value.failedAttempts);
-}
 
 /** A file as the run last read or wrote it. */
 export interface SeenFile {

@@ -1,6 +1,6 @@
 import { UsageError } from './errors.js';
 import type { CallUsage, ModelInfo } from './model.js';
-import type { Attempt } from './steps.js';
+import type { Attempt } from './attempts.js';
 
 export interface Usage {
   modelCalls: number;

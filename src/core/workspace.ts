@@ -1,7 +1,7 @@
 /** A run's own folder, which is snapshotted with each step that may write. */
 import { z } from 'zod';
+import { text } from './fields.js';
 
-const text = z.string().min(1);
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 const UNITS = ['B', 'KB', 'MB', 'GB', 'TB'];
 const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT]?)i?B$/i;

@@ -1,5 +1,5 @@
 /** The model calls that this process is making. A reader in the same process need not wait for their heartbeats. */
-import type { ModelProgress } from '../core/steps.js';
+import type { ModelProgress } from '../core/attempts.js';
 
 const calls = new Map<string, () => ModelProgress>();
 

@@ -1,7 +1,7 @@
 import type { Context } from 'hono';
 import { z } from 'zod';
 import { currentRun } from '../client/list.js';
-import { forkOptionsSchema } from '../client/perdure.js';
+import { forkOptionsSchema } from '../client/start-fork.js';
 import { runIdSchema } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import { usageFilterSchema } from '../client/usage.js';

@@ -4,7 +4,7 @@ import { describe, tenantOf, UnknownRun } from '../client/history/reader.js';
 import { RunHistory } from '../client/history/run-history.js';
 import { runOf } from '../client/history/views.js';
 import { listRuns } from '../client/list.js';
-import type { ForkOptions } from '../client/perdure.js';
+import type { ForkOptions } from '../client/start-fork.js';
 import { checkStart, type StartOptions } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import { usageOfRuns, type UsageRow } from '../client/usage.js';

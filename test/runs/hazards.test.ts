@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { forkState } from '../../src/client/fork.js';
 import { readHistory } from '../../src/client/history/reader.js';
 import { pack } from '../../src/core/checkpoint.js';
-import { progressOf } from '../../src/core/steps.js';
+import { progressOf } from '../../src/core/attempts.js';
 import { OutcomeUnknown } from '../../src/core/tools.js';
 import { call, folder, lastOf, perdure, serve, until } from '../support/harness.js';
 

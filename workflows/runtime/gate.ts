@@ -8,7 +8,8 @@ import {
 } from '@temporalio/workflow';
 import type { RunState } from '../../src/core/checkpoint.js';
 import { TAKEOVER_MS } from '../../src/core/run.js';
-import { type Activities, type InlineCall, MAX_ATTEMPTS, type ToolStep } from '../../src/core/steps.js';
+import { MAX_ATTEMPTS } from '../../src/core/attempts.js';
+import type { Activities, InlineCall, ToolStep } from '../../src/core/steps.js';
 import { digest, summaryOf, utf8Length } from '../../src/core/text.js';
 
 /** Temporal refuses a payload of 2 MiB. */

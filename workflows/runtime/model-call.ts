@@ -1,6 +1,7 @@
 import type { ActivityFailure } from '@temporalio/workflow';
 import type { ModelRequest, Role } from '../../src/core/model.js';
-import { MAX_ATTEMPTS, type ModelResult, progressOf } from '../../src/core/steps.js';
+import { MAX_ATTEMPTS, progressOf } from '../../src/core/attempts.js';
+import type { ModelResult } from '../../src/core/steps.js';
 import { modelUsage } from '../../src/core/usage.js';
 import type { Profile } from './profile.js';
 import { sizeOf } from './prompts.js';

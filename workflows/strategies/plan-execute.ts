@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { type Message, user } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
-import { clip, oneLine } from '../../src/core/text.js';
+import { clip } from '../../src/core/text.js';
 import { freeName, RESULT_LIMIT, type ToolSpec } from '../../src/core/tools.js';
-import { type Agent, ifUsable, type Reply } from '../agent.js';
-import { jsonSchemaOf, numbered, replyShape, withSchema } from '../text/prompt-parts.js';
+import { type Agent, ifUsable } from '../agent.js';
+import { jsonSchemaOf, numbered } from '../text/prompt-parts.js';
 import {
   listPlan,
   listResults,
@@ -15,11 +15,10 @@ import {
   show,
   withReport,
 } from './plan-progress.js';
-import { takeTurns, toolMessages } from './tool-loop.js';
+import { plan } from './planner.js';
+import { takeTurns } from './tool-loop.js';
 
 const FEW_TOOLS = 12;
-/** The most turns in which the planner looks around before one plan. */
-const LOOKS = 20;
 
 type Options = OptionsOf<'plan-execute'>;
 
@@ -27,7 +26,7 @@ type Options = OptionsOf<'plan-execute'>;
 export async function planExecute(agent: Agent, options: Options): Promise<Outcome> {
   const task = clip(agent.task, 2000);
   const request = agent.say('plan', { maxSteps: options.maxSteps, task });
-  const remaining = await (agent.version < 2 ? planBlind : plan)(agent, 'plan', request, [], options);
+  const remaining = await plan(agent, 'plan', request, [], options);
   const reports = await agent.loop<Progress, Report[]>(
     'step',
     { reports: [], remaining },
@@ -50,74 +49,13 @@ export async function planExecute(agent: Agent, options: Options): Promise<Outco
         maxSteps: options.maxSteps,
         task,
       });
-      const replan = agent.version < 2 ? planBlind : plan;
       return {
-        next: { reports, remaining: await replan(agent, 'replan', request, progress.reports, options) },
+        next: { reports, remaining: await plan(agent, 'replan', request, progress.reports, options) },
       };
     },
   );
   await show(agent, { reports, remaining: [] });
   return synthesise(agent, reports, options);
-}
-
-/** The planner may first use the tools that only read. */
-async function plan(
-  agent: Agent,
-  label: string,
-  request: string,
-  reports: readonly Report[],
-  options: Options,
-): Promise<string[]> {
-  const shape = planShape(options);
-  const { schema, objection } = replyShape(shape);
-  const propose = (agent: Agent, messages: Message[], tools: ToolSpec[]): Promise<Reply> =>
-    agent.ask(label, messages, {
-      role: 'planner',
-      schema,
-      tools,
-      // Some endpoints hold a reply to its schema only where it cannot be a call.
-      repairWithoutTools: true,
-      objection(reply) {
-        if (reply.calls.length === 0) return objection(reply);
-        const acting = reply.calls.find((call) => !agent.onlyReads(call.function.name));
-        return acting && agent.say('onlyLook', { tool: oneLine(acting.function.name, 64) });
-      },
-    });
-  const tools = [...agent.toolsToLookWith('planner'), ...readerFor(agent, reports)];
-  const prompt = withSchema(
-    agent,
-    plannerPrompt(agent, request),
-    schema,
-    tools.length > 0 ? 'planJson' : 'json',
-  );
-  const first = await propose(agent, prompt, tools);
-  return agent.loop<Reply, string[]>('look', first, async (agent, { calls, history, json }, n) => {
-    if (calls.length === 0) return { done: shape.parse(json).steps };
-    const messages = [...history, ...toolMessages(agent, calls, await agent.callWithPaths(calls))];
-    if (n < Math.min(LOOKS, options.maxStepIterations))
-      return { next: await propose(agent, messages, tools) };
-    return { next: await propose(agent, [...messages, user(agent.say('planNow'))], []) };
-  });
-}
-
-/** How version 1 planned. */
-const planBlind: typeof plan = async (agent, label, request, _reports, options) =>
-  (await agent.extract(label, plannerPrompt(agent, request), planShape(options), { role: 'planner' })).steps;
-
-function planShape({ maxSteps }: Options): z.ZodType<{ steps: string[] }> {
-  return z.object({ steps: z.array(z.string().min(1)).min(1).max(maxSteps) });
-}
-
-function plannerPrompt(agent: Agent, request: string): Message[] {
-  // Shown the tools' names, a small model gives those as its plan.
-  const abilities = agent.tools
-    .map(({ name, description }) =>
-      agent.small || agent.version < 2
-        ? oneLine(description, 200)
-        : `${name} (${oneLine(description.split(/\.\s|\n/)[0]!, 200)})`,
-    )
-    .join('; ');
-  return agent.prompt({ guide: abilities && agent.say('planTools', { abilities }), request });
 }
 
 /** A step ends by a call, or by a plain answer and a question. One that meets a limit has failed, whatever it says. */

@@ -1,7 +1,7 @@
 /** A run's events with the text of its replies as it comes. That text is in no history, so it is polled. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import type { ModelProgress } from '../../core/steps.js';
+import type { ModelProgress } from '../../core/attempts.js';
 import { liveProgress } from '../../host/live-calls.js';
 import type { RunEvent } from '../types.js';
 import { describe, type Reading, readings } from './reader.js';

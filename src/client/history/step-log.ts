@@ -2,6 +2,7 @@ import { attached } from '../../core/attachments.js';
 import { crashed, verdictOf } from '../../core/checks.js';
 import type { Message } from '../../core/messages.js';
 import type { Dialect } from '../../core/model.js';
+import { progressOf } from '../../core/attempts.js';
 import {
   type Admission,
   type CheckResult,
@@ -12,7 +13,6 @@ import {
   type ModelResult,
   type ModelStep,
   type FaultType,
-  progressOf,
   type RecordedStep,
   type StepRef,
   type ToolOutcome,

@@ -5,7 +5,7 @@ import { UsageError } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
 import { type RunInput, taskOf } from '../../core/run-input.js';
 import { wakeAtOf } from '../../core/status.js';
-import { isProgress, type ModelProgress } from '../../core/steps.js';
+import { isProgress, type ModelProgress } from '../../core/attempts.js';
 import { oneLine } from '../../core/text.js';
 import { addUsage, NO_USAGE, type Usage } from '../../core/usage.js';
 import { asSent } from '../../core/wire.js';

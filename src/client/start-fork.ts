@@ -1,0 +1,73 @@
+import { z } from 'zod';
+import { attributionSchema, inheritAttribution } from '../core/attribution.js';
+import { budgetSchema } from '../core/budget.js';
+import { pack } from '../core/checkpoint.js';
+import { parseInput, UsageError } from '../core/errors.js';
+import { jsonObjectSchema } from '../core/json.js';
+import { checkStrategy, taskOf } from '../core/run-input.js';
+import { agentQueue } from '../core/run.js';
+import { SIGNAL_BODIES } from '../core/signals.js';
+import { requirePrices } from '../core/usage.js';
+import { requireSameStore } from './continuation.js';
+import { Conflict } from './control.js';
+import { createRun } from './create-run.js';
+import { forkPoint } from './fork-point.js';
+import { forkState } from './fork.js';
+import { readHistory } from './history/reader.js';
+import { runOf, type Source } from './history/views.js';
+import { newRunId, runIdSchema } from './start.js';
+
+export const forkOptionsSchema = z.strictObject({
+  at: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('The first step to do anew; by default, where the run met its limit'),
+  id: runIdSchema.optional(),
+  model: z.string().min(1).max(500).optional(),
+  steer: SIGNAL_BODIES.steer.shape.text.optional(),
+  options: jsonObjectSchema.optional().describe('Options of the strategy, for the new steps'),
+  budget: budgetSchema.optional().describe("Limits that take the place of the run's own"),
+  ...attributionSchema.shape,
+});
+export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
+
+export async function startFork(
+  { temporal, server }: Source,
+  id: string,
+  { taskQueue, ...options }: ForkOptions,
+): Promise<string> {
+  const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');
+  const { history, described } = await readHistory(temporal, id, { before: point.at });
+  const at = point.at ?? forkPoint(history);
+  if (point.options) checkStrategy(history.strategy, { ...history.setup?.options, ...point.options }, true);
+  requirePrices(point.budget?.usd, Object.values(history.log.models ?? {}));
+  const state = await forkState(temporal, history, { ...point, at });
+  const attribution = inheritAttribution(id, history.input, point);
+  state.input = { ...state.input, ...parseInput(attributionSchema, attribution, 'Bad fork') };
+  state.setup &&= { ...state.setup, memoryTenant: attribution.tenant };
+  requireSameStore(history, state.input);
+  if (!taskOf(state.input))
+    throw new UsageError(`Run ${id} was refused for its input, so there is nothing to fork`);
+  const { agent } = runOf(history, described, server);
+  const origin = {
+    host: '',
+    cwd: '',
+    ...history.origin,
+    agent,
+    at: new Date().toISOString(),
+    forkedFrom: { id, at },
+  };
+  const start = {
+    id: forkId,
+    strategy: history.strategy,
+    taskQueue: taskQueue ?? agentQueue(agent),
+    input: state.input,
+    origin,
+    takeoverMs: state.setup?.takeoverMs,
+  };
+  if (!(await createRun(temporal, start, { checkpoint: pack(state) }))) {
+    throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
+  }
+  return forkId;
+}

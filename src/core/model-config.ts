@@ -1,0 +1,55 @@
+/** The `model` key of the agent file, which roles and sub-agents take too. */
+import { z } from 'zod';
+import { durationSchema } from './duration.js';
+import { strings, text, url, variable } from './fields.js';
+import { jsonObjectSchema } from './json.js';
+
+/** What a model's `body` may not set: the record, the budget and recovery depend on these. */
+const OWN_FIELDS =
+  `model messages input instructions system prompt previous_response_id conversation background
+  tools functions stream store n max_tokens max_completion_tokens max_output_tokens`.split(/\s+/);
+const requestBody = jsonObjectSchema.superRefine((body, context) => {
+  for (const key of OWN_FIELDS.filter((name) => name in body)) {
+    const remedy = key.startsWith('max_') ? 'set maxTokens' : 'remove it';
+    context.addIssue({ code: 'custom', path: [key], message: `perdure decides this field; ${remedy}` });
+  }
+});
+
+export const modelSchema = z
+  .strictObject({
+    provider: z.enum(['openai', 'anthropic', 'ollama', 'local']),
+    baseUrl: url,
+    name: text,
+    apiKeyEnv: variable,
+    contextTokens: z.int().min(512),
+    temperature: z.number().min(0).max(2),
+    maxTokens: z.int().positive(),
+    api: z
+      .enum(['chat', 'responses'])
+      .describe("Which of OpenAI's APIs to use; responses at OpenAI's own address"),
+    effort: z
+      .enum(['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'])
+      .describe('How much the model reasons'),
+    body: requestBody.describe('More fields for each request'),
+    headers: strings,
+    stream: z.boolean(),
+    price: z
+      .strictObject({
+        input: z.number().min(0),
+        output: z.number().min(0),
+        cachedInput: z.number().min(0).optional(),
+      })
+      .describe('Dollars for a million tokens'),
+    timeout: durationSchema.describe('The longest silence from the server before an attempt is given up'),
+    maxConcurrent: z.int().positive(),
+    maxPerMinute: z.int().positive(),
+    small: z.boolean(),
+    images: z.boolean().describe('Whether it is shown pictures; by default, if it is known to take them'),
+  })
+  .partial()
+  .refine(({ api, provider }) => !api || (provider !== 'anthropic' && provider !== 'local'), {
+    path: ['api'],
+    error: 'only the providers openai and ollama have a choice of API; remove it',
+  });
+/** `apiKey` comes only from a persona file, which may hold its key inline. */
+export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };
