@@ -132,7 +132,7 @@ describe("SmolLM3's template", () => {
     ];
     expect(render({ messages: [...question, ...turn], tools })).toBe(
       `${first}<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call><|im_end|>\n` +
-        `<|im_start|>user\none\n\nIf more is needed, call one of: add\n\nSum?<|im_end|>\n${reply}`,
+        `<|im_start|>user\none\n\nFunctions: add\nSum?<|im_end|>\n${reply}`,
     );
   });
 
@@ -145,7 +145,7 @@ describe("SmolLM3's template", () => {
     const results = ['one', 'two'].map((content) => ({ role: 'tool', content }));
     const messages = [{ role: 'user', content: 'x'.repeat(501) }, ...results];
     expect(render({ messages, tools: [{ type: 'function', function: { name: 'add' } }] })).toContain(
-      'one<|im_end|>\n<|im_start|>user\ntwo\n\nIf more is needed, call one of: add<|im_end|>',
+      'one<|im_end|>\n<|im_start|>user\ntwo\n\nFunctions: add<|im_end|>',
     );
   });
 });

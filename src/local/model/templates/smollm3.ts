@@ -40,8 +40,8 @@ export const SMOLLM3_TEMPLATE: string = String.raw`
   {%- elif message.role == 'tool' -%}
     {{- '<|im_start|>user\n' + message.content -}}
     {%- if tools and (loop.last or messages[loop.index0 + 1].role != 'tool') -%}
-      {{- '\n\nIf more is needed, call one of: ' + (names | join(', ')) -}}
-      {{- '\n\n' + seen.request if (seen.request | length) <= 500 else '' -}}
+      {{- '\n\nFunctions: ' + (names | join(', ')) -}}
+      {{- '\n' + seen.request if (seen.request | length) <= 500 else '' -}}
     {%- endif -%}
     {{- '<|im_end|>\n' -}}
   {%- elif not (loop.first and has_system) -%}
