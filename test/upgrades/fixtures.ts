@@ -13,7 +13,15 @@ export const OF_A_MACHINE = /(?<![\w/])\/[\w.-]+\/[\w.-]+|\b[A-Z]:\\\\|\w@(?!\d+
 const { History } = proto.temporal.api.history.v1;
 
 /** What tells of the recording machine, by the name of its field. */
-const ANONYMOUS = { identity: 'recorder', stackTrace: '', host: 'host', cwd: '.', workspace: '.' };
+const ANONYMOUS = {
+  identity: 'recorder',
+  by: 'recorder',
+  stackTrace: '',
+  host: 'host',
+  cwd: '.',
+  workspace: '.',
+  store: 'store',
+};
 const anonymous = (key, value) =>
   Object.hasOwn(ANONYMOUS, key) && typeof value === 'string' ? ANONYMOUS[key] : value;
 
@@ -22,7 +30,8 @@ export function encode({ histories, ...rest }) {
   const json = JSON.stringify({ ...rest, histories: plain }, function (key, value) {
     if (this[key] instanceof Uint8Array) {
       const text = Buffer.from(this[key]).toString();
-      return key === 'data' && text ? { json: JSON.parse(text, anonymous) } : { text };
+      const isJson = key === 'data' && String(Buffer.from(this.metadata.encoding)) === 'json/plain';
+      return isJson ? { json: JSON.parse(text, anonymous) } : { text };
     }
     // A sticky queue is named after its worker.
     return key === 'name' && this.normalName ? 'sticky' : anonymous(key, value);
