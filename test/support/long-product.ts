@@ -25,8 +25,7 @@ export function longProductScript(strategy?) {
     const { messages, tools, response_format } = request;
     const text = textOf(request);
     const reacts = messages[0].content.includes('Action Input');
-    if (!tools && !reacts && !response_format && text.includes('tide tide') && messages.length === 2)
-      return SUMMARY;
+    if (text.includes('Write only the summary')) return SUMMARY;
     if (response_format || text.includes(SUMMARY) || !(tools || reacts))
       return product({ ...request, stop: reacts });
     const page = { n: messages.length };
