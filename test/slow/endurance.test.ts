@@ -13,9 +13,10 @@ test('1,000 turns finish across rollovers, and each model activity gets only the
   expect(await run()).toMatchObject({ code: 0, stdout: 'Done\n' });
   const { history } = await readHistory(perdure.temporal, id);
   expect(history.executions.length).toBeGreaterThan(5);
-  expect([...history.log.entries.values()].flatMap(({ request }) => request?.messages.length ?? [])).toEqual(
-    Array(1001).fill(2),
-  );
+  const sizes = [...history.log.entries.values()].flatMap(({ request }) => request?.messages.length ?? []);
+  expect(sizes).toHaveLength(1001);
+  // Each later execution holds its first prompt whole.
+  expect(sizes.filter((size) => size !== 2)).toHaveLength(history.executions.length - 1);
 });
 
 test('a prompt of 200,000 tokens crosses a rollover and a killed worker', async () => {
