@@ -162,3 +162,23 @@ test('a cold restore after hundreds of small steps fetches few packs', async () 
   expect(exactly(out)).toEqual(exactly(dir));
   expect(store.fetched.size).toBeLessThanOrEqual(102);
 });
+
+test('a scan sees every change to folders that it has long known', async () => {
+  const dir = empty();
+  shell(dir, 'mkdir -p a/b c; echo 1 > a/b/one; echo 2 > c/two; echo 3 > c/three');
+  const scanner = new Scanner(dir);
+  for (const change of [
+    'echo 4 > a/b/new',
+    'rm c/two',
+    'mv c/three c/four',
+    'mv a x; mv c a',
+    'echo 5 > a/four',
+  ]) {
+    // Only what is older than the clock's tick is remembered.
+    await new Promise((resolve) => setTimeout(resolve, 40));
+    const before = await scanner.scan();
+    shell(dir, change);
+    const { hash } = await scanner.scan();
+    expect([hash, hash === before.hash], change).toEqual([(await new Scanner(dir).scan()).hash, false]);
+  }
+});

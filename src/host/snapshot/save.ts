@@ -27,6 +27,7 @@ export async function save(scanner: Scanner, store: Store, options: SaveOptions 
   const writer = new PackWriter(store, gathered ?? parent?.places ?? new Map());
   const top = await scanner.scan({
     sink: writer,
+    stored: gathered ? undefined : parent?.top.hash,
     only: gathered ? undefined : options.only,
     maxBytes,
     signal,

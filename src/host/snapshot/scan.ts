@@ -48,15 +48,18 @@ export interface ChunkSink {
 
 interface ScanOptions {
   sink?: ChunkSink;
+  /** The hash of a tree whose every chunk the sink has. */
+  stored?: string;
   /** The one path that may have changed since the last scan. */
   only?: string;
   maxBytes?: number;
   signal?: AbortSignal;
 }
 
-/** A file's entry holds for as long as these do. */
+/** A file's entry, or a folder's list of names, holds for as long as these do. */
 type Stamp = Pick<Stats, 'ino' | 'ctimeMs' | 'mtimeMs'>;
 type ScannedFile = FileEntry & { stamp?: Stamp };
+type Listings = Map<string, { stamp: Stamp | undefined; names: string[] }>;
 
 export class TooLarge extends UsageError {}
 
@@ -75,32 +78,45 @@ export function skipping(patterns: readonly string[]): Skip {
 /** Reads a folder into a tree, and the next time reads only the files that have changed. It writes nothing. */
 export class Scanner {
   private last: FolderEntry | undefined;
+  private listings: Listings = new Map();
 
   constructor(
     private readonly folder: string,
     private readonly skip: Skip = () => false,
   ) {}
 
-  async scan({ sink, only, maxBytes = Infinity, signal }: ScanOptions = {}): Promise<FolderEntry> {
+  async scan({ sink, stored, only, maxBytes = Infinity, signal }: ScanOptions = {}): Promise<FolderEntry> {
     const top = toBytePath(realpathSync(this.folder));
     const slices = new Slices(signal);
     const began = Date.now();
     const unread: { path: string; file: ScannedFile; remove(this: void): void }[] = [];
+    const mayLack = stored === this.last?.hash ? undefined : sink;
+    const listings: Listings = only ? this.listings : new Map();
+    const list = (prefix: string, stats: Stats | undefined): string[] => {
+      let listing = this.listings.get(prefix);
+      if (!listing || !stats || !holds(listing.stamp, stats)) {
+        const names = namesIn(`${top}/${prefix}`);
+        listing = { stamp: names && stats && stampOf(stats, began), names: names ?? [] };
+      }
+      listings.set(prefix, listing);
+      return listing.names;
+    };
 
     /** Gives `known` itself where nothing has changed, and else an entry whose hash is still empty. */
     const survey = async (
       prefix: string,
-      mode: number,
+      own: Stats | undefined,
       known: Entry | undefined,
       way: string[],
     ): Promise<FolderEntry> => {
+      const mode = (own?.mode ?? 0) & PERMISSIONS;
       const before = entriesOf(known);
       const [wanted, ...rest] = known?.kind === 'folder' ? way : [];
-      const names = wanted ? [...new Set([...before.keys(), wanted])] : namesIn(`${top}/${prefix}`);
+      const names = wanted ? [...new Set([...before.keys(), wanted])].sort() : list(prefix, own);
       const entries = new Map<string, Entry>();
       let size = 0;
       let same = known?.kind === 'folder' && known.mode === mode;
-      for (const name of names.sort()) {
+      for (const name of names) {
         const path = prefix + name;
         const old = before.get(name);
         let entry = old;
@@ -108,10 +124,10 @@ export class Scanner {
           const stats = this.skip(name, path)
             ? undefined
             : lstatSync(onDisk(`${top}/${path}`), MISSING_IS_FINE);
-          if (stats?.isDirectory()) entry = await survey(`${path}/`, stats.mode & PERMISSIONS, old, rest);
+          if (stats?.isDirectory()) entry = await survey(`${path}/`, stats, old, rest);
           else if (stats?.isSymbolicLink()) entry = linkTo(readlinkSync(onDisk(`${top}/${path}`), 'latin1'));
           else if (!stats?.isFile()) entry = undefined;
-          else if (!isCurrent(old, stats, sink)) {
+          else if (!isCurrent(old, stats, mayLack)) {
             entry = unreadFile(stats, began);
             unread.push({ path, file: entry, remove: () => entries.delete(name) });
           }
@@ -126,7 +142,8 @@ export class Scanner {
       return { kind: 'folder', mode, size, hash: '', entries };
     };
 
-    const draft = await survey('', 0, this.last, only ? toBytePath(only).split('/') : []);
+    const draft = await survey('', undefined, this.last, only ? toBytePath(only).split('/') : []);
+    this.listings = listings;
     if (draft.size > maxBytes) throw tooLarge(draft, maxBytes);
     for (const { path, file, remove } of unread) {
       if (!(await read(`${top}/${path}`, file, sink, slices))) remove();
@@ -135,30 +152,32 @@ export class Scanner {
   }
 }
 
-function namesIn(folder: string): string[] {
+function namesIn(folder: string): string[] | undefined {
   try {
-    return readdirSync(onDisk(folder), 'latin1');
+    return readdirSync(onDisk(folder), 'latin1').sort();
   } catch (error) {
-    return ifMissing(error) ?? [];
+    return ifMissing(error);
   }
 }
 
 function isCurrent(entry: Entry | undefined, stats: Stats, sink: ChunkSink | undefined): boolean {
   const { stamp, size, chunks } = (entry ?? {}) as ScannedFile;
-  return (
-    stamp?.ctimeMs === stats.ctimeMs &&
-    stamp.mtimeMs === stats.mtimeMs &&
-    stamp.ino === stats.ino &&
-    size === stats.size &&
-    (!sink || chunks.every((hash) => sink.has(hash)))
-  );
+  return holds(stamp, stats) && size === stats.size && (!sink || chunks.every((hash) => sink.has(hash)));
 }
 
-function unreadFile({ mode, size, ino, ctimeMs, mtimeMs }: Stats, scanBegan: number): ScannedFile {
-  // A second change within one tick of the file system's clock leaves the same times, so such a file gets no stamp.
+function holds(stamp: Stamp | undefined, { ino, ctimeMs, mtimeMs }: Stats): boolean {
+  return stamp?.ctimeMs === ctimeMs && stamp.mtimeMs === mtimeMs && stamp.ino === ino;
+}
+
+/** A second change within one tick of the file system's clock leaves the same times, so what is that new gets no stamp. */
+function stampOf({ ino, ctimeMs, mtimeMs }: Stats, scanBegan: number): Stamp | undefined {
   const tickMs = ctimeMs % 1000 === 0 ? 2000 : 25;
-  const stamp = ctimeMs < scanBegan - tickMs ? { ino, ctimeMs, mtimeMs } : undefined;
-  return { kind: 'file', mode: mode & PERMISSIONS, size, hash: '', chunks: [], stamp };
+  return ctimeMs < scanBegan - tickMs ? { ino, ctimeMs, mtimeMs } : undefined;
+}
+
+function unreadFile(stats: Stats, scanBegan: number): ScannedFile {
+  const stamp = stampOf(stats, scanBegan);
+  return { kind: 'file', mode: stats.mode & PERMISSIONS, size: stats.size, hash: '', chunks: [], stamp };
 }
 
 /** Fills in a file's hashes. False where the file has gone, as it may while a background job runs. */
