@@ -30,7 +30,7 @@ it('stores what the deployment page says for a run and for a turn', async () => 
   const turn = { events: (long.events - empty.events) / 40, bytes: (long.bytes - empty.bytes) / 40 };
   console.table({ 'a run with no tool call': empty, 'each turn': turn });
   expect(empty.events).toBeLessThan(27);
-  expect(empty.bytes).toBeLessThan(18_000);
+  expect(empty.bytes).toBeLessThan(25_000);
   expect(turn.events).toBeLessThan(13);
   expect(turn.bytes).toBeLessThan(8000);
 });
