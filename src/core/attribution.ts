@@ -41,7 +41,7 @@ export const attributionSchema = z.object({
 });
 export type Attribution = z.infer<typeof attributionSchema>;
 
-/** Refuses a context that does not fit the schema of a `defineAgent`. */
+/** @internal Refuses a context that does not fit the schema of a `defineAgent`. */
 export function checkContext({ name, code }: AgentConfig, { context = {} }: Attribution): void {
   if (code?.context) parseInput(code.context, context, `Bad context for ${name}`);
 }

@@ -87,7 +87,7 @@ describe.each([
     const dist = join(dir, 'node_modules/perdure/dist');
     // These are programs, and start as they load.
     const modules = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter(
-      (file) => file.endsWith('.js') && !/(main|prebuild|supervisor|workflow-bundle)\.js$/.test(file),
+      (file) => file.endsWith('.js') && !/(main|prebuild|supervisor|-thread|workflow-bundle)\.js$/.test(file),
     );
     const script =
       'for (const file of process.argv.slice(1)) await import(`./${file}`); console.log("loaded")';

@@ -30,6 +30,7 @@ const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
 
 export type AgentWorkflow = (input: RunInput) => Promise<RunResult>;
 
+/** @internal */
 export function createWorkflow<Options>(
   strategy: Required<Pick<Strategy, 'skillLoop'>> & Strategy<Options>,
 ): AgentWorkflow {

@@ -169,7 +169,7 @@ export function toolMessages(
   }));
 }
 
-/** A result as the model reads it. Chat completions have no field for an error, so the text must say it. */
+/** @internal A result as the model reads it. Chat completions have no field for an error, so the text must say it. */
 export function shown(
   agent: Agent,
   { status, content, text = content, guarded }: ToolResult,
