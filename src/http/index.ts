@@ -26,8 +26,9 @@ export interface HandlerOptions {
 
 export function createHandler(
   perdure: Perdure,
-  { agents, authenticate, basePath = '', signal, process }: HandlerOptions,
+  options: HandlerOptions,
 ): (request: Request) => Promise<Response> {
+  const { agents, authenticate, basePath = '', signal, process } = options;
   if (typeof authenticate !== 'function')
     throw new UsageError('createHandler needs authenticate, a function from a request to its caller');
   if (!agents?.length || agents.some((agent) => typeof agent.name !== 'string'))
