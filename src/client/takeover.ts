@@ -57,7 +57,10 @@ export async function takeOver(client: Client, workflowId: string): Promise<void
 async function takeOverWorkflowTask(client: Client, workflowId: string, runId: string): Promise<void> {
   const { namespace, identity } = client.options;
   const { events } = await client.workflow.getHandle(workflowId, runId).fetchHistory();
-  const scheduled = events?.at(-2)?.workflowTaskScheduledEventAttributes;
+  // Activities may end, and signals come, between a task's scheduling and its start.
+  const scheduled = events?.findLast(
+    (event) => event.workflowTaskScheduledEventAttributes,
+  )?.workflowTaskScheduledEventAttributes;
   const started = events?.at(-1)?.workflowTaskStartedEventAttributes;
   if (!scheduled || !(await hasDied(started?.identity))) return;
   const { namespaceInfo } = await client.workflowService.describeNamespace({ namespace });

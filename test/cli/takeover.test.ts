@@ -53,6 +53,8 @@ test("a worker that starts takes a dead one's workflow task at once, death after
   const { agent, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '10m' });
   await worker.stop();
   const id = await start();
+  // This comes between the first task's scheduling and its start.
+  await perdure.steer(id, 'Be brief.');
   const dead = (await workerIdentity()).replace(/\w{8}$/, '00000000');
   for (let deaths = 0; deaths < 2; deaths++) {
     await holdTask(agent, dead);
