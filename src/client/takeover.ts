@@ -38,6 +38,8 @@ export async function takeOver(client: Client, workflowId: string): Promise<void
   } of described.pendingActivities) {
     if (state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_STARTED) continue;
     if (!(await hasDied(lastWorkerIdentity))) continue;
+    // The run's next task would otherwise wait for the dead worker, which had the run in memory.
+    await client.workflowService.resetStickyTaskQueue({ namespace, execution: { workflowId, runId } });
     const heartbeat = await decodeFromPayloadsAtIndex(loadedDataConverter, 0, heartbeatDetails?.payloads);
     const failure = ApplicationFailure.create({
       type: 'outage' satisfies FaultType,

@@ -106,8 +106,8 @@ export async function runWorkers(
     dataConverter: forWorkers(dataConverter),
     ...PATIENT_SANDBOX,
     identity: await workerIdentity(),
-    // A dead worker's runs go to another within a second.
-    stickyQueueScheduleToStartTimeout: '1s',
+    // How long a run waits for the worker that has it in memory. Past that it is replayed, which a busy worker can't afford.
+    stickyQueueScheduleToStartTimeout: '3s',
     // Activities pace their own heartbeats.
     maxHeartbeatThrottleInterval: '250ms',
     shutdownGraceTime: tuning.graceMs,

@@ -49,6 +49,21 @@ test("resume takes a killed process's activity at once", async () => {
   expect(await on('resume')).toMatchObject({ code: 0, stdout: 'Done\n' });
 });
 
+test("a run that is taken over no longer waits for the dead worker's queue", async () => {
+  const { id, run, calls } = await project([call('idempotent', { hang: true }), 'Done'], {
+    takeoverAfter: '10m',
+  });
+  const running = run();
+  await until(() => calls().length === 1);
+  await kill(running);
+  await takeOver(perdure.temporal, id);
+  await perdure.steer(id, 'Be brief.');
+  const { events } = await perdure.temporal.workflow.getHandle(id).fetchHistory();
+  const tasks = events.flatMap((event) => event.workflowTaskScheduledEventAttributes ?? []);
+  expect(tasks.at(-2).taskQueue.name).not.toBe(tasks[0].taskQueue.name);
+  expect(tasks.at(-1).taskQueue.name).toBe(tasks[0].taskQueue.name);
+});
+
 test("a worker that starts takes a dead one's workflow task at once, death after death", async () => {
   const { agent, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '10m' });
   await worker.stop();
