@@ -29,6 +29,8 @@ export interface CaseResult {
 export interface Summary {
   strategy: string;
   scored: number;
+  /** The cases that no other figure counts, such as those paused at their budget. */
+  unfinished: number;
   correct: number;
   accuracy: number | null;
   /** Wilson's, at 95%. */
@@ -39,11 +41,13 @@ export interface Summary {
 }
 
 export function summarise(strategy: string, results: readonly CaseResult[]): Summary {
-  const scored = results.filter((result) => result.strategy === strategy && result.correct !== null);
+  const cases = results.filter((result) => result.strategy === strategy);
+  const scored = cases.filter((result) => result.correct !== null);
   const correct = scored.filter((result) => result.correct).length;
   return {
     strategy,
     scored: scored.length,
+    unfinished: cases.length - scored.length,
     correct,
     accuracy: scored.length > 0 ? correct / scored.length : null,
     interval: wilson(correct, scored.length),
@@ -80,14 +84,16 @@ export function cellsOf(summaries: readonly Summary[]): string[][] {
       'cost',
       'time',
     ],
-    ...summaries.map(({ strategy, scored, correct, accuracy, interval, atLimit, usage, seconds }) => [
-      strategy,
-      `${correct}/${scored}`,
-      percent(accuracy),
-      interval.map(percent).join(' to '),
-      ...[atLimit, usage.modelCalls, usage.toolCalls, usage.inputTokens + usage.outputTokens].map(String),
-      usage.usd === null ? '-' : `$${usage.usd.toFixed(4)}`,
-      formatDuration(seconds * 1000),
-    ]),
+    ...summaries.map(
+      ({ strategy, scored, unfinished, correct, accuracy, interval, atLimit, usage, seconds }) => [
+        strategy,
+        `${correct}/${scored}${unfinished > 0 ? `, ${unfinished} unfinished` : ''}`,
+        percent(accuracy),
+        interval.map(percent).join(' to '),
+        ...[atLimit, usage.modelCalls, usage.toolCalls, usage.inputTokens + usage.outputTokens].map(String),
+        usage.usd === null ? '-' : `$${usage.usd.toFixed(4)}`,
+        formatDuration(seconds * 1000),
+      ],
+    ),
   ];
 }

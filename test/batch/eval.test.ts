@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { matches } from '../../src/eval/score.js';
-import { summarise } from '../../src/eval/summary.js';
+import { cellsOf, summarise } from '../../src/eval/summary.js';
 import { NO_USAGE } from '../../src/core/usage.js';
 import { cli, folder, lastOf, scripted, unique, until } from '../support/harness.js';
 
@@ -50,6 +50,7 @@ describe('scoring', () => {
       accuracy: 0.425,
       interval: [expect.closeTo(0.2851, 3), expect.closeTo(0.578, 3)],
     });
+    expect(cellsOf([summarise('bare', results)])[1][1]).toBe('17/40, 1 unfinished');
   });
 });
 
