@@ -55,7 +55,7 @@ export async function control(
       sent = true;
       if (!isDecision(request) && name !== 'steer') return;
     }
-    const action = history.requests.get(requestId);
+    const action = history.actions.requests.get(requestId);
     if (action?.ignored) throw lostRace(history, request);
     if (action) return;
   }
@@ -121,14 +121,14 @@ function lostRace(history: RunHistory, request: Request): Conflict {
 }
 
 /** Names the action that left nothing for this request to do. A decision with no step means the latest question. */
-function cameFirst({ answers, actions }: RunHistory, request: Request): string | undefined {
+function cameFirst({ actions }: RunHistory, request: Request): string | undefined {
   const answer =
     isDecision(request) &&
-    [...answers].findLast(
+    [...actions.answers].findLast(
       ([step, { action, ignored }]) =>
         !ignored && step === (request.step ?? step) && answerSameKind(action, request),
     )?.[1];
-  const first = answer || actions.find(({ action, ignored }) => !ignored && action === 'cancel');
+  const first = answer || actions.all.find(({ action, ignored }) => !ignored && action === 'cancel');
   return first && `${first.action} by ${first.by} came first`;
 }
 

@@ -56,7 +56,7 @@ export async function forkState(
   }
   const checkpoint = checkpointIn(started.argument);
   const state = checkpoint ? unpack(checkpoint) : initialState(history.input, '');
-  const steering = history.actions
+  const steering = history.actions.all
     .slice(execution.firstAction)
     .filter(({ action, after }) => action === 'steer' && after < at)
     .map(({ details, after }) => ({ text: details.text as string, from: after + 1 }));

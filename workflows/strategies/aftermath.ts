@@ -3,7 +3,7 @@ import type { Verdict } from '../../src/core/checks.js';
 import { clip, digest, oneLine } from '../../src/core/text.js';
 import type { Agent } from '../agent.js';
 import { listFailures } from '../text/prompt-parts.js';
-import type { Attempt } from './tool-loop.js';
+import type { Attempt } from './turn-limits.js';
 
 /** In characters. They join the system prompt, which is never clipped to fit. */
 const ROOM = { small: { failures: 1000, calls: 5 }, capable: { failures: 10_000, calls: 40 } };

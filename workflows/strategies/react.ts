@@ -9,7 +9,8 @@ import { listTools } from '../text/prompt-parts.js';
 import { parseReactTurn, plainAnswer, type ReactTurn } from '../text/react-turn.js';
 import { textToParse } from '../text/thinking.js';
 import { countRepeats, NO_REPEATS } from './repeats.js';
-import { lastCall, limitAt, type Limits, shown, type Turn, warned } from './tool-loop.js';
+import { shown } from './tool-loop.js';
+import { lastCall, limitAt, type Limits, type Turn, warned } from './turn-limits.js';
 
 /** A small model copies an example's action, so it had best be a real one. */
 const EXAMPLES = [

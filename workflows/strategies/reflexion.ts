@@ -7,7 +7,8 @@ import { clip } from '../../src/core/text.js';
 import { type Agent, ifUsable } from '../agent.js';
 import { listFailures, numbered } from '../text/prompt-parts.js';
 import { type Aftermath, aftermathOf, describeAftermath, repeatWarning } from './aftermath.js';
-import { type Attempt, useTools } from './tool-loop.js';
+import { useTools } from './tool-loop.js';
+import type { Attempt } from './turn-limits.js';
 
 /** With the conversation that it is made from, a trajectory has to fit in one checkpoint. */
 const LONGEST_TRAJECTORY = 200_000;

@@ -18,7 +18,8 @@ import type {
 import { strategyOf } from '../../core/strategies.js';
 import { oneLine } from '../../core/text.js';
 import { addUsage } from '../../core/usage.js';
-import type { Action, Note, RunEvent } from '../types.js';
+import type { Note, RunEvent } from '../types.js';
+import { ActionLog } from './action-log.js';
 import type { HistoryEvent } from './events.js';
 import { FileLog } from './file-log.js';
 import { cutShort, type LoggedStep, StepLog } from './step-log.js';
@@ -41,11 +42,7 @@ export class RunHistory {
   readonly log = new StepLog();
   readonly files = new FileLog();
   readonly notes = new Map<string, Note>();
-  readonly actions: Action[] = [];
-  /** The actions that a perdure client sent, by the id of its request. */
-  readonly requests = new Map<string, Action>();
-  /** The latest action that answered each step's question. */
-  readonly answers = new Map<number, Action>();
+  readonly actions = new ActionLog();
   readonly warnings = new Set<string>();
   readonly executions: Execution[] = [];
   /** The activities that have not ended, by the id of the event that scheduled them. */
@@ -151,11 +148,7 @@ export class RunHistory {
         return this.schedule(event);
       case 'attempted': {
         const { entry, activity } = this.open.get(event.scheduled) ?? {};
-        if (entry && !/^(callModel|admitCall|concludeCall)$/.test(activity!)) {
-          // A retry never starts an unsafe tool again. It only asks for the outcome.
-          const once = entry.step.kind === 'tool' && entry.step.effect === 'unsafe';
-          entry.step = { ...entry.step, attempts: entry.step.attempts + (once ? 1 : event.attempt) };
-        }
+        if (entry) this.log.attempted(entry, activity!, event.attempt);
         return [];
       }
       case 'completed':
@@ -180,7 +173,7 @@ export class RunHistory {
         return this.receive(event);
       case 'cancelRequested':
         this.cancelRequested = true;
-        return this.act('cancel', {}, event);
+        return this.actions.add('cancel', {}, event, this.steps);
       case 'memo':
         this.published = event.memo.state ?? this.published;
         return [];
@@ -215,7 +208,12 @@ export class RunHistory {
     this.taskPending = true;
     this.input = state?.input ?? runInputSchema.safeParse(event.argument).data ?? {};
     const unfinished = Object.values(state?.unfinished ?? {});
-    this.executions.push({ runId, steps: state?.steps ?? 0, unfinished, firstAction: this.actions.length });
+    this.executions.push({
+      runId,
+      steps: state?.steps ?? 0,
+      unfinished,
+      firstAction: this.actions.all.length,
+    });
     if (!state) return;
     Object.assign(this, { setup: state.setup, raised: state.raised, carried: state.pending });
     this.steered = steeredIn(state);
@@ -277,10 +275,7 @@ export class RunHistory {
     this.closed = event;
     this.taskPending = false;
     this.open.clear();
-    for (const entry of this.log.entries.values()) {
-      Object.assign(entry, cutShort(entry));
-      if (entry.step.status === 'running') entry.step = { ...entry.step, status: 'cancelled' };
-    }
+    this.log.close();
   }
 
   /** Judges a signal as the workflow will, so that a reader needs no worker to tell who won a race. */
@@ -297,37 +292,24 @@ export class RunHistory {
       isDecision(signal) && answeredBy(signal, statusAfter(this.published, this.unseen).pending ?? []);
     const overflows = signal.name === 'steer' && this.steered + signal.text.length > STEERING_LIMIT;
     if (this.cancelRequested || overflows || (isDecision(signal) && !question))
-      return this.act(name, details as JsonObject, { ...event, by }, true);
+      return this.actions.add(name, details as JsonObject, { ...event, by, ignored: true }, this.steps);
 
     if (signal.name === 'resume') this.raised = { ...this.raised, ...signal.budget };
     if (signal.name === 'resume') this.taskFailure = undefined;
     if (signal.name === 'steer') this.steered += signal.text.length;
     this.unseen.push(signal);
-    const news = this.act(name, details as JsonObject, { ...event, by });
-    if (question) this.answers.set(question.step, this.actions.at(-1)!);
+    const news = this.actions.add(name, details as JsonObject, { ...event, by }, this.steps);
+    if (question) this.actions.answers.set(question.step, this.actions.all.at(-1)!);
     const entry = question && this.log.entries.get(question.step);
     if (entry && (signal.name === 'approve' || signal.name === 'deny')) entry.decision = signal;
     return news;
   }
 
   private refuseEdit(entry: LoggedStep, cause: string): RunEvent[] {
-    const approval = this.answers.get(entry.step.n);
+    const approval = this.actions.answers.get(entry.step.n);
     if (approval) approval.ignored = true;
     delete entry.decision;
     this.warnings.add(`An approval of step ${entry.step.n} was ignored. ${cause}`);
     return [];
-  }
-
-  private act(
-    name: string,
-    details: JsonObject,
-    { by, at, requestId }: { by: string; at: number; requestId?: string },
-    ignored?: true,
-  ): RunEvent[] {
-    const action: Action = { action: name, details, by, at: new Date(at).toISOString(), after: this.steps };
-    if (ignored) action.ignored = true;
-    if (requestId) this.requests.set(requestId, action);
-    this.actions.push(action);
-    return [{ type: 'action', action }];
   }
 }

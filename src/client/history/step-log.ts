@@ -99,6 +99,21 @@ export class StepLog {
     return entry;
   }
 
+  attempted(entry: LoggedStep, activity: string, attempt: number): void {
+    if (/^(callModel|admitCall|concludeCall)$/.test(activity)) return;
+    // A retry never starts an unsafe tool again. It only asks for the outcome.
+    const once = entry.step.kind === 'tool' && entry.step.effect === 'unsafe';
+    entry.step = { ...entry.step, attempts: entry.step.attempts + (once ? 1 : attempt) };
+  }
+
+  /** The run has ended, and so has whatever was still running. */
+  close(): void {
+    for (const entry of this.entries.values()) {
+      Object.assign(entry, cutShort(entry));
+      if (entry.step.status === 'running') entry.step = { ...entry.step, status: 'cancelled' };
+    }
+  }
+
   completed(entry: LoggedStep, activity: string, result: unknown, at: number): void {
     // Files come with a tool's own result, which may not be the one that ends its step.
     const { files } =

@@ -106,7 +106,7 @@ export async function inspectionOf(
     ...attached(picturesGiven(history.input)),
     steps,
     notes: [...history.notes.values()],
-    actions: history.actions,
+    actions: history.actions.all,
     usageByRole: usageBy(calls, ({ role }) => role),
     usageByModel: usageBy(calls, (call) => modelOf(call, history.log)),
     remembered: history.setup?.remembered,
