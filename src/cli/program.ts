@@ -20,7 +20,7 @@ Examples:
   perdure run -a agent.yaml -s plan-execute "Fix the failing test"
   perdure inspect ID --step 3
 
-Exit codes: 0 answered, 1 failed or cancelled, 2 bad usage, 3 ended at a limit, 4 waiting for a person.`,
+Exit codes: 0 answered, 1 failed or cancelled, 2 bad usage, 3 ended at a limit, 4 waiting for a person, 130 interrupted.`,
   );
 
 const DETACH = ['--detach', 'only start it, for a worker to take'] as const;

@@ -1,4 +1,4 @@
-import { attached } from '../core/attachments.js';
+import { attached, attachmentsIn } from '../core/attachments.js';
 import { inheritAttribution } from '../core/attribution.js';
 import { UsageError } from '../core/errors.js';
 import { assistant, type Message, user } from '../core/messages.js';
@@ -51,9 +51,12 @@ export function continuing(
   return { ...input, agent, id, taskQueue, strategy };
 }
 
-/** Each tenant has a store of its own, so files cannot follow a run that is given one. */
-export function requireSameStore({ id, setup, input }: RunHistory, { tenant }: RunInput): void {
-  if (setup?.workspace && tenant !== input.tenant)
+/** Each tenant has a store of its own, so files and pictures cannot follow a run that is given one. */
+export function requireSameStore({ id, setup, input, log }: RunHistory, { tenant }: RunInput): void {
+  if (tenant === input.tenant) return;
+  const steps = [...log.entries.values()].map(({ step }) => step);
+  const pictures = [input.messages, input.history, steps].flatMap((holders) => attachmentsIn(holders));
+  if (setup?.workspace || pictures.length > 0)
     throw new UsageError(`The files of run ${id} belong to no tenant, and stay so; start a new run`);
 }
 

@@ -103,6 +103,9 @@ test("react sees an MCP server's picture, and so do a fork and a continued run",
   await run({ continue: id, task: 'And its colour?' });
   const both = [a, steps[1].attachments[0].sha256];
   expect(model.requests.map(({ messages }) => picturesIn(messages))).toEqual([[a], both, both, both]);
+  // A tenant's store does not hold them.
+  await expect(perdure.fork(id, { at: 3, tenant: 'acme' })).rejects.toThrow('belong to no tenant');
+  await expect(run({ continue: id, task: 'And?', tenant: 'acme' })).rejects.toThrow('belong to no tenant');
 });
 
 test('a model that takes no pictures gets a description, and the user one warning', async () => {
