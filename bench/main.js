@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
-import { deep, disk, many, short, slow } from './measures/compare.js';
+import { actions, deep, disk, many, short, slow } from './measures/compare.js';
 import { kill } from './measures/kill.js';
 import { long } from './measures/long.js';
 import { start } from './measures/start.js';
@@ -14,7 +14,7 @@ import { Arena, CONTENDERS } from './support/arena.js';
 import { shown, table, tell } from './support/figures.js';
 
 // `disk` comes first, while no store has old runs to clear away.
-const COMPARED = { disk, short, deep, slow, many };
+const COMPARED = { disk, actions, short, deep, slow, many };
 const ALONE = { kill, start, waiting, tree, snapshots, edit };
 const BENCHMARKS = { ...COMPARED, ...ALONE, long };
 

@@ -1,9 +1,12 @@
 // The measures that every contender takes part in.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CONTENDERS, WrongAnswer } from '../support/arena.js';
 import { median, megabytes, ratioRow, shown, tell, times } from '../support/figures.js';
 import { newJob } from '../support/job.js';
 
 const OURS = ['perdure', 'inline'];
+/** The server publishes its counters once a second. */
+const METRICS_LAG_MS = 2000;
 
 /**
  * Gives each contender its turn in every round, starting one further on each time, so that a drift
@@ -106,4 +109,21 @@ export async function disk(arena) {
   };
   const figures = await interleave(arena, 1, () => [newJob(turns)], growth);
   return report(`On disk after ${turns} turns`, 'MB', figures(megabytes), { langgraph: { atMost: 0.02 } });
+}
+
+export async function actions(arena) {
+  const { short: turns } = arena.sizes;
+  const count = async ({ store, run }, [job]) => {
+    if (!store.actions) return Number.NaN;
+    const settled = () => sleep(METRICS_LAG_MS).then(store.actions);
+    const before = await settled();
+    await run(job);
+    return (await settled()) - before;
+  };
+  const figures = await interleave(arena, 1, () => [newJob(turns)], count);
+  return report(
+    `Temporal Actions, run of ${turns} turns`,
+    'a turn',
+    figures((total) => total / turns),
+  );
 }

@@ -1,8 +1,8 @@
-// What the contenders keep their runs in. Each gives `settings` for its contender, `bytes`, and a server's `pid`.
+// What the contenders keep their runs in. Each gives `settings` for its contender, `bytes`, and a server's `pid` and `actions`.
 import { execFileSync, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { freePort } from '../../dist/src/host/ports.js';
@@ -29,6 +29,13 @@ export function sqlite(folder) {
   return { settings: { file }, bytes: () => sqliteBytes(file) };
 }
 
+/** What Temporal Cloud would bill, by the server's own counter. */
+async function actionsSoFar(home) {
+  const [url] = /http:\S+\/metrics/.exec(readFileSync(join(home, 'temporal.log'), 'utf8'));
+  const counters = (await (await fetch(url)).text()).matchAll(/^action\{.*namespace="default".*\} (\S+)$/gm);
+  return [...counters].reduce((sum, [, count]) => sum + Number(count), 0);
+}
+
 /** perdure's embedded server, in a home of its own. */
 export async function temporal(home) {
   const options = { env: { ...env, PERDURE_HOME: home } };
@@ -37,6 +44,7 @@ export async function temporal(home) {
     settings: { address, home },
     pid,
     bytes: () => sqliteBytes(join(home, 'temporal.db')),
+    actions: () => actionsSoFar(home),
     stop: () => stopTemporal(options),
   };
 }
