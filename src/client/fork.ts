@@ -5,7 +5,7 @@ import { UsageError } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
 import type { Activities, RecordedStep } from '../core/steps.js';
 import { utf8Length } from '../core/text.js';
-import { eventOf, isGone, readHistory } from './history/reader.js';
+import { eventOf, isGone, readHistory, readOriginal } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 import { cutShort } from './history/step-log.js';
 
@@ -38,8 +38,9 @@ export async function forkState(
   );
   const raised = { ...history.raised, ...budget };
   if (history.fork && (at < history.fork.at || (at === history.fork.at && index < 0))) {
-    const original = await readHistory(client, history.fork.id, { before: at });
-    return forkState(client, original.history, {
+    const original = await readOriginal(client, { ...history.fork, at });
+    if (!original) throw deletedBefore(id, history.fork.at);
+    return forkState(client, original, {
       at,
       model: model ?? history.input.model,
       steer,
@@ -49,11 +50,7 @@ export async function forkState(
   }
   const execution = executions[index];
   const started = execution && (await eventOf(client, id, execution.runId, 'first'));
-  if (!execution || started?.type !== 'started') {
-    throw new UsageError(
-      `Temporal has deleted the history of ${id} before step ${at}; fork it at a later step`,
-    );
-  }
+  if (!execution || started?.type !== 'started') throw deletedBefore(id, at);
   const checkpoint = checkpointIn(started.argument);
   const state = checkpoint ? unpack(checkpoint) : initialState(history.input, '');
   const steering = history.actions
@@ -89,6 +86,12 @@ export async function forkState(
       ],
     },
   };
+}
+
+function deletedBefore(id: string, step: number): UsageError {
+  return new UsageError(
+    `Temporal has deleted the history of ${id} before step ${step}; fork it at a later step`,
+  );
 }
 
 /** A page of the results that a fork reuses. A long run's would not fit in one payload. */

@@ -144,6 +144,21 @@ describe('tenants', () => {
     expect((await acme('POST', '/runs', { id, task })).status).toBe(200);
   });
 
+  test("a fork takes nothing from a later run that has its original's id", async () => {
+    const id = await settled(acme, 'say first');
+    const fork = (await acme('POST', `/runs/${id}/fork`, { at: 2 })).body.id;
+    await perdure.result(fork);
+    expect((await acme('GET', `/runs/${fork}/steps`)).body.steps).toMatchObject([{ text: 'first' }]);
+    await acme('DELETE', `/runs/${id}`);
+    expect((await globex('POST', '/runs', { id, task: 'say narwhal' })).status).toBe(201);
+    await perdure.result(id);
+
+    for (const path of ['?steps', '/steps', '/steps/1', '/events'])
+      expect((await acme('GET', `/runs/${fork}${path}`)).text).not.toContain('narwhal');
+    const { status, body } = await acme('POST', `/runs/${fork}/fork`, { at: 1 });
+    expect([status, body.error]).toEqual([400, expect.stringContaining('fork it at a later step')]);
+  });
+
   test('forks, continued runs and chats stay in their tenant', async () => {
     const id = await settled(acme, 'say first');
     const key = { 'idempotency-key': unique('key') };

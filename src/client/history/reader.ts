@@ -10,6 +10,7 @@ import { formatDuration } from '../../core/duration.js';
 import { UsageError } from '../../core/errors.js';
 import { MEMORY_WORKFLOW } from '../../core/memory/memory.js';
 import { WEBHOOK_WORKFLOW } from '../../core/notify.js';
+import type { ForkPoint } from '../../core/steps.js';
 import { oneLine } from '../../core/text.js';
 import { ENUMS, GRPC_STATUS, tsToMs } from '../../temporal-internals.js';
 import type { RunEvent } from '../types.js';
@@ -144,20 +145,33 @@ export async function tenantOf(
   return history.input.tenant;
 }
 
+/** The run that a fork was made from, unless it is gone. A later run, even another tenant's, may have its id by now. */
+export async function readOriginal(
+  client: Client,
+  { id, runId, at }: ForkPoint,
+  from?: ReadOptions['from'],
+): Promise<RunHistory | undefined> {
+  const { namespace } = client.options;
+  const [forked, latest] = await Promise.all(
+    [{ workflowId: id, runId }, { workflowId: id }].map((execution) =>
+      client.workflowService.describeWorkflowExecution({ namespace, execution }).catch(unlessGone),
+    ),
+  );
+  if (!forked || forked.workflowExecutionInfo!.firstRunId !== latest?.workflowExecutionInfo!.firstRunId)
+    return undefined;
+  return (await readHistory(client, id, { from, before: at }).catch(unlessGone))?.history;
+}
+
 async function inherit(client: Client, history: RunHistory, wanted: ReadOptions['from']): Promise<void> {
-  const { id, at } = history.fork!;
   // The steps since the fork's checkpoint are always needed, for its usage.
   const { steps, unfinished } = history.executions[0]!;
   const from =
     typeof wanted === 'object' && 'step' in wanted
       ? { step: Math.min(wanted.step, steps + 1, ...unfinished) }
       : 'first';
-  try {
-    history.inherit((await readHistory(client, id, { from, before: at })).history);
-  } catch (error) {
-    // The original may have passed its retention. The fork's own steps can be read without it.
-    if (!(error instanceof UnknownRun)) throw error;
-  }
+  const original = await readOriginal(client, history.fork!, from);
+  // The original may have passed its retention. The fork's own steps can be read without it.
+  if (original) history.inherit(original);
 }
 
 /** The execution to read from. Retention deletes the early ones of a long run while it still goes on. */
