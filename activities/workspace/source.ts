@@ -1,6 +1,6 @@
 /** Where a run's first files come from. */
-import { lstatSync, readFileSync } from 'node:fs';
-import { realpath, stat } from 'node:fs/promises';
+import { existsSync, lstatSync, readFileSync, realpathSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { execa } from 'execa';
@@ -24,15 +24,14 @@ export async function checkSource(agent: AgentConfig): Promise<void> {
   if (typeof from !== 'string') return;
   if (!(await stat(from).catch(() => undefined))?.isDirectory())
     throw new UsageError(`workspace.from: ${from} is not a folder; correct it, or remove it to start empty`);
-  const real = (path: string): Promise<string> => realpath(path).catch(() => path);
-  const top = await real(from);
-  if (isWithin(top, await real(agent.env.HOME ?? homedir())))
+  const top = real(from);
+  if (isWithin(top, real(agent.env.HOME ?? homedir())))
     throw new UsageError(`workspace.from: ${from} holds your whole home folder; name a project's folder`);
   const skip = skipping(exclude!);
   const own = { PERDURE_HOME: homeDir(agent.env), 'the store': storeLocation(agent) };
   for (const [what, place] of Object.entries(own)) {
-    if (isS3(place) || !isWithin(top, await real(place))) continue;
-    const names = toBytePath(relative(top, await real(place))).split(sep);
+    if (isS3(place) || !isWithin(top, real(place))) continue;
+    const names = toBytePath(relative(top, real(place))).split(sep);
     if (names.some((name, depth) => skip(name, names.slice(0, depth + 1).join('/')))) continue;
     throw new UsageError(
       `workspace.from: ${from} holds ${what}, ${place}; move that elsewhere, or add it to workspace.exclude`,
@@ -43,13 +42,18 @@ export async function checkSource(agent: AgentConfig): Promise<void> {
 /** Reads the user's folder, without the worker's keys and without git's pointers to places outside it. */
 export function sourceScanner({ dir, durable }: AgentConfig, from: string): Scanner {
   const excluded = skipping(durable!.exclude);
-  const keys = [dir, process.cwd()].map((folder) => join(folder, '.env'));
+  const top = real(from);
+  const keys = [dir, process.cwd()].map((folder) => join(real(folder), '.env'));
   const skip: Skip = (name, bytePath) => {
-    if (name === '.env') return keys.includes(join(from, toText(bytePath))) || excluded(name, bytePath);
+    if (name === '.env') return keys.includes(join(top, toText(bytePath))) || excluded(name, bytePath);
     if (name === '.git') return leadsOutside(from, join(from, toText(bytePath)));
     return (name === 'worktrees' && /(^|\/)\.git\/worktrees$/.test(bytePath)) || excluded(name, bytePath);
   };
   return new Scanner(from, skip);
+}
+
+function real(path: string): string {
+  return existsSync(path) ? realpathSync(path) : path;
 }
 
 /** In a linked worktree `.git` is a file that names the user's own repository, where the run's commits would go. */

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, env, folder, perdure, until } from '../support/harness.js';
@@ -66,6 +66,19 @@ test("what is excluded is neither copied nor kept, setup makes it, and the worke
   expect(steps[1].result).toContain('fresh.js');
   expect(steps[1].result).not.toContain('old.js');
   expect(await filesOf(id)).toEqual({ ...FILES, '.gitignore': 'out', 'out/r': 'result\n' });
+});
+
+test("the worker's keys stay behind where a link gives their folder a second name", async () => {
+  const real = folder({ ...FILES, '.env': 'KEY=1' });
+  const link = join(folder(), 'project');
+  symlinkSync(real, link);
+  for (const [from, cwd] of [
+    [link, real],
+    [real, link],
+  ]) {
+    const { run } = await coder(['Done'], from, {}, { cwd });
+    expect(await filesOf((await run()).id)).toEqual(FILES);
+  }
 });
 
 test('the file tools do not follow a link out of the workspace', async () => {
