@@ -6,6 +6,7 @@ import { type Duration, durationSchema, milliseconds } from '../core/duration.js
 import { messageOf, parseInput, UsageError } from '../core/errors.js';
 import type { Setup } from '../core/steps.js';
 import { homeStore, storeLocation } from '../host/paths.js';
+import { MissingObject } from '../host/snapshot/packs.js';
 import { readHistory, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { recordedStores, Stores } from './store/index.js';
@@ -103,7 +104,7 @@ async function sweep(
       if (!named) continue;
       // One store may be mounted at several paths, so a run that recorded another still counts as far as it is found here.
       await needed.add(named).catch((error: unknown) => {
-        if (named.setup?.store === stores.location) throw error;
+        if (named.setup?.store === stores.location || !(error instanceof MissingObject)) throw error;
       });
     } catch (error) {
       throw new UsageError(

@@ -1,7 +1,8 @@
-import { rmSync, utimesSync } from 'node:fs';
+import { mkdirSync, rmSync, utimesSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { env, perdure, unique, until } from '../support/harness.js';
+import { env, folder, perdure, unique, until } from '../support/harness.js';
 import { objectsIn } from '../support/store.js';
 import { byTurn, coder, filesOf, sh } from './support.js';
 
@@ -72,4 +73,17 @@ test('gc beside running runs frees what no run needs, and every remaining step r
   rmSync(lost);
   await expect(client.gc({ agent, grace: 0 })).rejects.toThrow(/No stored file was freed, since run/);
   expect(objectsIn(store)).toEqual(rest);
+});
+
+test('gc frees nothing while the files of a run that waits for a worker cannot be read', async () => {
+  const client = await ownNamespace();
+  const { agent, store } = await coder([], {}, {}, { client });
+  const files = [join(folder({ 'data.csv': 'x,y' }), 'data.csv')];
+  await client.start({ agent, task: 'wait', files, taskQueue: unique('unserved') });
+  await until(async () => (await client.list()).length > 0);
+  // A folder in an object's place gives an error of reading, even to root.
+  const [pack] = objectsIn(store);
+  rmSync(pack);
+  mkdirSync(pack);
+  await expect(client.gc({ agent, grace: 0 })).rejects.toThrow(/No stored file was freed.*EISDIR/);
 });
