@@ -122,7 +122,7 @@ export const readFile = fileTool({
   },
 });
 
-export const searchInFiles = fileTool({
+const searchInFiles = fileTool({
   name: 'search_in_files',
   description: 'Find the lines that match a regular expression.',
   capable: {

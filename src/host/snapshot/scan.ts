@@ -61,8 +61,6 @@ type Stamp = Pick<Stats, 'ino' | 'ctimeMs' | 'mtimeMs'>;
 type ScannedFile = FileEntry & { stamp?: Stamp };
 type Listings = Map<string, { stamp: Stamp | undefined; names: string[] }>;
 
-export class TooLarge extends UsageError {}
-
 /** As in .gitignore, a pattern with no slash but its last matches a name at any depth. */
 export function skipping(patterns: readonly string[]): Skip {
   const trimmed = patterns.map((pattern) => pattern.replace(/\/+$/, ''));
@@ -181,7 +179,7 @@ function unreadFile(stats: Stats, scanBegan: number): ScannedFile {
 }
 
 /** Fills in a file's hashes. False where the file has gone, as it may while a background job runs. */
-export async function read(
+async function read(
   path: string,
   file: FileEntry,
   sink: ChunkSink | undefined,
@@ -222,7 +220,7 @@ function sealed(folder: FolderEntry): FolderEntry {
   return folderOf(folder.mode, folder.entries);
 }
 
-function tooLarge(top: FolderEntry, maxBytes: number): TooLarge {
+function tooLarge(top: FolderEntry, maxBytes: number): UsageError {
   // A folder that is large through one entry is named by that entry.
   const narrowed = (path: string, entry: Entry): string => {
     const [name, main] = [...entriesOf(entry)].find(([, child]) => child.size > entry.size * 0.9) ?? [];
@@ -232,7 +230,7 @@ function tooLarge(top: FolderEntry, maxBytes: number): TooLarge {
     .sort(([, a], [, b]) => b.size - a.size)
     .slice(0, LARGE_PATHS)
     .map(([name, entry]) => narrowed(name, entry));
-  return new TooLarge(
+  return new UsageError(
     `The workspace holds ${formatSize(top.size)}, and workspace.maxSize is ${formatSize(maxBytes)}. The largest paths are ${largest.join(', ')}. Raise the limit, or add them to workspace.exclude`,
   );
 }
