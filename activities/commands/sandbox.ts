@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { homedir, tmpdir } from 'node:os';
-import { delimiter, dirname, isAbsolute, join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import { oneLine } from '../../src/core/text.js';
 import { isOffline, type SandboxConfig } from '../../src/core/workspace.js';
 import { homeDir, storeLocation } from '../../src/host/paths.js';
-import { childEnv, type ProcessOptions, runProcess } from '../../src/host/process.js';
+import { absolutePath, childEnv, type ProcessOptions, runProcess } from '../../src/host/process.js';
 import { isWithin } from '../context/places.js';
 import { mountsFor } from './mounts.js';
 import { closeNetwork, inNetwork, type Network, openNetwork } from './network.js';
@@ -59,7 +59,7 @@ export class Sandbox {
     const within = relative(folder, options.cwd);
     if (command) {
       // With "." on the PATH, a file in the workspace could pose as the sandbox.
-      const PATH = options.env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
+      const PATH = absolutePath(options.env.PATH);
       const program = command.map((word) => word.replaceAll('{workspace}', () => folder));
       const wrapper = [...program, ...ENTER_FOLDER, within];
       return { ...options, cwd: folder, env: { ...options.env, PATH }, wrapper };

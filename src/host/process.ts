@@ -1,6 +1,7 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { delimiter, isAbsolute } from 'node:path';
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -67,6 +68,11 @@ export interface ProcessResult {
 export function childEnv(env: Env, pass: string[] = []): Record<string, string> {
   const passed = Object.keys(env).filter((name) => ORDINARY.has(name) || pass.includes(name));
   return Object.fromEntries(passed.flatMap((name) => (env[name] === undefined ? [] : [[name, env[name]]])));
+}
+
+/** A PATH without its relative folders. */
+export function absolutePath(path: string | undefined): string {
+  return path?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
 }
 
 /** Runs a shell command in a process group of its own, which ends with it. Keeps the ends of what each stream shows. */

@@ -42,6 +42,11 @@ export class HttpError extends Error {
   }
 }
 
+/** For a `catch`, where a usage error can only mean that the run lacks what was asked for. */
+export function asNotFound(error: unknown): never {
+  throw error instanceof UsageError ? new HttpError(404, error.message) : error;
+}
+
 /** What to tell the caller of any error. One that we did not expect goes to the log instead. */
 export function httpErrorOf(error: unknown, log: Logger): HttpError {
   if (error instanceof HttpError) return error;

@@ -2,8 +2,7 @@ import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
 import { fileIn, openFiles, patchOfRun, type RunFiles } from '../client/workspace/index.js';
-import { UsageError } from '../core/errors.js';
-import { HttpError } from './errors.js';
+import { asNotFound, HttpError } from './errors.js';
 import { type Route, runRoute } from './route.js';
 import type { Service } from './service.js';
 
@@ -26,9 +25,7 @@ function asAttachment(name: string, type: string): Record<string, string> {
 
 export function fileRoutes({ perdure }: Service): Route[] {
   const open = (id: string, step: number | undefined): Promise<RunFiles> =>
-    openFiles(perdure, id, step).catch((error: unknown) => {
-      throw error instanceof UsageError ? new HttpError(404, error.message) : error;
-    });
+    openFiles(perdure, id, step).catch(asNotFound);
   return [
     runRoute({
       method: 'GET',

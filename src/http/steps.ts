@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import { readHistory } from '../client/history/reader.js';
 import { stepPage } from '../client/history/step-page.js';
-import { UsageError } from '../core/errors.js';
 import { taskOf } from '../core/run-input.js';
-import { HttpError } from './errors.js';
+import { asNotFound, HttpError } from './errors.js';
 import { type Route, runRoute } from './route.js';
 import { stepPageSchema, wholeStepSchema } from './schemas.js';
 import type { Service } from './service.js';
@@ -59,9 +58,7 @@ export function stepRoutes({ perdure }: Service): Route[] {
       async handle(c, { id }) {
         const n = c.req.param('n')!;
         if (!/^[1-9]\d{0,8}$/.test(n)) throw new HttpError(400, 'A step is a whole number from 1 up');
-        const step = await perdure.step(id, Number(n)).catch((error: unknown) => {
-          throw error instanceof UsageError ? new HttpError(404, error.message) : error;
-        });
+        const step = await perdure.step(id, Number(n)).catch(asNotFound);
         return c.json(step);
       },
     }),

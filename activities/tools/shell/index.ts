@@ -1,5 +1,4 @@
 import { stat } from 'node:fs/promises';
-import { delimiter, isAbsolute } from 'node:path';
 import { z } from 'zod';
 import type { AgentConfig, ShellConfig } from '../../../src/core/agent-file.js';
 import { formatDuration, LONGEST_TIMER_MS, milliseconds } from '../../../src/core/duration.js';
@@ -9,7 +8,7 @@ import { isOffline } from '../../../src/core/workspace.js';
 import { Annotated, type BuiltInTool, ExplainedError } from '../built-in.js';
 import { type CallContext, type Environment, unmounted } from '../environment.js';
 import { inside } from '../files/paths.js';
-import { childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
+import { absolutePath, childEnv, Ends, ENDS, type ProcessResult } from '../../../src/host/process.js';
 import { oneMeansNo, refusal } from './command-line.js';
 import { reportsFindings } from './findings.js';
 import { jobTools, startJob } from './jobs.js';
@@ -38,7 +37,7 @@ export function shellTools(config: ShellConfig, agent: Pick<AgentConfig, 'env' |
   const { allow, background: hasJobs } = config;
   const env = childEnv(agent.env, config.env);
   // With "." on the PATH, a file in the workspace could pose as an allowed program.
-  if (allow) env.PATH = env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
+  if (allow) env.PATH = absolutePath(env.PATH);
   const offline = isOffline(agent.durable?.sandbox);
   const outputs = new SavedOutputs(agent.env);
 

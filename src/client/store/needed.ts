@@ -3,15 +3,13 @@ import { isRecord } from '../../core/json.js';
 import type { Setup } from '../../core/steps.js';
 import type { Snapshot } from '../../core/workspace.js';
 import { PackReader } from '../../host/snapshot/packs.js';
-import { tsToMs } from '../../temporal-internals.js';
+import { ENUMS, tsToMs } from '../../temporal-internals.js';
 import { readHistory, unlessGone } from '../history/reader.js';
 import type { Source } from '../history/views.js';
 import { folderOf, objectName, type Stores } from './index.js';
 
 /** How far a store's clock may lag behind Temporal's. */
 const SKEW_MS = 60_000;
-/** The state of a pending activity that no worker has taken. */
-const SCHEDULED = 1;
 
 export interface Named {
   tenant: string | undefined;
@@ -42,7 +40,8 @@ export async function namedBy({ temporal }: Source, id: string): Promise<Named |
   ];
   const busy = (reading.described.raw.pendingActivities ?? []).filter(
     ({ state, activityType }) =>
-      Number(state) !== SCHEDULED && /^(prepare|callTool|runCheck)$/.test(activityType?.name ?? ''),
+      state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED &&
+      /^(prepare|callTool|runCheck)$/.test(activityType?.name ?? ''),
   );
   return {
     tenant: input.tenant,

@@ -13,6 +13,7 @@ import {
   type Entry,
   entriesOf,
   entryAt,
+  leafOf,
   onDisk,
   toBytePath,
   toText,
@@ -106,10 +107,6 @@ async function write(
 
 function foldersAbove(path: string): string[] {
   return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
-}
-
-function leafOf(entry: Entry | undefined): Entry | undefined {
-  return entry?.kind === 'folder' ? undefined : entry;
 }
 
 function leavesBelow(entry: Entry | undefined, path: string): string[] {

@@ -74,6 +74,10 @@ export function entriesOf(entry: Entry | undefined): ReadonlyMap<string, Entry> 
   return entry?.kind === 'folder' ? entry.entries : NONE;
 }
 
+export function leafOf(entry: Entry | undefined): Entry | undefined {
+  return entry?.kind === 'folder' ? undefined : entry;
+}
+
 export function entryAt(root: Entry | undefined, path: string): Entry | undefined {
   return path.split('/').reduce((entry, name) => entriesOf(entry).get(name), root);
 }
@@ -100,10 +104,8 @@ export function isInGit(path: string): boolean {
 
 /** The files and links that differ, as git sees a tree: without folders, and without `.git`. */
 export function changedFiles(before: Entry | undefined, after: Entry | undefined): Difference[] {
-  const leaf = (entry: Entry | undefined): Entry | undefined =>
-    entry?.kind === 'folder' ? undefined : entry;
   return [...differences(before, after)]
-    .map((one) => ({ path: one.path, before: leaf(one.before), after: leaf(one.after) }))
+    .map((one) => ({ path: one.path, before: leafOf(one.before), after: leafOf(one.after) }))
     .filter((one) => (one.before ?? one.after) && !isInGit(one.path));
 }
 
