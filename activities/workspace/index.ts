@@ -28,6 +28,8 @@ import { checkSource, clone, sourceScanner } from './source.js';
 import { WorkingFolder } from './working-folder.js';
 
 const SETUP_TIMEOUT_MS = 1_800_000;
+/** Run as a command, so that in the sandbox no link can lead it outside. */
+const MAKE_READABLE = 'chmod -R u+rX .';
 
 /** A step that touches files. */
 export interface FileStep<Result> extends HostedStep {
@@ -94,7 +96,7 @@ export class Workspaces {
       const base = snapshotOf(await folder.save(signal));
       const fault = await this.setUp(stay, signal);
       if (fault) throw faultOf('blocked', `workspace.setup failed; mend it and resume the run. ${fault}`);
-      const start = this.config.setup ? snapshotOf(await folder.save(signal)) : base;
+      const start = this.config.setup ? snapshotOf(await this.save(stay, signal)) : base;
       const first = { base: input.continues?.base ?? base, start, ...(typeof from === 'string' && { from }) };
       const run: Environment['run'] = async (command, options) =>
         runProcess(command, await stay.commands.confine(options, { keepNetwork: false }));
@@ -186,16 +188,33 @@ export class Workspaces {
   }
 
   private async store(
-    { folder, commands }: Stay,
+    stay: Stay,
     { at }: WorkspaceRef,
     signal: AbortSignal,
     only: string | undefined,
   ): Promise<StepFiles> {
+    const { folder, commands } = stay;
     const scanAll = await hasJobWrites(await folder.note(), commands);
     // Listed before the scan, which may miss the last writes of a job that ends meanwhile.
     const jobs = await commands.liveJobs();
     await folder.buildOn(at);
-    return folder.save(signal, { only: scanAll ? undefined : only, jobs });
+    return this.save(stay, signal, { only: scanAll ? undefined : only, jobs });
+  }
+
+  /** A command may leave a file that its owner can't read, which would fail every save. */
+  private async save(
+    { folder, commands }: Stay,
+    signal: AbortSignal,
+    options?: Parameters<WorkingFolder['save']>[1],
+  ): Promise<StepFiles> {
+    try {
+      return await folder.save(signal, options);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EACCES') throw error;
+      const given = { cwd: folder.path, env: childEnv(this.agent.env), timeoutMs: SETUP_TIMEOUT_MS, signal };
+      await runProcess(MAKE_READABLE, await commands.confine(given, { keepNetwork: false }));
+      return folder.save(signal, options);
+    }
   }
 
   /** Says how it failed, if it did. It has the network, and no supervisor, since it is simply run again. */

@@ -83,8 +83,15 @@ const QUICK_START = [
 const nodeFlags = inject('shortCommands') ? QUICK_START : [];
 
 /** Starts the built command. Await the result for its end; `child` and `output()` serve while it runs. */
-export function cli(args, { cwd = home, env: extra = {}, input } = {}) {
-  const child = spawn(process.execPath, [...nodeFlags, builtFile('src/cli/main.js'), ...args], {
+export function cli(args, { cwd = home, env: extra = {}, input, wrapper = [] } = {}) {
+  const [program, ...rest] = [
+    ...wrapper,
+    process.execPath,
+    ...nodeFlags,
+    builtFile('src/cli/main.js'),
+    ...args,
+  ];
+  const child = spawn(program, rest, {
     cwd,
     env: { ...env, TEST_COMPILE_CACHE: compileCache, ...extra },
   });

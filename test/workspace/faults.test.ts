@@ -2,6 +2,7 @@ import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli, folder, perdure, until } from '../support/harness.js';
+import { project } from '../support/project.js';
 import { objectsIn } from '../support/store.js';
 import { coder, filesOf, loseFolder, sh, write } from './support.js';
 
@@ -95,4 +96,17 @@ test.for([
     env: isHome ? { HOME: cwd } : {},
   });
   expect([code > 0, stdout + stderr]).toEqual([true, expect.stringMatching(cause)]);
+});
+
+test('a file and a folder that a command makes unreadable are saved all the same', async () => {
+  const { id, cwd } = await project([sh('mkdir d; echo one > d/f; echo two > g; chmod 0 d/f d g'), 'Done'], {
+    tools: { shell: true },
+    approval: [],
+    workspace: true,
+  });
+  // Without these two rights, root obeys a file's mode as anyone does.
+  const wrapper = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override,-dac_read_search'] : [];
+  const ran = await cli(['run', 'Do the task.', '-a', 'agent.json', '--id', id], { cwd, wrapper });
+  expect(ran).toMatchObject({ code: 0, stdout: 'Done\n' });
+  expect(await filesOf(id)).toEqual({ 'd/f': 'one\n', g: 'two\n' });
 });
