@@ -39,6 +39,9 @@ export interface Surroundings {
 
 /** The commands of one run on this host, each under the number of its step. All is on disk, for any worker to find. */
 export class RunCommands {
+  /** The steps that `holds` has found. Their caller means to wait for them, and never to start them again. */
+  private readonly found = new Set<number>();
+
   constructor(
     private readonly records: string,
     private readonly surroundings: Surroundings,
@@ -86,7 +89,9 @@ export class RunCommands {
       stateOf(this.folderOf('steps', step)),
       stateOf(this.folderOf('jobs', step)),
     ]);
-    return states.some(({ is }) => is === 'running' || is === 'ended');
+    const held = states.some(({ is }) => is === 'running' || is === 'ended');
+    if (held) this.found.add(step);
+    return held;
   }
 
   /** The numbers of the jobs that are running. */
@@ -122,7 +127,7 @@ export class RunCommands {
   ): Promise<{ ended?: Promise<unknown> }> {
     const folder = this.folderOf(kind, step);
     const { is } = await stateOf(folder);
-    if (is === 'running' || is === 'ended') return {};
+    if (is === 'running' || is === 'ended' || this.found.has(step)) return {};
     // The caller has decided that a lost command may run again.
     if (is === 'lost') await rm(folder, { recursive: true });
     const lease = { file: join(this.records, LEASE), ms: this.surroundings.leaseMs };

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { LEASE, liveIn, RunCommands } from '../../activities/commands/run-commands.js';
 import { call, env, folder, lastOf, latch, perdure, serve, until } from '../support/harness.js';
 import { kill, project } from '../support/project.js';
 import { expectEnded, pidIn } from '../tools/processes.js';
@@ -109,4 +110,19 @@ test('deleting a run whose worker is gone ends its job, and leaves none of its l
   await perdure.delete(id);
   expect(records()).toEqual([]);
   await expectEnded(pid);
+});
+
+test('a command that is lost just after a retry has found it is not started again', async () => {
+  const [cwd, records] = [folder(), folder({ [LEASE]: '' })];
+  const attempt = () => new RunCommands(records, { folder: cwd, env: {}, leaseMs: 60_000 });
+  const options = { cwd, env: process.env, timeoutMs: 60_000, signal: new AbortController().signal };
+  const run = (commands) => commands.run(1, 'echo >> started; sleep 20', options);
+  const first = run(attempt()).catch(() => {});
+  await until(() => existsSync(join(cwd, 'started')));
+  const retry = attempt();
+  expect(await retry.holds(1)).toBe(true);
+  process.kill((await liveIn(records))[0].pid, 'SIGKILL');
+  await first;
+  await expect(run(retry)).rejects.toThrow('was killed');
+  expect(readFileSync(join(cwd, 'started'), 'utf8')).toBe('\n');
 });
