@@ -130,6 +130,24 @@ test('git apply and apply both turn any tree into any other', async () => {
   await fc.assert(property, { seed: 1, numRuns: 40 });
 });
 
+test.for([
+  ['a folder with a file', 'mkdir -p new/file && echo mine > new/file/own'],
+  ['a file', 'mkdir new && echo mine > new/file'],
+  ['a link above', 'mkdir other && ln -s other new'],
+])('apply loses nothing to %s that its scan did not see', async ([, command]) => {
+  const [store, mine, wanted] = [memoryStore(), empty(), empty()];
+  shell(wanted, 'mkdir new && echo theirs > new/file');
+  const [base, head] = [await save(new Scanner(mine), store), await save(new Scanner(wanted), store)];
+  let made;
+  const late = (hash) => ((made ??= (shell(mine, command), true)), store.get(hash));
+  await expect(applyTo(mine, [base], head, new PackReader({ ...store, get: late }))).rejects.toThrow(
+    'in the way of new/file',
+  );
+  const untouched = empty();
+  shell(untouched, command);
+  expect(contents(mine)).toEqual(contents(untouched));
+});
+
 test('a change that keeps the size and the time is seen, and a large file is stored again only where it changed', async () => {
   const [dir, store] = [empty(), memoryStore()];
   const scanner = new Scanner(dir);

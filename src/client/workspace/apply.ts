@@ -1,8 +1,9 @@
-import { mkdir, mkdtemp, realpath, rename, rm, rmdir, stat } from 'node:fs/promises';
-import { basename, dirname, join, resolve } from 'node:path';
+import { lstat, mkdir, mkdtemp, readdir, realpath, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { basename, join, resolve } from 'node:path';
 import { z } from 'zod';
 import { parseInput, UsageError } from '../../core/errors.js';
 import type { FileChange } from '../../core/workspace.js';
+import { ifMissing } from '../../host/files.js';
 import type { PackReader, StoredTree } from '../../host/snapshot/packs.js';
 import { writeEntries } from '../../host/snapshot/restore.js';
 import { Scanner } from '../../host/snapshot/scan.js';
@@ -80,7 +81,7 @@ async function write(
   packs: PackReader,
 ): Promise<void> {
   const staging = await mkdtemp(join(folder, '.perdure-'));
-  const at = (path: string): string | Buffer => onDisk(`${toBytePath(folder)}/${path}`);
+  const at: Locate = (path) => onDisk(`${toBytePath(folder)}/${path}`);
   try {
     const written = changes.filter(({ after }) => after);
     await writeEntries(
@@ -95,14 +96,37 @@ async function write(
         if (entryAt(head.top, parent)?.kind !== 'folder') await rmdir(at(parent)).catch(() => {});
     }
     for (const [n, { path, before }] of written.entries()) {
-      await mkdir(at(dirname(path)), { recursive: true });
-      // What is left here can only be empty folders.
-      if (!before) await rm(at(path), { recursive: true, force: true });
+      if (!before && !(await makeWay(at, path))) {
+        throw new UsageError(
+          `Only some changes were made: something is in the way of ${toText(path)}, perhaps under a name that differs only in case. Move it and apply again`,
+        );
+      }
       await rename(at(`${basename(staging)}/${n}`), at(path));
     }
   } finally {
     await rm(staging, { recursive: true, force: true });
   }
+}
+
+type Locate = (path: string) => string | Buffer;
+
+/** The scan may have missed what is there: it may be newer, or lie on a disk that ignores case. So no file or link gives way. */
+async function makeWay(at: Locate, path: string): Promise<boolean> {
+  for (const above of foldersAbove(path)) {
+    const found = await lstat(at(above)).catch(ifMissing);
+    if (!found) await mkdir(at(above));
+    else if (!found.isDirectory()) return false;
+  }
+  return removeEmptyFolders(at, path);
+}
+
+async function removeEmptyFolders(at: Locate, path: string): Promise<boolean> {
+  const found = await lstat(at(path)).catch(ifMissing);
+  if (!found?.isDirectory()) return !found;
+  for (const name of await readdir(at(path), 'latin1'))
+    if (!(await removeEmptyFolders(at, `${path}/${name}`))) return false;
+  await rmdir(at(path));
+  return true;
 }
 
 function foldersAbove(path: string): string[] {
