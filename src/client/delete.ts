@@ -61,9 +61,10 @@ async function deleteTenant(source: Source, tenant: string): Promise<Deleted> {
   // A pass takes long enough for the list to show the runs that had only just started.
   do {
     const ids = [...new Set(found.executions.map(({ workflowId }) => workflowId))];
-    const executions = [...(await endRuns(temporal, ids)), ...found.executions];
+    const current = await stillHeld(temporal, ids, tenant);
+    const executions = [...(await endRuns(temporal, current)), ...found.executions];
     // Only the runs know of their stores, so the files go first.
-    const freeFiles = await filesOfTenant(source, tenant, ids);
+    const freeFiles = await filesOfTenant(source, tenant, current);
     await freeFiles();
     await purgeWithWebhooks(temporal, executions);
     ids.forEach((id) => runs.add(id));
@@ -71,6 +72,15 @@ async function deleteTenant(source: Source, tenant: string): Promise<Deleted> {
   } while (found.executions.length > 0);
   const memory = await deleteTenantMemory(temporal, tenant);
   return { runs: [...runs], schedules, memory, warnings: found.warnings };
+}
+
+/** Where only remains of a run are left, another tenant may have taken its id since. */
+async function stillHeld(client: Client, ids: readonly string[], tenant: string): Promise<string[]> {
+  const held: string[] = [];
+  await eachLimited(ids, async (workflowId) => {
+    if ((await tenantOf(client, { workflowId }).catch(unlessGone)) === tenant) held.push(workflowId);
+  });
+  return held;
 }
 
 /** Every execution's input names its tenant, so this finds even the remains of a run. */

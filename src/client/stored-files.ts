@@ -12,7 +12,7 @@ import type { Source } from './history/views.js';
 import { recordedStores, Stores } from './store/index.js';
 import { namedBy, Needed } from './store/needed.js';
 import { candidates } from './visibility.js';
-import { removeWorkingFolders } from './workspace/working-folders.js';
+import { folderKeyOf, removeWorkingFolders } from './workspace/working-folders.js';
 
 /** Long enough for S3's times, which are rounded up, and for Temporal to list a new run that has the same files. */
 const SETTLE_MS = 2000;
@@ -57,12 +57,13 @@ export async function filesOfRuns(source: Source, ids: readonly string[]): Promi
       .add(named)
       .catch(() => {});
   }
+  const keys = await folderKeysOf(source, ids);
   const since = Date.now() + SETTLE_MS / 2;
   return async () => {
     if (byStore.size > 0) await sleep(since + SETTLE_MS - Date.now());
     for (const { stores, names } of byStore.values())
       await sweep(source, stores, since, (name) => names.has(name), ids);
-    await removeWorkingFolders(source.temporal, envOf(source), ids);
+    await removeWorkingFolders(source.temporal, envOf(source), keys);
   };
 }
 
@@ -79,10 +80,11 @@ export async function filesOfTenant(
     const stores = storesOf(source, reading?.history ?? {});
     all.set(stores.location, stores);
   }
+  const keys = await folderKeysOf(source, ids);
   return async () => {
     for (const stores of all.values())
       for await (const object of stores.list({ tenant })) await stores.remove(object);
-    await removeWorkingFolders(source.temporal, envOf(source), ids);
+    await removeWorkingFolders(source.temporal, envOf(source), keys);
   };
 }
 
@@ -126,6 +128,12 @@ async function sweep(
 /** A run that no worker has prepared has recorded no store, and its given files are most likely in the home. */
 function storesOf(source: Source, { setup }: { setup?: Setup }): Stores {
   return recordedStores(source, setup) ?? new Stores(homeStore(envOf(source)), source);
+}
+
+async function folderKeysOf({ temporal }: Source, ids: readonly string[]): Promise<string[]> {
+  const keys: string[] = [];
+  for (const id of ids) keys.push((await folderKeyOf(temporal, id))?.key ?? '');
+  return keys;
 }
 
 function envOf({ server }: Source): Env {

@@ -50,7 +50,7 @@ test("resume takes a killed process's activity at once", async () => {
 });
 
 test("a run that is taken over no longer waits for the dead worker's queue", async () => {
-  const { id, run, calls } = await project([call('idempotent', { hang: true }), 'Done'], {
+  const { id, run, calls } = await project([call('idempotent', { hang: true })], {
     takeoverAfter: '10m',
   });
   const running = run();

@@ -45,3 +45,19 @@ test("another program's workflow is not deleted, and a tenant is only with --yes
     stderr: expect.stringContaining('add --yes'),
   });
 });
+
+test("deleting a tenant spares another tenant's run that has taken the id of one of its own", async () => {
+  const [workflowId, first, second] = [unique('reused'), unique('tenant'), unique('tenant')];
+  const start = (tenant) =>
+    workflow.start('toolLoop', {
+      workflowId,
+      taskQueue: unique('unserved'),
+      args: [{ task: 'Wait', tenant }],
+    });
+  await (await start(first)).terminate();
+  const kept = await start(second);
+  await expect.poll(async () => (await workflow.count(`WorkflowId = "${workflowId}"`)).count).toBe(2);
+  expect(await perdure.delete({ tenant: first })).toMatchObject({ runs: [workflowId] });
+  expect((await kept.describe()).status.name).toBe('RUNNING');
+  await kept.terminate();
+});

@@ -1,10 +1,10 @@
-import { mkdirSync, rmSync, utimesSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
-import { env, folder, perdure, unique, until } from '../support/harness.js';
+import { call, env, folder, perdure, unique, until } from '../support/harness.js';
 import { objectsIn } from '../support/store.js';
-import { byTurn, coder, filesOf, sh } from './support.js';
+import { byTurn, coder, filesOf, sh, workingFolder } from './support.js';
 
 /** `gc` reads every run of its namespace, and other tests leave runs that can't be read. */
 async function ownNamespace() {
@@ -86,4 +86,17 @@ test('gc frees nothing while the files of a run that waits for a worker cannot b
   rmSync(pack);
   mkdirSync(pack);
   await expect(client.gc({ agent, grace: 0 })).rejects.toThrow(/No stored file was freed.*EISDIR/);
+});
+
+test("gc and delete leave the working folder of another namespace's run with the same id", async () => {
+  const client = await ownNamespace();
+  const [here, there] = [
+    await coder([call('ask_user', { question: 'Well?' })], {}, { tools: { ask: true } }),
+    await coder(['Done'], {}, {}, { client }),
+  ];
+  const { id } = await here.run();
+  await there.run({ id });
+  await client.gc({ agent: there.agent });
+  await client.delete(id);
+  expect(existsSync(await workingFolder(id))).toBe(true);
 });

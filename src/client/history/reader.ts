@@ -134,10 +134,10 @@ export async function eventOf(
   return raw && decodeEvent(raw, client.options.loadedDataConverter);
 }
 
-/** From an execution's input, which every way to start a run fills, in release 1 too. */
+/** From the input of an execution, or of the latest, which every way to start a run fills, in release 1 too. */
 export async function tenantOf(
   client: Client,
-  { workflowId, runId }: { workflowId: string; runId: string },
+  { workflowId, runId = '' }: { workflowId: string; runId?: string },
 ): Promise<string | undefined> {
   const history = new RunHistory(workflowId);
   const started = await eventOf(client, workflowId, runId, 'first');

@@ -7,25 +7,24 @@ import { readFolderNote } from '../../host/folder-note.js';
 import { commandsDir, workspacesDir } from '../../host/paths.js';
 import { removeTree } from '../../host/snapshot/restore.js';
 import { toBytePath } from '../../host/snapshot/tree.js';
-import { describe, unlessGone } from '../history/reader.js';
+import { unlessGone } from '../history/reader.js';
 
 /** A run that this cluster does not know may be another cluster's, so its folder stays while it is in use. */
 const IDLE_MS = 7 * 86_400_000;
 
 /**
  * A run's last worker removes its folder, and any earlier worker is left with one. This removes this machine's
- * folders of the runs that have ended, or else those of the given runs, and returns how many.
+ * folders of the runs that have ended, or else those with the given keys, and returns how many.
  */
 export async function removeWorkingFolders(
   client: Client,
   env: Env,
-  ids?: readonly string[],
+  keys?: readonly string[],
 ): Promise<number> {
   let removed = 0;
   for (const key of (await readdir(workspacesDir(env)).catch(ifMissing)) ?? []) {
     const dir = join(workspacesDir(env), key);
-    const run = (await readFolderNote(dir))?.run ?? '';
-    if (!(ids ? ids.includes(run) : await isLeftOver(client, run, dir))) continue;
+    if (!(keys ? keys.includes(key) : await isLeftOver(client, key, dir))) continue;
     // A command that still runs ends once its records are gone.
     for (const stay of (await readdir(commandsDir(env)).catch(ifMissing)) ?? [])
       if (stay.startsWith(`${key}.`)) await removeTree(toBytePath(join(commandsDir(env), stay)));
@@ -35,8 +34,20 @@ export async function removeWorkingFolders(
   return removed;
 }
 
-async function isLeftOver(client: Client, run: string, dir: string): Promise<boolean> {
-  const described = await describe(client, run).catch(unlessGone);
-  if (described) return described.closeTime !== undefined;
+/** A folder goes by its run's first execution, since another namespace may have a run of the same id. */
+export async function folderKeyOf(
+  client: Client,
+  workflowId: string,
+): Promise<{ key: string; closed: boolean } | undefined> {
+  const request = { namespace: client.options.namespace, execution: { workflowId } };
+  const described = await client.workflowService.describeWorkflowExecution(request).catch(unlessGone);
+  const info = described?.workflowExecutionInfo;
+  return info ? { key: info.firstRunId!, closed: Boolean(info.closeTime) } : undefined;
+}
+
+async function isLeftOver(client: Client, key: string, dir: string): Promise<boolean> {
+  const id = (await readFolderNote(dir))?.run;
+  const run = id ? await folderKeyOf(client, id) : undefined;
+  if (run?.key === key) return run.closed;
   return Date.now() - ((await stat(dir).catch(ifMissing))?.mtimeMs ?? Infinity) > IDLE_MS;
 }
