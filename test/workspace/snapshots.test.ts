@@ -138,8 +138,8 @@ test.for([
   const [store, mine, wanted] = [memoryStore(), empty(), empty()];
   shell(wanted, 'mkdir new && echo theirs > new/file');
   const [base, head] = [await save(new Scanner(mine), store), await save(new Scanner(wanted), store)];
-  let made;
-  const late = (hash) => ((made ??= (shell(mine, command), true)), store.get(hash));
+  const commands = [command];
+  const late = (hash) => (shell(mine, commands.pop() ?? 'true'), store.get(hash));
   await expect(applyTo(mine, [base], head, new PackReader({ ...store, get: late }))).rejects.toThrow(
     'in the way of new/file',
   );
