@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { badness, type Failure, type Verdict, verdictOf } from '../../src/core/checks.js';
-import { transcript } from '../../src/core/messages.js';
+import { type Message, transcript } from '../../src/core/messages.js';
 import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip } from '../../src/core/text.js';
@@ -39,8 +39,8 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
 
       if (resets && episode > 1) await agent.restoreFiles('first');
       const guide = [lessons, ...describeAftermath(agent, before, resets)].join('\n\n');
-      const attempt = await ifUsable(useTools(agent, agent.prompt({ guide }), options));
-      const trajectory = clip(transcript(attempt?.history.slice(1) ?? []), LONGEST_TRAJECTORY);
+      const attempt = await ifUsable(useTools(agent, episodePrompt(agent, guide), options));
+      const trajectory = trajectoryOf(agent, attempt);
       const verdict = await evaluate(agent, attempt, trajectory);
       if (attempt && verdict.pass) return { done: { answer: attempt.answer, stopReason: 'answered' } };
 
@@ -66,6 +66,27 @@ export function reflexion(agent: Agent, options: OptionsOf<'reflexion'>): Promis
       return { next: { reflections: [...reflections, reflection].slice(-window), best, aftermath } };
     },
   );
+}
+
+/** For a small model the lessons follow the task: it heeds what it has read last, and need not read the task anew. */
+function episodePrompt(agent: Agent, guide: string): Message[] {
+  if (!agent.small || agent.version < 2 || !guide) return agent.prompt({ guide });
+  return agent
+    .prompt()
+    .map((message) =>
+      isTask(message) ? { ...message, content: `${message.content}\n\n${guide}` } : message,
+    );
+}
+
+/** Whoever reads a trajectory has the task already, and a small model reads slowly. */
+function trajectoryOf(agent: Agent, attempt: Attempt | undefined): string {
+  const turns = attempt?.history.slice(1) ?? [];
+  const shown = agent.small && agent.version >= 2 ? turns.filter((message) => !isTask(message)) : turns;
+  return clip(transcript(shown), LONGEST_TRAJECTORY);
+}
+
+function isTask(message: Message): boolean {
+  return 'pinned' in message && message.pinned === 'task';
 }
 
 /** The agent's checks, else a model. An attempt that met a limit fails even where the checks would pass it. */
