@@ -17,6 +17,11 @@ const SMALL_WORDING = {
   compact:
     'Summarise the work below for the one who will continue it. Keep every result, name, number, decision and error that may still matter, and say what is left to do.',
   nudge: 'it only says what you will do. Do it now with a tool, or give the final answer.',
+  // Told only to reason, it squeezes a word problem into one expression and trusts the result. So it is given its first words.
+  react:
+    'Your tools are only these:\n{tools}\n\nAction is exactly one of: {names}. For example:\n\n{examples}\n\nStart every reply with a Thought. If the question itself gives all the facts and its numbers are small, begin "Thought: Let\'s work through it step by step." and go on to the Final Answer with no Action. Otherwise take one Action.',
+  reactMathExample:
+    'Question: What is 4816 times 375?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nThought: That gave 1806000.\nFinal Answer: 1806000\n\nQuestion: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs 375 yen. How much do they pay together?\nThought: Let\'s work through it step by step.\n1. There are 2 guests, and each drinks 3 cups, so the guests drink 2 * 3 = 6 cups.\n2. Ann drinks 1 cup less than a guest, so she drinks 3 - 1 = 2 cups.\n3. Together they drink 6 + 2 = 8 cups.\n4. Each cup costs 375 yen, so they pay 8 * 375 = 3000 yen.\nFinal Answer: 3000',
   plan: 'Split a task into as few steps as it needs, at most {maxSteps}. Write each step as one full sentence with the task\'s own names and numbers. Do not carry the steps out.\n\nFor the task "Find the height of Ben Nevis and halve it", the steps are "Find the height of Ben Nevis" and "Divide that height by 2".\n\nSplit this task: {task}',
   replan:
     'Results so far:\n{results}\n\nThis step failed: {step}\nWhy: {reason}\n\nPlan another way, in at most {maxSteps} steps, each one full sentence. Leave out what is done. Plan the rest of this task: {task}',
