@@ -60,10 +60,11 @@ export async function filesOfRuns(source: Source, ids: readonly string[]): Promi
   const keys = await folderKeysOf(source, ids);
   const since = Date.now() + SETTLE_MS / 2;
   return async () => {
+    // First, since any other run that cannot be read fails the sweep.
+    await removeWorkingFolders(source.temporal, envOf(source), keys);
     if (byStore.size > 0) await sleep(since + SETTLE_MS - Date.now());
     for (const { stores, names } of byStore.values())
       await sweep(source, stores, since, (name) => names.has(name), ids);
-    await removeWorkingFolders(source.temporal, envOf(source), keys);
   };
 }
 
