@@ -6,8 +6,10 @@ import { type StatusInfo, statusOf, wakeAtOf } from '../../src/core/status.js';
 import { clip, oneLine } from '../../src/core/text.js';
 import type { Run } from './run.js';
 
-/** Each update of search attributes costs an event, so spend is reported this often at most. */
-const SPEND_INTERVAL_MS = 10_000;
+/** An update of search attributes costs an Action and a write to the index, so spend is reported this often at most. */
+function spendIntervalMs(version: number): number {
+  return version < 2 ? 10_000 : 60_000;
+}
 
 /** The UI cuts off a line of code that is wider than its narrow pane, so lines are broken at 50 characters. */
 function wrapped(text: string): string {
@@ -52,7 +54,7 @@ export class StatusBoard {
     const stale =
       indexed &&
       indexed.modelCalls !== state.usage.modelCalls &&
-      Date.now() - indexed.at >= SPEND_INTERVAL_MS;
+      Date.now() - indexed.at >= spendIntervalMs(this.run.setup.version);
     if (stale || indexed?.status !== statusInfo.status) this.index(statusInfo.status);
     setCurrentDetails(this.details(statusInfo));
   }
