@@ -5,7 +5,7 @@ import { call, perdure, serve } from '../support/harness.js';
 
 test('pages of steps add up to the run and to its fork, and read only their executions', async () => {
   const script = ({ messages }) =>
-    messages.length > 20 ? 'Done' : call('evaluate_expression', { expression: `${messages.length}+1` });
+    messages.length > 30 ? 'Done' : call('evaluate_expression', { expression: `${messages.length}+1` });
   const { start } = await serve(script, { tools: { math: true } }, { rollOverAt: 25 });
   const id = await start();
   await perdure.steer(id, 'Go on');
