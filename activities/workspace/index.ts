@@ -17,7 +17,7 @@ import {
 } from '../../src/core/workspace.js';
 import type { FolderNote } from '../../src/host/folder-note.js';
 import { workspacesDir } from '../../src/host/paths.js';
-import { childEnv, runProcess } from '../../src/host/process.js';
+import { absolutePath, childEnv, runProcess } from '../../src/host/process.js';
 import { save } from '../../src/host/snapshot/save.js';
 import type { CommandHost } from '../commands/host.js';
 import type { RunCommands } from '../commands/run-commands.js';
@@ -211,7 +211,10 @@ export class Workspaces {
       return await folder.save(signal, options);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'EACCES') throw error;
-      const given = { cwd: folder.path, env: childEnv(this.agent.env), timeoutMs: SETUP_TIMEOUT_MS, signal };
+      const env = childEnv(this.agent.env);
+      // With "." on the PATH, a file in the workspace could pose as `chmod`.
+      env.PATH = absolutePath(env.PATH);
+      const given = { cwd: folder.path, env, timeoutMs: SETUP_TIMEOUT_MS, signal };
       await runProcess(MAKE_READABLE, await commands.confine(given, { keepNetwork: false }));
       return folder.save(signal, options);
     }

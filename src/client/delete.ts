@@ -6,7 +6,7 @@ import { tenantSchema } from '../core/attribution.js';
 import { messageOf, parseInput } from '../core/errors.js';
 import { WEBHOOK_WORKFLOW } from '../core/notify.js';
 import { ENUMS } from '../temporal-internals.js';
-import { isGone, tenantOf, UnknownRun, unlessGone } from './history/reader.js';
+import { describeRaw, isGone, tenantOf, UnknownRun, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { eachLimited, type Execution, purge } from './purge.js';
 import { filesOfRuns, filesOfTenant } from './stored-files.js';
@@ -117,13 +117,12 @@ async function endRuns(client: Client, ids: readonly string[]): Promise<Executio
   const executions: Execution[] = [];
   let stepsUnderWay = false;
   await eachLimited(ids, async (workflowId) => {
-    const request = { namespace, execution: { workflowId } };
-    let described = await workflowService.describeWorkflowExecution(request).catch(unlessGone);
+    let described = await describeRaw(client, { workflowId });
     if (!described || !isRun(described.workflowExecutionInfo!)) return;
     if (!described.workflowExecutionInfo!.closeTime) {
       const termination = { namespace, identity, workflowExecution: { workflowId }, reason: 'deleted' };
       await workflowService.terminateWorkflowExecution(termination).catch(unlessGone);
-      described = (await workflowService.describeWorkflowExecution(request).catch(unlessGone)) ?? described;
+      described = (await describeRaw(client, { workflowId })) ?? described;
       stepsUnderWay ||= described.pendingActivities.some(
         ({ state }) => state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED,
       );

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import PQueue from 'p-queue';
-import { unlessGone } from './history/reader.js';
+import { describeRaw, unlessGone } from './history/reader.js';
 import { executions } from './visibility.js';
 
 const POLL_MS = 250;
@@ -48,8 +48,7 @@ export async function purge(
     await eachLimited([...listed, ...known], ask);
     if (listed.length === 0)
       await eachLimited([...present], async (execution) => {
-        if (!(await workflowService.describeWorkflowExecution({ namespace, execution }).catch(unlessGone)))
-          present.delete(execution);
+        if (!(await describeRaw(client, execution))) present.delete(execution);
       });
     const left = listed.length + present.size;
     emptyPasses = left > 0 ? 0 : emptyPasses + 1;

@@ -29,6 +29,7 @@ export async function takeOver(client: Client, workflowId: string): Promise<void
     execution: { workflowId },
   });
   const runId = described.workflowExecutionInfo!.execution!.runId!;
+  let unstuck: Promise<unknown> | undefined;
   for (const {
     activityId,
     attempt,
@@ -39,7 +40,10 @@ export async function takeOver(client: Client, workflowId: string): Promise<void
     if (state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_STARTED) continue;
     if (!(await hasDied(lastWorkerIdentity))) continue;
     // The run's next task would otherwise wait for the dead worker, which had the run in memory.
-    await client.workflowService.resetStickyTaskQueue({ namespace, execution: { workflowId, runId } });
+    await (unstuck ??= client.workflowService.resetStickyTaskQueue({
+      namespace,
+      execution: { workflowId, runId },
+    }));
     const heartbeat = await decodeFromPayloadsAtIndex(loadedDataConverter, 0, heartbeatDetails?.payloads);
     const failure = ApplicationFailure.create({
       type: 'outage' satisfies FaultType,

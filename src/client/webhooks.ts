@@ -3,12 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { WEBHOOK_TIMEOUT_MS, WEBHOOK_WORKFLOW } from '../core/notify.js';
 import { decodeOptionalFailureToOptionalError, tsToMs } from '../temporal-internals.js';
-import { isGone } from './history/reader.js';
+import { describeRaw, type RawDescription } from './history/reader.js';
 
 const POLL_MS = 100;
 const PATIENCE_MS = WEBHOOK_TIMEOUT_MS + 20_000;
-
-type Described = Awaited<ReturnType<Client['workflowService']['describeWorkflowExecution']>>;
 
 export interface Undelivered {
   /** The delivery's workflow id, which is its `webhook-id`. */
@@ -43,7 +41,7 @@ export async function afterOneAttempt(
   while (left.some(expected) && (await pause())) left = await stillOpen(client, left);
 
   // A run is told when a delivery ends. Until a worker has taken that task, `wait` would see the run as busy.
-  const owes = (run: Described | undefined): boolean =>
+  const owes = (run: RawDescription | undefined): boolean =>
     run !== undefined &&
     !run.workflowExecutionInfo?.closeTime &&
     (Boolean(run.pendingWorkflowTask) ||
@@ -52,7 +50,7 @@ export async function afterOneAttempt(
           workflowTypeName === WEBHOOK_WORKFLOW && !left.some(({ id }) => id === workflowId),
       ));
   for (const run of new Set(begun.map((delivery) => delivery.run)))
-    while (owes(await describe(client, run)) && (await pause()));
+    while (owes(await describeRaw(client, { workflowId: run })) && (await pause()));
   return left;
 }
 
@@ -60,7 +58,8 @@ export async function afterOneAttempt(
 async function deliveriesOf(client: Client, runs: readonly string[]): Promise<Undelivered[]> {
   const found = new Map<string, string>();
   for (const run of runs)
-    for (const { workflowId, workflowTypeName } of (await describe(client, run))?.pendingChildren ?? [])
+    for (const { workflowId, workflowTypeName } of (await describeRaw(client, { workflowId: run }))
+      ?.pendingChildren ?? [])
       if (workflowTypeName === WEBHOOK_WORKFLOW) found.set(workflowId!, run);
   const wanted = new Set(runs);
   const query = `WorkflowType = "${WEBHOOK_WORKFLOW}" AND ExecutionStatus = "Running"`;
@@ -72,7 +71,7 @@ async function deliveriesOf(client: Client, runs: readonly string[]): Promise<Un
 async function stillOpen(client: Client, deliveries: readonly Undelivered[]): Promise<Undelivered[]> {
   const open: Undelivered[] = [];
   for (const { id, run } of deliveries) {
-    const described = await describe(client, id);
+    const described = await describeRaw(client, { workflowId: id });
     if (described ? described.workflowExecutionInfo?.closeTime : !(await isStarting(client, id, run)))
       continue;
     const { lastFailure, lastAttemptCompleteTime, scheduledTime } = described?.pendingActivities[0] ?? {};
@@ -94,12 +93,10 @@ async function stillOpen(client: Client, deliveries: readonly Undelivered[]): Pr
 
 /** A delivery that Temporal does not have is either about to start, or long over. */
 async function isStarting(client: Client, id: string, run: string): Promise<boolean> {
-  const child = (await describe(client, run))?.pendingChildren.find(({ workflowId }) => workflowId === id);
-  return (child !== undefined && !child.runId) || (await describe(client, id)) !== undefined;
-}
-
-function describe({ workflowService, options }: Client, workflowId: string): Promise<Described | undefined> {
-  return workflowService
-    .describeWorkflowExecution({ namespace: options.namespace, execution: { workflowId } })
-    .catch((error: unknown) => (isGone(error) ? undefined : Promise.reject(error)));
+  const child = (await describeRaw(client, { workflowId: run }))?.pendingChildren.find(
+    ({ workflowId }) => workflowId === id,
+  );
+  return (
+    (child !== undefined && !child.runId) || (await describeRaw(client, { workflowId: id })) !== undefined
+  );
 }

@@ -41,6 +41,18 @@ export function unlessGone(error: unknown): undefined {
   return undefined;
 }
 
+export type RawDescription = Awaited<ReturnType<Client['workflowService']['describeWorkflowExecution']>>;
+
+/** Decodes no payload, so it works under any key. Undefined where there is no such execution. */
+export function describeRaw(
+  { workflowService, options }: Client,
+  execution: { workflowId: string; runId?: string },
+): Promise<RawDescription | undefined> {
+  return workflowService
+    .describeWorkflowExecution({ namespace: options.namespace, execution })
+    .catch(unlessGone);
+}
+
 export interface ReadOptions {
   /** The execution to begin at. The latest alone gives the status and usage, and is quick. */
   from?: 'first' | 'latest' | { runId: string } | { step: number };
@@ -151,12 +163,10 @@ export async function readOriginal(
   { id, runId, at }: ForkPoint,
   from?: ReadOptions['from'],
 ): Promise<RunHistory | undefined> {
-  const { namespace } = client.options;
-  const [forked, latest] = await Promise.all(
-    [{ workflowId: id, runId }, { workflowId: id }].map((execution) =>
-      client.workflowService.describeWorkflowExecution({ namespace, execution }).catch(unlessGone),
-    ),
-  );
+  const [forked, latest] = await Promise.all([
+    describeRaw(client, { workflowId: id, runId }),
+    describeRaw(client, { workflowId: id }),
+  ]);
   if (!forked || forked.workflowExecutionInfo!.firstRunId !== latest?.workflowExecutionInfo!.firstRunId)
     return undefined;
   return (await readHistory(client, id, { from, before: at }).catch(unlessGone))?.history;

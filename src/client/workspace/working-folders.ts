@@ -7,7 +7,7 @@ import { readFolderNote } from '../../host/folder-note.js';
 import { commandsDir, workspacesDir } from '../../host/paths.js';
 import { removeTree } from '../../host/snapshot/restore.js';
 import { toBytePath } from '../../host/snapshot/tree.js';
-import { unlessGone } from '../history/reader.js';
+import { describeRaw } from '../history/reader.js';
 
 /** A run that this cluster does not know may be another cluster's, so its folder stays while it is in use. */
 const IDLE_MS = 7 * 86_400_000;
@@ -39,9 +39,7 @@ export async function folderKeyOf(
   client: Client,
   workflowId: string,
 ): Promise<{ key: string; closed: boolean } | undefined> {
-  const request = { namespace: client.options.namespace, execution: { workflowId } };
-  const described = await client.workflowService.describeWorkflowExecution(request).catch(unlessGone);
-  const info = described?.workflowExecutionInfo;
+  const info = (await describeRaw(client, { workflowId }))?.workflowExecutionInfo;
   return info ? { key: info.firstRunId!, closed: Boolean(info.closeTime) } : undefined;
 }
 
