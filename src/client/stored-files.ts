@@ -6,7 +6,6 @@ import { type Duration, durationSchema, milliseconds } from '../core/duration.js
 import { messageOf, parseInput, UsageError } from '../core/errors.js';
 import type { Setup } from '../core/steps.js';
 import { homeStore, storeLocation } from '../host/paths.js';
-import { MissingObject } from '../host/snapshot/packs.js';
 import { readHistory, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { recordedStores, Stores } from './store/index.js';
@@ -104,11 +103,7 @@ async function sweep(
     read.add(id);
     try {
       const named = await namedBy(source, id);
-      if (!named) continue;
-      // One store may be mounted at several paths, so a run that recorded another still counts as far as it is found here.
-      await needed.add(named).catch((error: unknown) => {
-        if (named.setup?.store === stores.location || !(error instanceof MissingObject)) throw error;
-      });
+      if (named) await needed.add(named);
     } catch (error) {
       throw new UsageError(
         `No stored file was freed, since run ${id} cannot be read: ${messageOf(error)}. Mend that, or delete the run`,

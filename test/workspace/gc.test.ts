@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, rmSync, utimesSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
@@ -86,6 +86,28 @@ test('gc frees nothing while the files of a run that waits for a worker cannot b
   rmSync(pack);
   mkdirSync(pack);
   await expect(client.gc({ agent, grace: 0 })).rejects.toThrow(/No stored file was freed.*EISDIR/);
+});
+
+test('gc of a store that has moved frees nothing that a run needs, whichever object is missing', async () => {
+  const client = await ownNamespace();
+  const script = [sh('echo 1 > a'), sh('echo 2 > b'), sh('echo 3 > c'), 'Done'];
+  const { agent, store, start } = await coder(script, { 'src/kept': 'x' }, {}, { client });
+  await client.result(await start());
+  await until(async () => (await client.list()).length > 0);
+  const moved = join(folder(), 'moved');
+  renameSync(store, moved);
+
+  const objects = objectsIn(moved);
+  expect(objects.length).toBeGreaterThan(3);
+  for (const object of objects) {
+    const backup = readFileSync(object);
+    rmSync(object);
+    await client
+      .gc({ agent: { ...agent, store: moved }, grace: 0 })
+      .catch((error) => expect(error.message).toMatch(/No stored file was freed.*missing/));
+    writeFileSync(object, backup);
+    expect(objectsIn(moved).sort()).toEqual(objects.toSorted());
+  }
 });
 
 test("gc and delete leave the working folder of another namespace's run with the same id", async () => {

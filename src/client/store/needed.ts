@@ -61,14 +61,17 @@ export class Needed {
 
   constructor(readonly stores: Stores) {}
 
-  async add({ tenant, pictures, snapshots, busySince }: Named): Promise<void> {
+  async add({ tenant, setup, pictures, snapshots, busySince }: Named): Promise<void> {
     const known = this.tenants.get(folderOf(tenant)) ?? { visited: new Set<string>(), busySince };
     this.tenants.set(folderOf(tenant), known);
     known.busySince = Math.min(known.busySince, busySince);
     const need = (hash: string): unknown => this.names.add(objectName(tenant, hash));
     pictures.forEach(need);
     const reader = new PackReader(this.stores.of(tenant));
-    for (const snapshot of snapshots) await reader.mark(snapshot, need, known.visited);
+    // One store may be mounted at several paths, so a run that recorded another still needs what is found here.
+    const recordedHere = setup?.store === this.stores.location;
+    for (const snapshot of snapshots)
+      if (recordedHere || (await reader.has(snapshot))) await reader.mark(snapshot, need, known.visited);
   }
 
   /** An object of this name that was written since then may be a running step's. */

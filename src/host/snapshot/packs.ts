@@ -83,6 +83,13 @@ export class PackReader {
     return { snapshot, top, places };
   }
 
+  async has({ pack }: Snapshot): Promise<boolean> {
+    return this.pack(pack).then(
+      () => true,
+      (error: unknown) => (error instanceof MissingObject ? false : Promise.reject(error)),
+    );
+  }
+
   /** Names each pack that a snapshot needs, but for those below the listings that earlier calls have `visited`. */
   async mark(snapshot: Snapshot, need: (pack: string) => unknown, visited: Set<string>): Promise<void> {
     const visit = async (place: Place): Promise<void> => {
