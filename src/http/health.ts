@@ -1,3 +1,4 @@
+import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import type { Perdure } from '../client/perdure.js';
 import { type Route, route } from './route.js';
@@ -38,16 +39,20 @@ export function healthRoutes({ perdure, worker, metrics }: Service): Route[] {
         return c.json(health, health.status === 'ok' ? 200 : 503);
       },
     }),
-    route({
-      method: 'GET',
-      path: '/metrics',
-      rights: ['admin'],
-      operationId: 'metrics',
-      summary: "This process's metrics",
-      replies: { 200: { description: "In Prometheus's text format", text: 'text/plain' } },
-      handle: async (c) => c.body(await metrics.metrics(), 200, { 'content-type': metrics.contentType }),
-    }),
+    ...(metrics ? [metricsRoute(metrics)] : []),
   ];
+}
+
+function metricsRoute(metrics: Registry): Route {
+  return route({
+    method: 'GET',
+    path: '/metrics',
+    rights: ['admin'],
+    operationId: 'metrics',
+    summary: "This process's metrics",
+    replies: { 200: { description: "In Prometheus's text format", text: 'text/plain' } },
+    handle: async (c) => c.body(await metrics.metrics(), 200, { 'content-type': metrics.contentType }),
+  });
 }
 
 /** Anyone may ask for health, so callers share one probe and cannot flood Temporal through us. */

@@ -1,7 +1,6 @@
 /** `perdure/http`: the API of `perdure serve`, for an application with a server and a log-in of its own. */
 import { setMaxListeners } from 'node:events';
 import { destination, pino } from 'pino';
-import { Registry } from 'prom-client';
 import type { Perdure } from '../client/perdure.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
@@ -43,7 +42,6 @@ export function createHandler(
     basePath: basePath.replace(/\/$/, ''),
     signal,
     log: process?.log ?? pino({ level: 'warn' }, destination(2)),
-    metrics: new Registry(),
     ...process,
   };
   return createApp(service, allRoutes(service));

@@ -22,7 +22,8 @@ export interface Service {
   /** Ends the requests that still wait. */
   signal?: AbortSignal;
   log: Logger;
-  metrics: Registry;
+  /** Absent in a mounted handler, which works no runs. */
+  metrics?: Registry;
   worker?: LocalWorker;
   keepAliveMs?: number;
 }

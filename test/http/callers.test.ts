@@ -193,5 +193,6 @@ test('a handler needs no server or worker of its own, and can stand under a path
   );
   expect(await (await call('/agents/healthz')).json()).toMatchObject({ status: 'ok', worker: 'none' });
   expect((await call('/runs')).status).toBe(404);
+  expect((await call('/agents/metrics')).status).toBe(404);
   expect(() => createHandler(perdure, { agents })).toThrow('needs authenticate');
 });
