@@ -4,7 +4,6 @@ import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import PQueue from 'p-queue';
 import { connect, loadAgent } from '../dist/src/index.js';
 import { startScriptedModel } from '../dist/src/testing/index.js';
 import { startWorker } from '../dist/src/worker/index.js';
@@ -48,7 +47,11 @@ async function fill(count) {
     const id = await perdure.start({ agent, task, tenant: agent, labels: { plan: agent } });
     await (task === 'Say done' ? perdure.result(id) : perdure.wait(id));
   };
-  await new PQueue({ concurrency: 16 }).addAll(times(count, (n) => () => run(n)));
+  let next = 0;
+  const runMore = async () => {
+    while (next < count) await run(next++);
+  };
+  await Promise.all(times(16, runMore));
   await worker.stop();
   return { today: perdure, earlier: await earlier?.connect(options) };
 }
