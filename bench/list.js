@@ -4,11 +4,12 @@ import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { eachLimited } from '../dist/src/client/purge.js';
 import { connect, loadAgent } from '../dist/src/index.js';
 import { startScriptedModel } from '../dist/src/testing/index.js';
 import { startWorker } from '../dist/src/worker/index.js';
 import { env } from './support/child.js';
-import { median, shown, table, tell, timed, times } from './support/figures.js';
+import { median, shown, table, tell, timed } from './support/figures.js';
 import { temporal } from './support/stores.js';
 
 const PAGE = 50;
@@ -47,11 +48,7 @@ async function fill(count) {
     const id = await perdure.start({ agent, task, tenant: agent, labels: { plan: agent } });
     await (task === 'Say done' ? perdure.result(id) : perdure.wait(id));
   };
-  let next = 0;
-  const runMore = async () => {
-    while (next < count) await run(next++);
-  };
-  await Promise.all(times(16, runMore));
+  await eachLimited([...Array(count).keys()], run);
   await worker.stop();
   return { today: perdure, earlier: await earlier?.connect(options) };
 }

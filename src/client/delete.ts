@@ -117,12 +117,12 @@ async function endRuns(client: Client, ids: readonly string[]): Promise<Executio
   const executions: Execution[] = [];
   let stepsUnderWay = false;
   await eachLimited(ids, async (workflowId) => {
-    let described = await describeRaw(client, { workflowId });
+    let described = await describeRaw(client, workflowId);
     if (!described || !isRun(described.workflowExecutionInfo!)) return;
     if (!described.workflowExecutionInfo!.closeTime) {
       const termination = { namespace, identity, workflowExecution: { workflowId }, reason: 'deleted' };
       await workflowService.terminateWorkflowExecution(termination).catch(unlessGone);
-      described = (await describeRaw(client, { workflowId })) ?? described;
+      described = (await describeRaw(client, workflowId)) ?? described;
       stepsUnderWay ||= described.pendingActivities.some(
         ({ state }) => state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED,
       );

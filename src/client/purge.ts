@@ -48,7 +48,7 @@ export async function purge(
     await eachLimited([...listed, ...known], ask);
     if (listed.length === 0)
       await eachLimited([...present], async (execution) => {
-        if (!(await describeRaw(client, execution))) present.delete(execution);
+        if (!(await describeRaw(client, execution.workflowId, execution.runId))) present.delete(execution);
       });
     const left = listed.length + present.size;
     emptyPasses = left > 0 ? 0 : emptyPasses + 1;

@@ -50,7 +50,7 @@ export async function afterOneAttempt(
           workflowTypeName === WEBHOOK_WORKFLOW && !left.some(({ id }) => id === workflowId),
       ));
   for (const run of new Set(begun.map((delivery) => delivery.run)))
-    while (owes(await describeRaw(client, { workflowId: run })) && (await pause()));
+    while (owes(await describeRaw(client, run)) && (await pause()));
   return left;
 }
 
@@ -58,8 +58,7 @@ export async function afterOneAttempt(
 async function deliveriesOf(client: Client, runs: readonly string[]): Promise<Undelivered[]> {
   const found = new Map<string, string>();
   for (const run of runs)
-    for (const { workflowId, workflowTypeName } of (await describeRaw(client, { workflowId: run }))
-      ?.pendingChildren ?? [])
+    for (const { workflowId, workflowTypeName } of (await describeRaw(client, run))?.pendingChildren ?? [])
       if (workflowTypeName === WEBHOOK_WORKFLOW) found.set(workflowId!, run);
   const wanted = new Set(runs);
   const query = `WorkflowType = "${WEBHOOK_WORKFLOW}" AND ExecutionStatus = "Running"`;
@@ -71,7 +70,7 @@ async function deliveriesOf(client: Client, runs: readonly string[]): Promise<Un
 async function stillOpen(client: Client, deliveries: readonly Undelivered[]): Promise<Undelivered[]> {
   const open: Undelivered[] = [];
   for (const { id, run } of deliveries) {
-    const described = await describeRaw(client, { workflowId: id });
+    const described = await describeRaw(client, id);
     if (described ? described.workflowExecutionInfo?.closeTime : !(await isStarting(client, id, run)))
       continue;
     const { lastFailure, lastAttemptCompleteTime, scheduledTime } = described?.pendingActivities[0] ?? {};
@@ -93,10 +92,6 @@ async function stillOpen(client: Client, deliveries: readonly Undelivered[]): Pr
 
 /** A delivery that Temporal does not have is either about to start, or long over. */
 async function isStarting(client: Client, id: string, run: string): Promise<boolean> {
-  const child = (await describeRaw(client, { workflowId: run }))?.pendingChildren.find(
-    ({ workflowId }) => workflowId === id,
-  );
-  return (
-    (child !== undefined && !child.runId) || (await describeRaw(client, { workflowId: id })) !== undefined
-  );
+  const child = (await describeRaw(client, run))?.pendingChildren.find(({ workflowId }) => workflowId === id);
+  return (child !== undefined && !child.runId) || (await describeRaw(client, id)) !== undefined;
 }

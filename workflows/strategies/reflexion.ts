@@ -86,7 +86,7 @@ function trajectoryOf(agent: Agent, attempt: Attempt | undefined): string {
 }
 
 function isTask(message: Message): boolean {
-  return 'pinned' in message && message.pinned === 'task';
+  return message.role === 'user' && message.pinned === 'task';
 }
 
 /** The agent's checks, else a model. An attempt that met a limit fails even where the checks would pass it. */

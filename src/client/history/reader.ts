@@ -46,10 +46,11 @@ export type RawDescription = Awaited<ReturnType<Client['workflowService']['descr
 /** Decodes no payload, so it works under any key. Undefined where there is no such execution. */
 export function describeRaw(
   { workflowService, options }: Client,
-  execution: { workflowId: string; runId?: string },
+  workflowId: string,
+  runId?: string,
 ): Promise<RawDescription | undefined> {
   return workflowService
-    .describeWorkflowExecution({ namespace: options.namespace, execution })
+    .describeWorkflowExecution({ namespace: options.namespace, execution: { workflowId, runId } })
     .catch(unlessGone);
 }
 
@@ -163,10 +164,7 @@ export async function readOriginal(
   { id, runId, at }: ForkPoint,
   from?: ReadOptions['from'],
 ): Promise<RunHistory | undefined> {
-  const [forked, latest] = await Promise.all([
-    describeRaw(client, { workflowId: id, runId }),
-    describeRaw(client, { workflowId: id }),
-  ]);
+  const [forked, latest] = await Promise.all([describeRaw(client, id, runId), describeRaw(client, id)]);
   if (!forked || forked.workflowExecutionInfo!.firstRunId !== latest?.workflowExecutionInfo!.firstRunId)
     return undefined;
   return (await readHistory(client, id, { from, before: at }).catch(unlessGone))?.history;

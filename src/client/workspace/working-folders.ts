@@ -39,7 +39,7 @@ export async function folderKeyOf(
   client: Client,
   workflowId: string,
 ): Promise<{ key: string; closed: boolean } | undefined> {
-  const info = (await describeRaw(client, { workflowId }))?.workflowExecutionInfo;
+  const info = (await describeRaw(client, workflowId))?.workflowExecutionInfo;
   return info ? { key: info.firstRunId!, closed: Boolean(info.closeTime) } : undefined;
 }
 
