@@ -24,10 +24,15 @@ const IN_SHELL = `command -v "$2" >/dev/null && exec "$2" -c "$1"; exec /bin/sh 
 /**
  * Runs its arguments, and writes their exit status to descriptor 3.
  * The relays give the command real pipes: on Node's sockets, Linux cannot open /dev/stdin or /dev/stderr.
+ * They ignore TERM from before they are forked, since a quick command may end, and its group be asked to, before they first run.
  */
 const RELAYED = `
-relay() { trap '' TERM; command -p cat 2>/dev/null; }
-{ { relay | "$@" 2>&1 >&4 3>&- 4>&-; echo $? >&3; } | relay >&2; } 4>&1 | relay
+relay() { command -p cat 2>/dev/null; }
+(
+  trap '' TERM
+  { { trap - TERM; relay | "$@" 2>&1 >&4 3>&- 4>&- 5>&-; echo $? >&3; } 2>&5 | relay >&5; } 4>&1 | relay
+) 5>&2 2>/dev/null
+exit
 `;
 
 /** Nobody is there to close an editor. git keeps the text that it has, and other programs fail. */
