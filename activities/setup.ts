@@ -16,7 +16,7 @@ import type { ToolRegistry } from './tools/registry.js';
 import { resultReader } from './tools/result-reader.js';
 
 /** Raise it when a strategy's steps change, and keep the old steps for runs that began earlier. */
-const STRATEGY_VERSION = 2;
+const STRATEGY_VERSION = 3;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
   // A plan makes SmolLM2, the local model that was measured, slower and no better: see docs/memory.md.

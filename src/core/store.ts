@@ -5,6 +5,8 @@ export interface Store {
   put(data: Uint8Array): Promise<string>;
   /** Undefined where the object is missing or damaged. */
   get(sha256: string): Promise<Uint8Array | undefined>;
+  /** Whether the object is there, without reading it. */
+  has(sha256: string): Promise<boolean>;
 }
 
 /** Tenants share no object, so that one can be deleted whole. */

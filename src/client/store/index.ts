@@ -40,6 +40,7 @@ export class Stores implements TenantStores {
       location,
       put: (data) => this.put(tenant, data),
       get: (sha256) => this.get(tenant, sha256),
+      has: (sha256) => this.has(tenant, sha256),
     };
   }
 
@@ -84,6 +85,14 @@ export class Stores implements TenantStores {
       ? (await this.codec.decode([Payload.decode(sealed)]))[0]?.data
       : await bucket.read(key);
     return data && sha256Of(data) === sha256 ? data : undefined;
+  }
+
+  private async has(tenant: string | undefined, sha256: string): Promise<boolean> {
+    const { bucket, prefix } = await this.open();
+    const key = prefix + objectName(tenant, sha256);
+    for (const one of this.codec ? [key + ENCRYPTED, key] : [key])
+      if ((await bucket.writtenAt(one)) !== undefined) return true;
+    return false;
   }
 
   /** A namespace's id differs between clusters, so `gc` on one never sees the objects of another. */

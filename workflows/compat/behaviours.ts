@@ -1,0 +1,17 @@
+/**
+ * Names each change to a run's steps that came with strategy version 3. A run keeps the version that it began with,
+ * because Temporal replays its history and needs the same steps in the same order.
+ */
+import type { Setup } from '../../src/core/steps.js';
+
+export interface Behaviours {
+  /** Before its end, a run whose background jobs may have written files takes one more snapshot. */
+  savesFilesAtEnd: boolean;
+}
+
+export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
+  const sinceRelease3 = version >= 3;
+  return {
+    savesFilesAtEnd: sinceRelease3,
+  };
+}
