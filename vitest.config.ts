@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { NO_AWS_ACCOUNT } from './test/support/env.js';
 import { isolatedTests, serverTests } from './test/support/groups.js';
 
 const globalSetup = ['test/support/build.ts', 'test/support/temporal.ts'];
@@ -12,7 +13,7 @@ export default defineConfig({
     maxWorkers: 3,
     // Starting a thread for workflows is nine tenths of starting a worker. This runs them in the test's own thread.
     // The commands that tests start do not inherit it, and so cover the threads.
-    env: { TEMPORAL_DEBUG: '1' },
+    env: { TEMPORAL_DEBUG: '1', ...NO_AWS_ACCOUNT },
     provide: { shortCommands: true },
     projects: [
       { name: 'isolated', include: isolatedTests, globalSetup },

@@ -11,6 +11,7 @@ import { startScriptedModel } from '../../src/testing/index.js';
 import { openAgent } from '../../src/worker/open-agent.js';
 import { createLogger } from '../../src/worker/logger.js';
 import { runWorkers } from '../../src/worker/workers.js';
+import { NO_AWS_ACCOUNT } from './env.js';
 
 const home = inject('home');
 
@@ -18,9 +19,10 @@ const home = inject('home');
 export const env = {
   ...Object.fromEntries(
     Object.entries(process.env).filter(
-      ([name]) => !/^(OPENAI|ANTHROPIC|TEMPORAL|PERDURE_(?!TEMPORAL_BIN|LOG))/.test(name),
+      ([name]) => !/^(OPENAI|ANTHROPIC|AWS_|TEMPORAL|PERDURE_(?!TEMPORAL_BIN|LOG))/.test(name),
     ),
   ),
+  ...NO_AWS_ACCOUNT,
   PERDURE_HOME: home,
 };
 

@@ -5,7 +5,7 @@ import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { AwsClient } from 'aws4fetch';
+import { S3 } from '@aws-sdk/client-s3';
 import { onTestFinished, vi } from 'vitest';
 import { cacheDir } from '../../src/host/paths.js';
 
@@ -39,18 +39,16 @@ export async function startS3() {
   const names = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
   const { ports, flags } = await portFlags(names);
   const endpoint = `http://127.0.0.1:${ports[0]}`;
-  const client = new AwsClient({ ...KEYS, service: 's3', region: 'us-east-1', retries: 0 });
-  const put = (path, body?) =>
-    client.fetch(`${endpoint}/${path}`, { method: 'PUT', body }).then(
-      ({ ok }) => ok,
-      () => false,
-    );
+  const client = new S3({ endpoint, credentials: KEYS, region: 'us-east-1', forcePathStyle: true });
   const settings =
     'server -s3 -s3.config=s3.json -s3.port.iceberg=0 -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=100';
   let server;
   async function start() {
     server = spawn(weed(), [...settings.split(' '), ...flags], { cwd, stdio: 'ignore' });
-    const writable = async () => (await put('files'), put('files/ready', 'yes'));
+    const writable = async () => {
+      await client.createBucket({ Bucket: 'files' }).catch(() => {});
+      return client.putObject({ Bucket: 'files', Key: 'ready', Body: 'yes' }).catch(() => false);
+    };
     await vi.waitUntil(writable, { timeout: 120_000, interval: 200 });
   }
   async function stop() {
