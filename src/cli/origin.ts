@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { join } from 'node:path';
 import type { OpenAgent } from '../../activities/index.js';
 import { providerLabel } from '../core/provider.js';
 import type { RunHistory } from '../client/history/run-history.js';
@@ -7,6 +8,7 @@ import { loadEnv } from '../config/env.js';
 import { loadAgent } from '../config/load-agent.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
+import { noteSecretFile } from '../host/own-files.js';
 import { openAgent } from '../worker/open-agent.js';
 import { showProgress } from './output.js';
 
@@ -29,6 +31,8 @@ export async function agentOf(
 ): Promise<AgentConfig | undefined> {
   const local = origin?.host === hostname() && origin.provider !== undefined;
   if (!file && !local) return undefined;
+  // With -a it is not loaded again, and still holds the keys that the run began with.
+  if (origin?.cwd) noteSecretFile(join(origin.cwd, '.env'));
   const agent = await (file
     ? loadAgent(file)
     : loadAgent(origin?.file, { cwd: origin?.cwd, env: loadEnv(['.']) }));

@@ -4,6 +4,7 @@ import { parseEnv } from 'node:util';
 import { fileFault } from '../host/text-file.js';
 import type { Env } from '../core/agent-file.js';
 import { decodeFile } from '../host/encoding.js';
+import { noteSecretFile } from '../host/own-files.js';
 import { UsageError } from '../core/errors.js';
 
 // Node 20's parser takes a line of spaces or an indented comment as part of the next name,
@@ -34,6 +35,7 @@ export function envWarnings(dirs: string[], base: Env = process.env): string[] {
 }
 
 function readEnvFile(path: string): Env {
+  noteSecretFile(path);
   return Object.fromEntries(assignmentsIn(path).map(({ name, value }) => [name, value]));
 }
 

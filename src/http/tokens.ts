@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { readDocument } from '../config/read-document.js';
 import type { Env } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
+import { noteSecretFile } from '../host/own-files.js';
 import { type Authenticate, type Caller, callerSchema, RIGHTS } from './caller.js';
 import { HttpError } from './errors.js';
 
@@ -40,6 +41,7 @@ export async function loadTokens(env: Env, file?: string): Promise<Tokens> {
   }
   if (file === undefined) return tokens;
 
+  noteSecretFile(file);
   const document = await readDocument(file, file);
   // Elsewhere a blank key counts as left out. Here that would show the caller every tenant.
   const entries = [document.at([])].flat();

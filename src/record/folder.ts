@@ -1,6 +1,7 @@
 import { mkdir, mkdtemp, readdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf, UsageError } from '../core/errors.js';
+import { EXPORT_DRAFT } from '../host/own-files.js';
 import { ATTACHMENTS } from './attachments.js';
 import { type Stamp, stampIn } from './meta.js';
 import { PATCH } from './patch.js';
@@ -19,7 +20,6 @@ const ENTRIES = [
   'report.html',
   'meta.json',
 ];
-const STAGING = '.perdure-export-';
 const BAD_PLACE = /^(EACCES|EPERM|EROFS|EEXIST|ENOTDIR|ENAMETOOLONG|ELOOP|ERR_INVALID_ARG_VALUE)$/;
 
 /**
@@ -36,14 +36,14 @@ export async function replaceRecord(
   try {
     made = await mkdir(out, { recursive: true });
     const present = await readdir(out);
-    if (present.some((name) => !name.startsWith(STAGING))) await requireReplaceable(out, stamp);
-    staging = await mkdtemp(join(out, STAGING));
+    if (present.some((name) => !name.startsWith(EXPORT_DRAFT))) await requireReplaceable(out, stamp);
+    staging = await mkdtemp(join(out, EXPORT_DRAFT));
     await write(staging);
     // Beside the record of a run with no pictures or no workspace, these names are the user's own.
     const optional = (await readdir(staging)).filter((name) => name === ATTACHMENTS || name === PATCH);
     // What a killed export left behind goes out with the old files.
     await moveIn(staging, out, [
-      ...present.filter((name) => name.startsWith(STAGING)),
+      ...present.filter((name) => name.startsWith(EXPORT_DRAFT)),
       ...optional,
       ...ENTRIES,
     ]);

@@ -11,6 +11,7 @@ import type { RunInput } from '../core/run-input.js';
 import type { ToolDefinition } from '../core/tools.js';
 import { requirePrices } from '../core/usage.js';
 import { SECRET_VARIABLE } from '../core/memory/scrub.js';
+import { noteAgentFiles } from '../host/own-files.js';
 import type { LocalOptions } from '../local/progress.js';
 
 interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
@@ -22,6 +23,7 @@ interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
 /** Opens an agent's tools, models and sandbox. Its faults are in `registry.errors`. */
 export async function openAgent(agent: AgentConfig, options: OpenOptions): Promise<OpenAgent> {
   const { env } = agent;
+  noteAgentFiles(agent);
   const models = createModels(agent, {
     local: async (name, parallel) =>
       (await import('../local/model/model-server.js')).ensureLocalModel({

@@ -11,6 +11,7 @@ import { UsageError } from '../../core/errors.js';
 import { checkStrategy } from '../../core/run-input.js';
 import { agentQueue, isFinished, isSuccess } from '../../core/run.js';
 import { addUsage, NO_USAGE } from '../../core/usage.js';
+import { noteResultsFile } from '../../host/own-files.js';
 import {
   type BatchFlags,
   batchId,
@@ -46,7 +47,7 @@ export async function batch(file: string, flags: Flags): Promise<number> {
       ? { ...start, origin: { ...start.origin, provider: providerLabel(agent) } }
       : here(start);
   });
-  if (out !== undefined) await requireWritable(out, file);
+  if (out !== undefined) await requireWritable(out, file).then(() => noteResultsFile(agent.env, out));
 
   const streamed = !flags.json && out === undefined;
   let printed = 0;

@@ -1,0 +1,83 @@
+/** Which of an agent's settings are secrets. */
+import type { AgentConfig, Env } from './agent-file.js';
+
+/** The name of a variable, header, option or query parameter that holds a secret, or the path of one. */
+export const SECRET_NAME: RegExp =
+  /(key|token|secret|passw(or)?d|passphrase|credential|authorization|cookie|(?<![a-z])(pass|pat|sig))s?(?![a-z])/i;
+/** A name such as TOKEN_URL or GIT_CONFIG_KEY_0 says where a secret is or what it is called, and holds none. */
+const ABOUT_A_SECRET = /[_-](name|ur[il]|type|file|path|dir|header|env)$|^GIT_CONFIG_KEY/i;
+/** A part of a path that is long and mixes letters with digits, as the last part of a chat service's webhook does. */
+const TOKEN_IN_PATH = /^(?=.*\d)(?=.*[a-z])[\w:-]{20,}$/i;
+
+/** A secret value, and the name that is shown in its place. */
+export type Secret = [name: string, value: string];
+
+/** The secrets among variables or headers: those that `named` lists, those named like one, and passwords in addresses. */
+export function secretsAmong(values: Env = {}, named: readonly (string | undefined)[] = []): Secret[] {
+  return Object.entries(values).flatMap(([name, value = '']): Secret[] => {
+    if (name.match(/^OTEL_\w*HEADERS$/)) return secretsAmong(parametersOf(value.replaceAll(',', '&')));
+    const isSecret = named.includes(name) || (SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name));
+    if (!isSecret) return loginIn(value).map((login) => [name, login]);
+    const inner = secretsInAddress(value).map(([, part]): Secret => [name, part]);
+    return [[name, value.replace(/^(Bearer|Basic|Token) /i, '')], ...inner];
+  });
+}
+
+/** The secrets that an agent's variables hold. */
+export function secretVariables({ env, model, roles, tools, notify = [] }: AgentConfig): Secret[] {
+  const servers = Object.values(tools.mcp);
+  const filledIn = servers
+    .flatMap(({ env: own, headers }) => secretsAmong({ ...own, ...headers }))
+    .map(([, value]) => /\$\{(?:env:)?(\w+)/.exec(value)?.[1]);
+  return secretsAmong(env, [
+    ...[model, ...Object.values(roles), tools.web, ...servers].map((holder) => holder?.apiKeyEnv),
+    ...notify.flatMap(({ urlEnv, secretEnv }) => [urlEnv, secretEnv]),
+    ...filledIn,
+  ]);
+}
+
+/** The secrets that are written in the agent file itself. */
+export function inlineSecrets({ model, roles, tools, notify = [], durable }: AgentConfig): Secret[] {
+  const models: AgentConfig['model'][] = [model, ...Object.values(roles)];
+  const servers = Object.values(tools.mcp);
+  const addresses = [
+    ...models.map(({ baseUrl }) => baseUrl?.replace(/(?<=\/\/[^/]*)\/[^?]*/, '')),
+    ...[...servers, ...notify, tools.web].map((holder) => holder?.url),
+  ];
+  const repository = typeof durable?.from === 'object' ? durable.from.git : '';
+  return [
+    ...models.flatMap(({ apiKey, headers }) => secretsAmong({ ...headers, ...(apiKey && { apiKey }) })),
+    ...servers.flatMap(({ env, headers, args }) => secretsAmong({ ...env, ...headers, ...optionsIn(args) })),
+    ...addresses.flatMap((address) => secretsInAddress(address ?? '')),
+    ...loginIn(repository).map((login): Secret => ['git', login]),
+  ].filter(([, value]) => !value.includes('${'));
+}
+
+function secretsInAddress(address: string): Secret[] {
+  const [, path = '', query = ''] = /^\w+:\/\/[^/?]*([^?]*)\??(.*)/.exec(address) ?? [];
+  const parts = [...loginIn(address), ...path.split('/').filter((part) => TOKEN_IN_PATH.test(part))];
+  return [...parts.map((part): Secret => ['url', part]), ...secretsAmong(parametersOf(query))];
+}
+
+/** The password in an address or, in a web address that has none, the user, which is then usually a token. */
+function loginIn(address: string): string[] {
+  const [, password, user] = /^(?:[\w+]+:\/\/[^/:@]*:([^/]+)@|https?:\/\/([^/:]+):?@)/.exec(address) ?? [];
+  return [password ?? user ?? []].flat();
+}
+
+function parametersOf(query: string): Env {
+  return Object.fromEntries(
+    [...query.matchAll(/([^&=]+)=([^&]*)/g)].map(([, name, value]) => [name, value!.replaceAll('%20', ' ')]),
+  );
+}
+
+/** `--name value` and `--name=value`. Any other argument is named by its place, since it may be an address. */
+function optionsIn(args: string[] = []): Env {
+  return Object.fromEntries(
+    args.map((arg, index) => {
+      const joined = /^--([\w-]+)=(.*)/s.exec(arg);
+      const name = !arg.startsWith('-') && /^--([\w-]+)$/.exec(args[index - 1] ?? '')?.[1];
+      return joined ? [joined[1], joined[2]] : [name || `argument${index + 1}`, arg];
+    }),
+  );
+}
