@@ -16,7 +16,9 @@ export {
 } from './config/define-agent.js';
 export type { UsageFilter, UsageRow } from './client/usage.js';
 export type { Freed, GcOptions } from './client/stored-files.js';
+export type { Applied, ApplyOptions } from './client/workspace/apply.js';
 export { ApplyConflict } from './client/workspace/conflict.js';
+export type { DiffOptions } from './client/workspace/index.js';
 export { loadAgent } from './config/load-agent.js';
 export type { AgentConfig, AgentFile } from './core/agent-file.js';
 export type { Budget } from './core/budget.js';

@@ -23,6 +23,7 @@ import type { CommandHost } from '../commands/host.js';
 import type { RunCommands } from '../commands/run-commands.js';
 import { currentRunId } from '../heartbeat.js';
 import { type Environment, supervisedEnvironment } from '../tools/environment.js';
+import { destinationOf } from './destination.js';
 import { asBlock, blocking, faultOf } from './faults.js';
 import { checkSource, clone, sourceScanner } from './source.js';
 import { WorkingFolder } from './working-folder.js';
@@ -98,9 +99,10 @@ export class Workspaces {
       if (fault) throw faultOf('blocked', `workspace.setup failed; mend it and resume the run. ${fault}`);
       const start = this.config.setup ? snapshotOf(await this.save(stay, signal)) : base;
       const first = { base: input.continues?.base ?? base, start, ...(typeof from === 'string' && { from }) };
+      const destination = await destinationOf(this.agent, input, given, folder.store);
       const run: Environment['run'] = async (command, options) =>
         runProcess(command, await stay.commands.confine(options, { keepNetwork: false }));
-      return { first, given, environment: { folder: folder.path, run } };
+      return { first: { ...first, destination }, given, environment: { folder: folder.path, run } };
     }).catch((error: unknown) => {
       throw error instanceof UsageError ? error : asBlock(error, signal);
     });

@@ -117,7 +117,4 @@ function megabytes(done: number = 0, total: number = 0): string {
   return `${Math.round(done / 1e6)}/${Math.round(total / 1e6)} MB`;
 }
 
-/** An id as a shell takes it, for the commands that we suggest. */
-export function quoted(word: string): string {
-  return /^[\w.:@/][\w.:@/-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-}
+export { shellWord as quoted } from '../core/text.js';

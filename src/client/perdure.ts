@@ -25,10 +25,11 @@ import { findServer, openClient, type Server } from './server.js';
 import { checkStart, type Start, type StartOptions, type StartOptionsFor } from './start.js';
 import { type ForkOptions, startFork } from './start-fork.js';
 import { Stores } from './store/index.js';
-import type { FileChange } from '../core/workspace.js';
 import type { Freed, GcOptions } from './stored-files.js';
 import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
 import { type UsageFilter, usageFilterSchema, usageOfRuns, type UsageRow } from './usage.js';
+import type { Applied, ApplyOptions } from './workspace/apply.js';
+import type { DiffOptions } from './workspace/index.js';
 
 /** Each holds a whole memory, and a worker may meet any number of tenants. */
 const MEMORIES_CACHED = 200;
@@ -194,7 +195,7 @@ export class Perdure {
   }
 
   /** A patch that `git apply` takes, from the run's first files to its latest, or to those after a step. */
-  async diff(id: string, options: { step?: number } = {}): Promise<string> {
+  async diff(id: string, options: DiffOptions = {}): Promise<string> {
     return (await import('./workspace/index.js')).diff(this, id, options);
   }
 
@@ -204,7 +205,7 @@ export class Perdure {
   }
 
   /** Makes the run's changes in the folder that it copied, or in `to`. At a conflict it throws, and writes nothing. */
-  async apply(id: string, options: { to?: string } = {}): Promise<{ to: string; changes: FileChange[] }> {
+  async apply(id: string, options: ApplyOptions = {}): Promise<Applied> {
     return (await import('./workspace/apply.js')).apply(this, id, options);
   }
 

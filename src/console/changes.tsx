@@ -13,12 +13,18 @@ const FEW = { files: 5, lines: 200 };
 
 /** The run's files against those that it began with. Read again whenever `head` changes. */
 export function Changes({ id, head }: { id: string; head: string }): VNode {
-  const diff = usePolled(head, async (signal) => {
+  const [all, setAll] = useState(false);
+  const diff = usePolled(`${head} ${all}`, async (signal) => {
+    const response = await request(`${runPath(id)}/diff${all ? '?all' : ''}`, { signal });
     // Kept as bytes for the download, since a file need not be UTF-8.
-    const patch = await (await request(`${runPath(id)}/diff`, { signal })).blob();
-    return { patch, files: filesIn(await patch.text()) };
+    const patch = await response.blob();
+    return {
+      patch,
+      files: filesIn(await patch.text()),
+      ignored: Number(response.headers.get('perdure-ignored-files')),
+    };
   });
-  const { patch, files } = diff.value ?? {};
+  const { patch, files, ignored = 0 } = diff.value ?? {};
   return (
     <section>
       <div class="heading">
@@ -30,7 +36,15 @@ export function Changes({ id, head }: { id: string; head: string }): VNode {
         )}
       </div>
       <Progress of={diff} what="the changes" />
-      {files?.length === 0 && <p class="muted">No file has changed.</p>}
+      {(all || ignored > 0) && (
+        <p class="muted">
+          {ignored > 0 && `Left out: ${amount(ignored)} file(s) that git ignores. `}
+          <button type="button" class="quiet" onClick={() => setAll(!all)}>
+            {all ? 'Hide ignored files' : 'Show ignored files'}
+          </button>
+        </p>
+      )}
+      {files?.length === 0 && ignored === 0 && <p class="muted">No file has changed.</p>}
       {files === null && <p class="muted">This patch cannot be shown here. Download it to read it.</p>}
       {files?.slice(0, MOST.files).map((file) => (
         // A file that became a link is listed twice: deleted, and new.

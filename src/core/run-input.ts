@@ -6,7 +6,7 @@ import { parseInput, UsageError } from './errors.js';
 import { isRecord, jsonObjectSchema, nestsTooDeep } from './json.js';
 import { isBuiltIn, STRATEGY_NAMES, STRATEGY_OPTIONS } from './strategies.js';
 import { utf8Length } from './text.js';
-import { snapshotSchema } from './workspace.js';
+import { destinationSchema, snapshotSchema } from './workspace.js';
 
 /** The most bytes of JSON in a run's input. Temporal takes 2 MB, and the input rides in every checkpoint. */
 export const INPUT_LIMIT = 512 * 1024;
@@ -47,7 +47,9 @@ export const runInputSchema = z.strictObject({
   /** @internal In a continued run, the conversation before the last message, with its tool calls. */
   history: historySchema.optional(),
   /** @internal In a continued run, the first and the last files of the run before. */
-  continues: z.object({ base: snapshotSchema, head: snapshotSchema }).optional(),
+  continues: z
+    .object({ base: snapshotSchema, head: snapshotSchema, destination: destinationSchema.optional() })
+    .optional(),
   /** @internal Files that came with the task, to put in the workspace. */
   given: snapshotSchema.optional(),
   options: jsonObjectSchema.optional(),

@@ -58,3 +58,8 @@ export function summaryOf(text: string): string {
     if (utf8Length(JSON.stringify(line)) <= 200) return line;
   }
 }
+
+/** A word as a shell takes it, for the commands that we suggest. */
+export function shellWord(word: string): string {
+  return /^[\w.:@/][\w.:@/-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}

@@ -81,6 +81,19 @@ export interface StepFiles extends Snapshot {
   more?: number;
 }
 
+/** What `diff` and `apply` must know of the user's folder, beside its files. */
+export const destinationSchema = z
+  .object({
+    /** Where the folder lies in its repository, and the ignore rules from outside it: see host/git/ignore.ts. */
+    outer: z.object({ prefix: z.string(), patterns: z.array(z.string()) }),
+    /** The files that came with the task, and whether the folder had one of the same name. */
+    given: z.array(z.object({ name: z.string(), wasThere: z.boolean() })),
+    /** In a continued run, the object that lists what earlier runs changed: see host/snapshot/earlier-versions.ts. */
+    earlier: sha256,
+  })
+  .partial();
+export type Destination = z.infer<typeof destinationSchema>;
+
 /** The files with which a run begins. */
 export interface FirstFiles {
   /** What `diff` and `apply` compare with. A continued run keeps that of the run before. */
@@ -89,6 +102,7 @@ export interface FirstFiles {
   start: Snapshot;
   /** The folder that was copied, to which `apply` writes. */
   from?: string;
+  destination?: Destination;
 }
 
 /** What a run carries of its workspace from step to step. */

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { z } from 'zod';
 import { fileIn, openFiles, patchOfRun, type RunFiles } from '../client/workspace/index.js';
 import { asNotFound, HttpError } from './errors.js';
-import { type Route, runRoute } from './route.js';
+import { isOn, type Route, runRoute, switchSchema } from './route.js';
 import type { Service } from './service.js';
 
 const query = z.strictObject({
@@ -33,11 +33,20 @@ export function fileRoutes({ perdure }: Service): Route[] {
       rights: ['read'],
       operationId: 'diff',
       summary: "The run's changes to its first files",
-      query,
-      replies: { 200: { description: 'A patch that `git apply` takes', text: 'text/x-diff' } },
-      async handle(c, { id, query: { step } }) {
-        const patch = await patchOfRun(await open(id, step));
-        return c.body(patch, 200, asAttachment('changes.patch', 'text/x-diff; charset=utf-8'));
+      query: query.extend({ all: switchSchema.describe('Adds the new files that git ignores') }),
+      replies: {
+        200: {
+          description:
+            'A patch that `git apply` takes. The header `perdure-ignored-files` counts the files left out',
+          text: 'text/x-diff',
+        },
+      },
+      async handle(c, { id, query: { step, all } }) {
+        const { patch, ignored } = await patchOfRun(await open(id, step), isOn(all));
+        return c.body(patch, 200, {
+          ...asAttachment('changes.patch', 'text/x-diff; charset=utf-8'),
+          'perdure-ignored-files': String(ignored.length),
+        });
       },
     }),
     runRoute({

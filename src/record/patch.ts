@@ -12,7 +12,7 @@ export async function writePatch(source: Source, history: RunHistory, dir: strin
   const { filesOf, patchOfRun } = await import('../client/workspace/index.js');
   let patch: string;
   try {
-    patch = await patchOfRun(filesOf(source, history));
+    ({ patch } = await patchOfRun(filesOf(source, history), true));
   } catch (error) {
     return [`${PATCH} is missing, or that of an earlier export: ${messageOf(error)}`];
   }

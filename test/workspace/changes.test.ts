@@ -53,16 +53,6 @@ test('diff, apply, files, inspect and export give the changes of a run that has 
   expect((await perdure.apply(id)).changes).toEqual([]);
 });
 
-test("the command that a conflict suggests merges the run's change with the user's", async () => {
-  const dir = folder();
-  shell(dir, `seq 5 > numbers; git init -q; git add -A; ${GIT} commit -qm first`);
-  const { id } = await (await coder([sh('sed -i s/1/theirs/ numbers'), 'Done'], dir)).run();
-  shell(dir, 'sed -i s/4/mine/ numbers');
-  const { message } = await perdure.apply(id).catch((error) => error);
-  shell(dir, message.split(': ').at(-1).replace('perdure diff ID', 'cat'), await perdure.diff(id));
-  expect(readFileSync(join(dir, 'numbers'), 'utf8')).toBe('theirs\n2\n3\nmine\n5\n');
-});
-
 test("apply writes through no link of the user's, and spares what lies in a folder that became a file", async () => {
   const { run, from } = await coder([sh('echo x > docs/new; rm -r old; touch old'), 'Done'], {
     'docs/a': '',

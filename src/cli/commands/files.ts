@@ -1,24 +1,37 @@
+import type { ApplyOptions } from '../../client/workspace/apply.js';
+import { changesOf } from '../../client/workspace/changes.js';
 import { ApplyConflict } from '../../client/workspace/conflict.js';
-import { changesOf, openFiles } from '../../client/workspace/index.js';
+import { openFiles, patchOfRun } from '../../client/workspace/index.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { describeChange } from '../../core/describe-changes.js';
+import { oneLine } from '../../core/text.js';
 import { type FileChange, formatSize } from '../../core/workspace.js';
+import { changeOf } from '../../host/snapshot/tree.js';
 import { open } from '../connection.js';
-import { emit, EXIT, type JsonFlag, print, printJson, tell } from '../output.js';
+import { emit, EXIT, type JsonFlag, print, printJson, quoted, tell } from '../output.js';
 
-export async function diff(id: string, flags: JsonFlag & { step?: number; stat?: boolean }): Promise<void> {
-  const perdure = await open();
-  const { step } = flags;
-  if (flags.stat) {
-    const changes = await changesOf(await openFiles(perdure, id, step));
-    return emit(flags, changes, () => listed(changes));
+const NAMED_IGNORED = 3;
+
+export async function diff(
+  id: string,
+  flags: JsonFlag & { step?: number; stat?: boolean; all?: boolean },
+): Promise<void> {
+  const { step, stat, all } = flags;
+  const run = await openFiles(await open(), id, step);
+  const again = `perdure diff ${quoted(id)}${step ? ` --step ${step}` : ''}${stat ? ' --stat' : ''}`;
+  if (stat) {
+    const { changed, ignored } = await changesOf(run, all);
+    const changes = changed.map(changeOf);
+    emit(flags, changes, () => listed(changes));
+    return tellIgnored(ignored, again);
   }
-  const patch = await perdure.diff(id, { step });
-  if (flags.json) printJson({ patch });
+  const { patch, ignored } = await patchOfRun(run, all);
+  if (flags.json) printJson({ patch, ignored });
   else if (!patch) tell('No changes.');
   // A file's bytes must reach `git apply` as they are, and must not drive a terminal.
   else if (process.stdout.isTTY) print(patch.trimEnd());
   else process.stdout.write(patch);
+  tellIgnored(ignored, again);
 }
 
 export async function files(
@@ -29,11 +42,12 @@ export async function files(
   emit({ json }, written, () => written.out);
 }
 
-export async function apply(id: string, { json, to }: JsonFlag & { to?: string }): Promise<number> {
+export async function apply(id: string, { json, to, all }: JsonFlag & ApplyOptions): Promise<number> {
   try {
-    const applied = await (await open()).apply(id, { to });
+    const applied = await (await open()).apply(id, { to, all });
     emit({ json }, applied, () => listed(applied.changes));
     if (applied.changes.length > 0) tell(`Applied to ${applied.to}.`);
+    tellIgnored(applied.ignored, `perdure apply ${quoted(id)}${to ? ` --to ${quoted(applied.to)}` : ''}`);
     return EXIT.ok;
   } catch (error) {
     if (!(error instanceof ApplyConflict)) throw error;
@@ -59,4 +73,13 @@ export async function gc(flags: JsonFlag & { agent?: string; grace?: string }): 
 
 function listed(changes: FileChange[]): string {
   return changes.map(describeChange).join('\n') || 'No changes.';
+}
+
+function tellIgnored(paths: string[], command: string): void {
+  if (paths.length === 0) return;
+  const named = paths.slice(0, NAMED_IGNORED).map((path) => oneLine(path, 200));
+  if (paths.length > named.length) named.push('…');
+  tell(
+    `Left out ${paths.length} file(s) that git ignores (${named.join(', ')}). To include them: ${command} --all`,
+  );
 }

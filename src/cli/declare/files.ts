@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { AGENT_OPTION, define, lazy, wholeNumber } from '../define.js';
 
 const STEP = ['--step <n>', 'the files after this step (default: the latest)', wholeNumber] as const;
+const ALL = ['--all', 'also the new files that git ignores'] as const;
 
 export function declareFiles(program: Command): void {
   const files = lazy(() => import('../commands/files.js'));
@@ -13,6 +14,7 @@ export function declareFiles(program: Command): void {
     files('diff'),
   )
     .option(...STEP)
+    .option(...ALL)
     .option('--stat', 'only name the files');
   define(
     program,
@@ -29,7 +31,9 @@ export function declareFiles(program: Command): void {
     "make a run's changes in the folder that it copied",
     ['apply nightly', 'apply nightly --to ../review'],
     files('apply'),
-  ).option('--to <dir>', 'another folder');
+  )
+    .option('--to <dir>', 'another folder')
+    .option(...ALL);
   define(
     program,
     'gc',

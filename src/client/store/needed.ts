@@ -67,6 +67,7 @@ export class Needed {
     known.busySince = Math.min(known.busySince, busySince);
     const need = (hash: string): unknown => this.names.add(objectName(tenant, hash));
     pictures.forEach(need);
+    if (setup?.workspace?.destination?.earlier) need(setup.workspace.destination.earlier);
     const reader = new PackReader(this.stores.of(tenant));
     // One store may be mounted at several paths, so a run that recorded another still needs what is found here.
     const recordedHere = setup?.store === this.stores.location;

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { parseInput, UsageError } from '../../core/errors.js';
 import type { FileChange } from '../../core/workspace.js';
 import { ifMissing } from '../../host/files.js';
+import { type FileVersion, readVersions } from '../../host/snapshot/earlier-versions.js';
 import type { PackReader, StoredTree } from '../../host/snapshot/packs.js';
 import { writeEntries } from '../../host/snapshot/restore.js';
 import { Scanner } from '../../host/snapshot/scan.js';
@@ -20,33 +21,82 @@ import {
   toText,
 } from '../../host/snapshot/tree.js';
 import type { Source } from '../history/views.js';
+import { adviceOn } from './advice.js';
+import { type Changes, changesOf, isAlike } from './changes.js';
 import { ApplyConflict } from './conflict.js';
 import { openFiles } from './index.js';
 
-export async function apply(
-  source: Source,
-  id: string,
-  options: { to?: string },
-): Promise<{ to: string; changes: FileChange[] }> {
-  const { packs, from, base, start, head } = await openFiles(source, id);
-  const given = parseInput(z.string().min(1).optional(), options.to, 'Bad folder') ?? from;
-  if (!given) throw new UsageError(`Run ${id} copied no folder; name one with --to`);
-  const to = resolve(given);
-  if (!(await stat(to).catch(() => undefined))?.isDirectory())
-    throw new UsageError(`${to} is not a folder; name one with --to`);
-  // The user may have applied the run that this one continues, and then holds the files that this one started from.
-  const earlier = [await packs.load(base), await packs.load(start)];
-  return { to, changes: await applyTo(await realpath(to), earlier, await packs.load(head), packs) };
+export interface ApplyOptions {
+  /** Another folder than the one that the run copied. */
+  to?: string;
+  /** Also the new files that git ignores. */
+  all?: boolean;
 }
 
-/** Brings the files that differ from any of the earlier trees to `head`, if the folder has them as one of those has. */
+export interface Applied {
+  to: string;
+  changes: FileChange[];
+  /** The new files that were left out, since git ignores them. */
+  ignored: string[];
+}
+
+export async function apply(source: Source, id: string, { to: named, all }: ApplyOptions): Promise<Applied> {
+  const files = await openFiles(source, id);
+  const { packs, destination } = files;
+  const folder = parseInput(z.string().min(1).optional(), named, 'Bad folder') ?? files.from;
+  if (!folder) throw new UsageError(`Run ${id} copied no folder; name one with --to`);
+  const to = resolve(folder);
+  if (!(await stat(to).catch(() => undefined))?.isDirectory())
+    throw new UsageError(`${to} is not a folder; name one with --to`);
+  const changes = await changesOf(files, all);
+  const { base, head, changed, ignored, isLeftOut } = changes;
+  const neverThere = destination?.given
+    ?.filter(({ wasThere }) => !wasThere)
+    .map(({ name }) => toBytePath(name));
+  const versions: FileVersion[] = [
+    ...changed.map(({ path, before }) => ({ path, ...before })),
+    // The user may have applied any of the runs that this one continues.
+    ...(await readVersions(packs.store, destination?.earlier)),
+  ];
+  const earlier = [base, await packs.load(files.start)];
+  try {
+    const applied = await applyTo(await realpath(to), earlier, head, packs, {
+      versions,
+      neverThere,
+      isLeftOut,
+    });
+    return { to, changes: applied, ignored };
+  } catch (error) {
+    if (!(error instanceof ApplyConflict)) throw error;
+    const env = source.server.env ?? process.env;
+    throw new ApplyConflict(to, error.paths, await adviceOn({ id, to, all, files, changes, env }));
+  }
+}
+
+interface Expectations {
+  /** Further versions of files that the folder may hold, beside those of the earlier trees. */
+  versions?: FileVersion[];
+  /** The paths that the folder may lack although the earlier trees have them. */
+  neverThere?: string[];
+  isLeftOut?: Changes['isLeftOut'];
+}
+
+/** Brings the files that differ from any earlier version to `head`, if the folder has them in one of those versions. */
 export async function applyTo(
   folder: string,
   earlier: StoredTree[],
   head: StoredTree,
   packs: PackReader,
+  { versions = [], neverThere = [], isLeftOut }: Expectations = {},
 ): Promise<FileChange[]> {
   const paths = new Set(earlier.flatMap(({ top }) => changedFiles(top, head.top).map(({ path }) => path)));
+  const versionsAt = new Map<string, FileVersion[]>(neverThere.map((path) => [path, [{ path }]]));
+  for (const version of versions) {
+    const { path } = version;
+    versionsAt.set(path, [...(versionsAt.get(path) ?? []), version]);
+    if (!isAlike(version, leafOf(entryAt(head.top, path)))) paths.add(path);
+  }
+  for (const path of paths) if (await isLeftOut?.(path)) paths.delete(path);
   const above = new Set([...paths].flatMap(foldersAbove));
   // A folder that must give way to a file is read whole, since it may hold something of the user's.
   const concerns = (path: string): boolean =>
@@ -60,7 +110,11 @@ export async function applyTo(
     const before = leafOf(found);
     if (isAlike(before, after)) continue;
     changes.push({ path, before, after });
-    if (!earlier.some(({ top }) => isAlike(before, leafOf(entryAt(top, path))))) conflicts.add(path);
+    const expected = [
+      ...earlier.map(({ top }) => leafOf(entryAt(top, path))),
+      ...(versionsAt.get(path) ?? []),
+    ];
+    if (!expected.some((version) => isAlike(before, version))) conflicts.add(path);
     if (!after) continue;
     const inTheWay = [
       ...foldersAbove(path).filter((one) => leafOf(entryAt(present, one))),
@@ -137,9 +191,4 @@ function leavesBelow(entry: Entry | undefined, path: string): string[] {
   return [...entriesOf(entry)].flatMap(([name, child]) =>
     child.kind === 'folder' ? leavesBelow(child, `${path}/${name}`) : `${path}/${name}`,
   );
-}
-
-/** Another checkout of the same files may differ in every permission but that to execute. */
-function isAlike(a: Entry | undefined, b: Entry | undefined): boolean {
-  return a?.hash === b?.hash && ((a?.mode ?? 0) & 0o100) === ((b?.mode ?? 0) & 0o100);
 }

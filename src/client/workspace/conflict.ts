@@ -10,11 +10,12 @@ export class ApplyConflict extends UsageError {
   constructor(
     folder: string,
     readonly paths: string[],
+    advice: string = 'Put those changes aside and apply again',
   ) {
     const named = paths.slice(0, NAMED_CONFLICTS).map((path) => oneLine(path, 200));
     const more = paths.length > named.length ? ` and ${paths.length - named.length} more` : '';
     super(
-      `Nothing was written: ${named.join(', ')}${more} changed in ${folder} since the run began. Put those changes aside, or merge at the top of your repository: git add -u && perdure diff ID | git apply --3way`,
+      `Nothing was written: ${named.join(', ')}${more} changed in ${folder} since the run began. ${advice}`,
     );
   }
 }

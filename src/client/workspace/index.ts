@@ -3,15 +3,16 @@ import { mkdir, readdir } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { parseInput, UsageError } from '../../core/errors.js';
-import type { FileChange, FirstFiles, Snapshot } from '../../core/workspace.js';
+import type { FirstFiles, Snapshot } from '../../core/workspace.js';
 import { PackReader } from '../../host/snapshot/packs.js';
 import { restore } from '../../host/snapshot/restore.js';
-import { changedFiles, changeOf, entryAt, toBytePath } from '../../host/snapshot/tree.js';
+import { entryAt, toBytePath } from '../../host/snapshot/tree.js';
 import { fileFault } from '../../host/text-file.js';
 import { readHistory } from '../history/reader.js';
 import type { RunHistory } from '../history/run-history.js';
 import type { Source } from '../history/views.js';
 import { recordedStores } from '../store/index.js';
+import { changesOf } from './changes.js';
 import { patchOf } from './patch.js';
 
 const stepSchema = z.int().min(1).optional();
@@ -19,6 +20,7 @@ const stepSchema = z.int().min(1).optional();
 export interface RunFiles extends FirstFiles {
   packs: PackReader;
   head: Snapshot;
+  origin?: Snapshot;
 }
 
 /** A run's first files, and its latest or those after a step. */
@@ -48,16 +50,34 @@ export function filesOf(
   return { ...setup.workspace, head, packs: new PackReader(recordedStores(source, setup)!.of(input.tenant)) };
 }
 
-export async function diff(source: Source, id: string, { step }: { step?: number }): Promise<string> {
-  return patchOfRun(await openFiles(source, id, step));
+export interface DiffOptions {
+  /** The files after this step, and not the latest. */
+  step?: number;
+  /** Also the new files that git ignores. */
+  all?: boolean;
+  /** Is called with the paths that were left out because git ignores them, if there are any. */
+  onIgnored?(this: void, paths: string[]): void;
 }
 
-export async function patchOfRun({ packs, base, head }: RunFiles): Promise<string> {
-  return patchOf(packs, await packs.load(base), await packs.load(head));
+export async function diff(
+  source: Source,
+  id: string,
+  { step, all, onIgnored }: DiffOptions,
+): Promise<string> {
+  const { patch, ignored } = await patchOfRun(await openFiles(source, id, step), all);
+  if (ignored.length > 0) onIgnored?.(ignored);
+  return patch;
 }
 
-export async function changesOf({ packs, base, head }: RunFiles): Promise<FileChange[]> {
-  return changedFiles((await packs.load(base)).top, (await packs.load(head)).top).map(changeOf);
+export async function patchOfRun(
+  files: RunFiles,
+  all?: boolean,
+): Promise<{ patch: string; ignored: string[] }> {
+  const { base, head, changed, ignored } = await changesOf(files, all);
+  return {
+    patch: await patchOf(files.packs, base, head, changed, files.destination?.outer?.prefix),
+    ignored,
+  };
 }
 
 export async function writeFiles(

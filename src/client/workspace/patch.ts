@@ -8,7 +8,7 @@ import { structuredPatch, type StructuredPatch } from 'diff';
 import { UsageError } from '../../core/errors.js';
 import { formatSize } from '../../core/workspace.js';
 import type { PackReader, StoredTree } from '../../host/snapshot/packs.js';
-import { changedFiles, type Entry, toText } from '../../host/snapshot/tree.js';
+import { changedFiles, type Difference, type Entry, toBytePath, toText } from '../../host/snapshot/tree.js';
 
 const MOST_BYTES = 100 * 1024 * 1024;
 /** A comparison takes time by the square of its changes. Past this many, the file is replaced whole. */
@@ -24,8 +24,14 @@ interface Side {
   bytes: Buffer;
 }
 
-export async function patchOf(packs: PackReader, base: StoredTree, head: StoredTree): Promise<string> {
-  const changes = changedFiles(base.top, head.top);
+/** `prefix` goes before each path, since git takes the paths of a patch from the top of the repository, wherever it is run. */
+export async function patchOf(
+  packs: PackReader,
+  base: StoredTree,
+  head: StoredTree,
+  changes: Difference[] = changedFiles(base.top, head.top),
+  prefix: string = '',
+): Promise<string> {
   const sizes = changes.map(({ before, after }) => Math.max(before?.size ?? 0, after?.size ?? 0));
   if (sizes.reduce((sum, size) => sum + size, 0) > MOST_BYTES) {
     const largest = changes[sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)))]!;
@@ -42,7 +48,8 @@ export async function patchOf(packs: PackReader, base: StoredTree, head: StoredT
     };
   };
   let patch = '';
-  for (const { path, before, after } of changes) {
+  for (const { path: inner, before, after } of changes) {
+    const path = toBytePath(prefix) + inner;
     const [old, now] = [await sideOf(before, base), await sideOf(after, head)];
     // To git, a file that becomes a link is deleted and made anew.
     if (old && now && before!.kind !== after!.kind)

@@ -158,6 +158,21 @@ test("a run's page shows its episodes and its changed files, and gives the patch
   expect(readFileSync(await patch.path(), 'utf8')).toMatch(/^diff --git a\/leap.mjs b\/leap.mjs/);
 });
 
+test('the changed files leave out what git ignores, until it is asked for', async () => {
+  const { agent, run } = await serve([call('run_command', { command: 'touch code made.log' }), 'Done'], {
+    strategy: 'tool-loop',
+    tools: { shell: true },
+    approval: [],
+    workspace: { from: folder({ '.gitignore': '*.log' }) },
+  });
+  const page = await visit(`${await mount(agent)}#/runs/${(await run()).id}`, 'secret-reader');
+  await page.getByText('Left out: 1 file(s) that git ignores.').waitFor();
+  expect(await page.locator('.file code').allInnerTexts()).toEqual(['code']);
+  await button(page, 'Show ignored files').click();
+  await page.locator('.file code', { hasText: 'made.log' }).waitFor();
+  await audit(page, 'ignored-files');
+});
+
 test('every kind of changed file is listed under its own name', async () => {
   const from = folder({ 'gone.txt': 'old\n', 'run.sh': 'true\n', 'my notes.md': '-- a/trap\n', link: 'x' });
   const change = (_, { workspace }) => {

@@ -1,0 +1,53 @@
+/** Records what `diff` and `apply` must know of the user's folder, since they may run where that folder is not. */
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import type { AgentConfig, Env } from '../../src/core/agent-file.js';
+import type { RunInput } from '../../src/core/run-input.js';
+import type { Store } from '../../src/core/store.js';
+import type { Destination } from '../../src/core/workspace.js';
+import { askGit, prefixOf } from '../../src/host/git/ask.js';
+import { patternsOf } from '../../src/host/git/ignore.js';
+import { recordVersions } from '../../src/host/snapshot/earlier-versions.js';
+import { toBytePath } from '../../src/host/snapshot/tree.js';
+
+/** `given` names the files that came with the task. A continued run keeps what its first run found. */
+export async function destinationOf(
+  { durable, env }: AgentConfig,
+  { continues }: RunInput,
+  given: string[] | undefined,
+  store: Store,
+): Promise<Destination> {
+  if (continues) return { ...continues.destination, earlier: await recordVersions(store, continues) };
+  const from = typeof durable!.from === 'string' ? durable!.from : undefined;
+  return {
+    outer: from ? await outerRulesOf(from, env) : undefined,
+    given: given?.map((name) => ({ name, wasThere: from !== undefined && existsSync(join(from, name)) })),
+  };
+}
+
+/** The ignore rules that hold in a folder and lie outside it. Undefined where it is in no repository. */
+async function outerRulesOf(from: string, env: Env): Promise<Destination['outer']> {
+  const prefix = await prefixOf(from, env);
+  if (prefix === undefined) return undefined;
+  // The rules around a folder that is itself ignored would hide every new file.
+  if (prefix && (await askGit(from, ['check-ignore', '--no-index', '.'], env)))
+    return { prefix, patterns: [] };
+  const [top, excluded, configured] = await Promise.all([
+    askGit(from, ['rev-parse', '--show-toplevel'], env),
+    askGit(from, ['rev-parse', '--git-path', 'info/exclude'], env),
+    askGit(from, ['config', '--path', 'core.excludesFile'], env),
+  ]);
+  const settings = env.XDG_CONFIG_HOME || join(env.HOME ?? homedir(), '.config');
+  const patterns: string[] = [];
+  const add = async (file: string, folder: string = ''): Promise<unknown> =>
+    patterns.push(...patternsOf(await readFile(file).catch(() => Buffer.alloc(0)), toBytePath(folder)));
+  await add(resolve(top!, configured ?? join(settings, 'git/ignore')));
+  await add(resolve(from, excluded!));
+  for (const { index } of prefix.matchAll(/[^/]+\//g)) {
+    const folder = prefix.slice(0, index);
+    await add(join(top!, folder, '.gitignore'), folder);
+  }
+  return { prefix, patterns };
+}
