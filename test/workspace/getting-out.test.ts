@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import { builtFile } from '../../src/config/package.js';
 import { createHandler } from '../../src/http/index.js';
-import { cli, env, folder, perdure } from '../support/harness.js';
+import { cli, folder, perdure } from '../support/harness.js';
 import { coder, contents, filesOf, GIT, sh, shell } from './support.js';
 
 /** The task of each run is its one command. */
@@ -19,7 +19,7 @@ function repository(files) {
 
 /** Runs a command line as a user would type it. */
 function typed(cwd, line) {
-  const main = `PERDURE_HOME=${env.PERDURE_HOME} ${process.execPath} ${builtFile('src/cli/main.js')}`;
+  const main = `PERDURE_HOME=${inject('home')} ${process.execPath} ${builtFile('src/cli/main.js')}`;
   return shell(cwd, `perdure() { ${main} "$@"; }; ${line}`);
 }
 const adviceIn = (message) => message.trim().split(': ').at(-1);
