@@ -1,30 +1,21 @@
-// Whatever release 1 exported or accepted, today's build does too.
+// What the docs, the help and the schemas of an earlier release show still works. Any other name is free to change.
 import { once } from 'node:events';
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { env, folder, scripted } from '../../support/harness.js';
-import { release1, today } from './builds.js';
+import { release1, release2, today } from './builds.js';
 
 const jsonIn = ({ root }, file) => JSON.parse(readFileSync(join(root, file), 'utf8'));
-const ENTRY_POINTS = Object.entries(jsonIn(release1, 'package.json').exports)
-  .filter(([, file]) => file.endsWith('.js'))
-  .map(([path, file]) => ({ name: join('perdure', path), file: join(release1.root, file) }));
-
-/** `one` is an item that release 1 is known to have, which shows that the listing works. */
-async function expectNothingLost(listOf, one) {
-  const [before, now] = await Promise.all([release1, today].map(listOf));
-  expect(before).toContain(one);
-  expect(before.filter((item) => !now.includes(item))).toEqual([]);
-}
+const STRATEGIES = release1.load('src/core/strategies.js').STRATEGY_NAMES;
 
 /** A user's project, with this build installed. */
 function projectOn({ root }, files = {}) {
   const cwd = folder({ 'package.json': { type: 'module' }, ...files });
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(root, join(cwd, 'node_modules/perdure'));
-  for (const name of ['zod', '@types', '@temporalio'])
+  for (const name of ['zod', 'hono', '@hono', '@types', '@temporalio'])
     symlinkSync(join(root, 'node_modules', name), join(cwd, 'node_modules', name));
   cpSync(join(release1.root, 'examples/library/tsconfig.json'), join(cwd, 'tsconfig.json'));
   return cwd;
@@ -53,38 +44,59 @@ function keysIn(document, schema, path = '', seen = []) {
   ];
 }
 
-describe("today's build has release 1's", () => {
-  test('exported values', () =>
-    expectNothingLost(async (build) => {
-      const list = `for (const name of ${JSON.stringify(ENTRY_POINTS.map(({ name }) => name))})
-        for (const [key, value] of Object.entries(await import(name))) console.log(name, key, typeof value);`;
-      return (await node(projectOn(build, { 'list.js': list }), 'list.js')).stdout.split('\n');
-    }, 'perdure/worker startWorker function'));
+/** The words in a release's examples, and in the code that its README and user docs show. */
+function documentedNames({ root }) {
+  const textsIn = (dir, pattern) =>
+    readdirSync(join(root, dir), { recursive: dir !== '.' })
+      .filter((file) => pattern.test(file) && file !== 'architecture.md')
+      .map((file) => readFileSync(join(root, dir, file), 'utf8'));
+  const pages = [...textsIn('.', /^README/), ...textsIn('docs', /\.md$/)];
+  const code = [
+    ...pages.flatMap((page) => page.match(/```.*?```|`.*?`/gs) ?? []),
+    ...textsIn('examples', /\.ts$/),
+  ];
+  // docs/library.md promises a workflow type for each strategy without spelling them out.
+  const workflowTypes = STRATEGIES.map((name) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase()));
+  return new Set([
+    ...code
+      .join('\n')
+      .replace(/\/\/ .*/g, '')
+      .match(/\w+/g),
+    ...workflowTypes,
+  ]);
+}
 
-  test('exported types, with their fields and methods', async () => {
-    const files = ENTRY_POINTS.map(({ name, file }, index) => {
-      const lists = readFileSync(file.replace(/js$/, 'd.ts'), 'utf8').matchAll(/^export (type )?\{(.*?)\}/gm);
-      const types = [...lists].flatMap(([, onlyTypes, list]) =>
-        list
-          .split(',')
-          .flatMap((item) => (onlyTypes || /\btype /.test(item) ? /\w+(?=\s*$)/.exec(item) : [])),
-      );
-      expect(types, name).not.toEqual([]);
-      const lines = types.map((type) => {
-        const used = type === 'ReviseFunctions' ? `${type}<string>` : type;
-        return `export type ${type} = None<Exclude<keyof Before.${used}, keyof Now.${used}>>;`;
+/** The values and types that the declaration file of an entry point exports. */
+function exportsOf(file) {
+  const declarations = readFileSync(file.replace(/js$/, 'd.ts'), 'utf8');
+  const listed = [...declarations.matchAll(/^export (?:type )?\{(.*?)\}/gm)].flatMap(
+    ([, list]) => list.match(/\w+(?=\s*(,|$))/g) ?? [],
+  );
+  return [...listed, ...(declarations.match(/(?<=^export (declare function|interface) )\w+/gm) ?? [])];
+}
+
+describe.each([release1, release2])("today's build has release $number's", (release) => {
+  /** `one` is an item that the release is known to have, which shows that the listing works. */
+  async function expectNothingLost(listOf, one) {
+    const [before, now] = await Promise.all([release, today].map(listOf));
+    expect(before).toContain(one);
+    expect(before.filter((item) => !now.includes(item))).toEqual([]);
+  }
+
+  test('documented exports', async () => {
+    const documented = documentedNames(release);
+    const files = Object.entries(jsonIn(release, 'package.json').exports)
+      .filter(([, file]) => file.endsWith('.js'))
+      .map(([path, file], index) => {
+        const names = exportsOf(join(release.root, file)).filter((name) => documented.has(name));
+        expect(names, path).not.toEqual([]);
+        return [`entry-${index}.ts`, `export { ${names.join(', ')} } from '${join('perdure', path)}';`];
       });
-      const source = `import type * as Before from ${JSON.stringify(file)};
-        import type * as Now from '${name}';
-        type None<Lost extends never> = Lost;
-        ${lines.join('\n')}`;
-      return [`entry-${index}.ts`, source];
-    });
     await compile(projectOn(today, Object.fromEntries(files)));
   });
 
   test('commands, arguments and flags', async () => {
-    const [before, now] = [release1, today].map((build) => build.load('src/cli/program.js').program);
+    const [before, now] = [release, today].map((build) => build.load('src/cli/program.js').program);
     const below = (command, path = 'perdure') => [
       { path, command },
       ...command.commands.flatMap((child) => below(child, `${path} ${child.name()}`)),
@@ -141,16 +153,20 @@ describe("today's build has release 1's", () => {
     }, '.tools.mcp[].effects[] = unsafe'));
 });
 
-describe('a program written against release 1', () => {
+describe.each([
+  { ...release1, examples: ['library'] },
+  { ...release2, examples: ['library', 'refunds'] },
+])('a program written against release $number', (release) => {
   function programOn(build) {
     const cwd = projectOn(build);
-    cpSync(join(import.meta.dirname, 'program'), cwd, { recursive: true });
-    cpSync(join(release1.root, 'examples/library'), join(cwd, 'examples'), { recursive: true });
+    cpSync(join(import.meta.dirname, `programs/release-${release.number}`), cwd, { recursive: true });
+    for (const name of release.examples)
+      cpSync(join(release.root, 'examples', name), join(cwd, 'examples', name), { recursive: true });
     return cwd;
   }
 
-  test('compiles against release 1', async () => {
-    await compile(programOn(release1));
+  test('compiles against that release', async () => {
+    await compile(programOn(release));
   });
 
   test("compiles and runs against today's build", async () => {

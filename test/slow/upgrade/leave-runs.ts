@@ -1,9 +1,6 @@
-// Takes runs of release 1 into every state that an upgrade may find them in.
-import { join } from 'node:path';
+// Takes runs of an earlier release into every state that an upgrade may find them in.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { execa } from 'execa';
 import { latch } from '../../support/harness.js';
-import { release1 } from './builds.js';
 import {
   AGENT_FILES,
   agentSource,
@@ -87,7 +84,7 @@ const STATES = {
   ],
 };
 
-/** `twin` is the run that release 1 took undisturbed through the same steps. */
+/** `twin` is the run that the release took undisturbed through the same steps. */
 const caseOf = (strategy, state, agent, more = {}) => ({
   id: `${strategy}.${state}`,
   twin: `${strategy}.finished`,
@@ -139,11 +136,11 @@ const inputOf = ({ id, strategy, twist, agent }) => ({ ...errandFor(id, strategy
  * Holds every step in flight, and lets them end, last first, while their worker shuts down. The next worker
  * then gets all of a run's results in one workflow task.
  */
-async function leaveInLockstep(perdure) {
-  const { startWorker } = release1.load('src/worker/index.js');
-  const agent = await release1.load('src/index.js').loadAgent(agentSource('lockstep'), { cwd: home, env });
+async function leaveInLockstep(release, perdure) {
+  const { startWorker } = release.load('src/worker/index.js');
+  const agent = await release.load('src/index.js').loadAgent(agentSource('lockstep'), { cwd: home, env });
   const held = [];
-  const hold = (inOrder?) => new Promise((release) => (inOrder ? held.unshift(release) : held.push(release)));
+  const hold = (inOrder?) => new Promise((letGo) => (inOrder ? held.unshift(letGo) : held.push(letGo)));
   const heldTools = tools.map((tool) => ({
     ...tool,
     run: (...args) => hold().then(() => tool.run(...args)),
@@ -175,17 +172,14 @@ async function leaveInLockstep(perdure) {
   }
 }
 
-export async function leaveRuns(perdure) {
+export async function leaveRuns(release, perdure) {
   const { whole, rolling, remembers } = AGENT_FILES;
-  const agents = [[whole], [rolling, 1], [remembers]];
-  const script = join(import.meta.dirname, 'worker.mjs');
-  const worker = execa(process.execPath, [script, JSON.stringify([release1.root, agents])], {
-    cwd: home,
+  const worker = release.worker(
+    [{ file: whole }, { file: rolling, rollOverAt: 1 }, { file: remembers }],
     env,
-    extendEnv: false,
-  });
+  );
   const leaveAll = async () => {
-    await leaveInLockstep(perdure);
+    await leaveInLockstep(release, perdure);
     for (const cases of [FINISHED, STANDING, IN_FLIGHT])
       await inLanes(cases, (one) => STATES[one.state][1](perdure, inputOf(one)));
   };

@@ -1,4 +1,4 @@
-// What both builds share: a home, agent files, and the scripted model and tools of release 1's own tests.
+// What all builds share: a home, agent files, and the scripted model and tools of release 1's own tests.
 import { mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

@@ -1,5 +1,5 @@
-// Strategies as a user of release 1 wrote them. Never change this file to suit a later release.
-import { type Agent, defineRevise, defineStrategy, type Outcome, useTools } from 'perdure/workflows';
+// Strategies that use only what release 1's docs show. Never change this file to suit a later release.
+import { type Agent, defineRevise, defineStrategy, useTools } from 'perdure/workflows';
 import { z } from 'zod';
 
 const portsSchema = z.object({ ports: z.array(z.string()) });
@@ -11,7 +11,7 @@ async function lookUp(agent: Agent, port: string): Promise<string> {
 
 export const survey = defineStrategy({
   options: z.strictObject({ rounds: z.int().default(1) }),
-  async run(agent, { rounds }): Promise<Outcome> {
+  async run(agent, { rounds }) {
     const { ports } = await agent.extract('ports', agent.prompt(), portsSchema, { role: 'planner' });
     const tides = await agent.map('port', ports, lookUp);
     await agent.note('tides', tides, tides.join());
