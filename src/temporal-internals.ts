@@ -1,4 +1,4 @@
-/** All that perdure uses of Temporal beyond the SDK's public API. Check this file when the SDK is upgraded. */
+/** What perdure uses of Temporal beyond the SDK's public API. Check this file and workflows/previous-result.ts when the SDK is upgraded. */
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { runInNewContext } from 'node:vm';
 import proto, { type temporal } from '@temporalio/proto';

@@ -1,5 +1,5 @@
 import { condition, continueAsNew, defineSignal, setHandler, workflowInfo } from '@temporalio/workflow';
-import { MEMORY_SIGNAL } from '../src/core/memory/memory.js';
+import { MEMORY_ROLLOVER_SIGNAL, MEMORY_SIGNAL } from '../src/core/memory/memory.js';
 import { eventsIn, reduce, startState } from '../src/core/memory/reducer.js';
 import type { MemoryState } from '../src/core/memory/schema.js';
 
@@ -14,6 +14,10 @@ export async function perdureMemory(carried?: MemoryState): Promise<never> {
   const state = startState(carried);
   const signals: unknown[] = [];
   setHandler(defineSignal<[unknown]>(MEMORY_SIGNAL), (signal) => void signals.push(signal));
-  await condition(() => signals.length >= SIGNALS_PER_EXECUTION || workflowInfo().continueAsNewSuggested);
+  let asked = false;
+  setHandler(defineSignal(MEMORY_ROLLOVER_SIGNAL), () => void (asked = true));
+  await condition(
+    () => asked || signals.length >= SIGNALS_PER_EXECUTION || workflowInfo().continueAsNewSuggested,
+  );
   return continueAsNew<typeof perdureMemory>(reduce(state, signals.flatMap(eventsIn)));
 }

@@ -33,6 +33,16 @@ export interface IndexKey {
   index(this: void, text: string): string;
 }
 
+/** Moves payloads from a client's older keys to the one that encrypts. */
+export interface Rotation {
+  /** False for a payload in the clear, or under a key that the client lacks. */
+  hasOlderKey(this: void, payload: Payload): boolean;
+  /** Returns any other payload as it is. */
+  reencrypt(this: void, payload: Payload): Payload;
+}
+
+class DamagedPayload extends UsageError {}
+
 /** Seals each payload whole, metadata included, as nonce, ciphertext and tag. */
 class EncryptionCodec implements PayloadCodec {
   // Private at run time too, so that logging a client's options cannot show them.
@@ -73,6 +83,18 @@ class EncryptionCodec implements PayloadCodec {
     }));
   }
 
+  async rotation(): Promise<Rotation | undefined> {
+    const [first, ...others] = (await this.keys()) as [Key, ...Key[]];
+    const older = others.filter(({ id }) => id !== first.id);
+    if (older.length === 0) return undefined;
+    const hasOlderKey = (payload: Payload): boolean =>
+      older.some(({ id }) => id === metadata(payload, KEY_ID));
+    return {
+      hasOlderKey,
+      reencrypt: (payload) => (hasOlderKey(payload) ? seal(open(payload, older), first) : payload),
+    };
+  }
+
   private keys(): Promise<Key[]> {
     return (this.#keys ??= Promise.all(this.#secrets.map(deriveKey)));
   }
@@ -110,6 +132,37 @@ export function forWorkers(converter: DataConverter | undefined): DataConverter 
 export async function indexKeysOf({ options }: Client): Promise<IndexKey[]> {
   const [codec] = options.loadedDataConverter.payloadCodecs;
   return codec instanceof EncryptionCodec ? codec.indexKeys() : [];
+}
+
+/** Undefined unless the client holds more than one key. */
+export async function rotationOf({ options }: Client): Promise<Rotation | undefined> {
+  const [codec] = options.loadedDataConverter.payloadCodecs;
+  return codec instanceof EncryptionCodec ? codec.rotation() : undefined;
+}
+
+/** The payload that an encrypted object of the store consists of. Undefined where damage has left none. */
+export function payloadOfObject(stored: Uint8Array): Payload | undefined {
+  try {
+    const payload = PayloadMessage.decode(stored);
+    return /^[0-9a-f]{16}$/.test(metadata(payload, KEY_ID)) ? payload : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined where the object is damaged. It throws where its key is missing. */
+export async function decryptObject(
+  codec: PayloadCodec,
+  stored: Uint8Array,
+): Promise<Uint8Array | undefined> {
+  const payload = payloadOfObject(stored);
+  const opened = payload && (await codec.decode([payload]).catch(unlessDamaged));
+  return opened?.[0]?.data ?? undefined;
+}
+
+/** For a `catch`: undefined where a payload failed its authentication, and any other error is thrown again. */
+export function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof DamagedPayload)) throw error;
 }
 
 export function codecFromEnv(env: Env): EncryptionCodec | undefined {
@@ -163,7 +216,7 @@ function open(payload: Payload, keys: Key[]): Payload {
     const plain = [decipher.update(data.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()];
     return PayloadMessage.decode(Buffer.concat(plain));
   } catch {
-    throw new UsageError(
+    throw new DamagedPayload(
       `data encrypted with the key whose id is "${id}" was changed or damaged; restore it from a backup`,
     );
   }

@@ -19,6 +19,7 @@ import { type GivenFiles, readGivenFiles, storeGivenFiles, withPictures } from '
 import { abortable, describe, readHistory, readings } from './history/reader.js';
 import { readStep } from './history/step-page.js';
 import { followUntil, inspectionOf } from './history/views.js';
+import { reencryptFilesOf } from './key-rotation.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
@@ -73,7 +74,10 @@ export class Perdure {
 
   /** @internal Puts the conversation of the run that a start continues into its input. */
   async continued({ continue: id, ...options }: StartOptions): Promise<Omit<StartOptions, 'continue'>> {
-    return id === undefined ? options : continuing((await readHistory(this.temporal, id)).history, options);
+    if (id === undefined) return options;
+    const start = continuing((await readHistory(this.temporal, id)).history, options);
+    await reencryptFilesOf(this, id);
+    return start;
   }
 
   /** @internal Returns false where the run existed already. */

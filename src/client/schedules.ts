@@ -1,11 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  type Client,
-  ScheduleAlreadyRunning,
-  type ScheduleHandle,
-  ScheduleNotFoundError,
-  type ScheduleSpec,
-} from '@temporalio/client';
+import { type Client, ScheduleAlreadyRunning, type ScheduleSpec } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import { z } from 'zod';
 import { nameSchema } from '../core/agent-file.js';
 import { durationSchema, milliseconds } from '../core/duration.js';
@@ -14,15 +9,19 @@ import { runInputSchema, taskOf } from '../core/run-input.js';
 import { workflowTaskTimeout } from '../core/run.js';
 import { strategyOf, workflowTypeOf } from '../core/strategies.js';
 import { oneLine, summaryOf } from '../core/text.js';
-import { isGone } from './history/reader.js';
+import { decodeFromPayloadsAtIndex, tsToMs } from '../temporal-internals.js';
+import { isGone, unlessGone } from './history/reader.js';
 import { Conflict } from './control.js';
 import { cronWarnings } from './cron-warnings.js';
 import type { Start } from './start.js';
 import { tenantMemoKey } from './tenant-digest.js';
 import { withAttributes } from './visibility.js';
 
-/** This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep. */
-const MEMO_KEY = 'perdure';
+/**
+ * This key in its memo marks a schedule as ours. It holds the timing as written, which Temporal does not keep.
+ * That memo can never change, so a rotation of keys puts a copy under the same key in the memo of the action.
+ */
+export const MEMO_KEY = 'perdure';
 const LISTED_WITHIN_MS = 5000;
 const LONGEST_INTERVAL_MS = 3650 * 86_400_000;
 
@@ -102,7 +101,7 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
     if (!(error instanceof TypeError)) throw error;
     throw new UsageError(`Bad schedule: ${error.message}. A cron expression looks like "0 7 * * MON-FRI"`);
   });
-  const schedule = await scheduleOf(handle);
+  const schedule = await scheduleOf(client, id);
   if (schedule.nextAt === null) {
     await handle.delete();
     throw new UsageError(`"${timing.cron}" names no time that will come; check its day and month`);
@@ -117,12 +116,9 @@ export async function createSchedule(client: Client, start: Start, timing: Timin
 export async function listSchedules(client: Client): Promise<Schedule[]> {
   const schedules: Schedule[] = [];
   for (const id of await scheduleIds(client)) {
-    try {
-      schedules.push(await scheduleOf(client.schedule.getHandle(id)));
-    } catch (error) {
-      // It was deleted a moment ago.
-      if (!(error instanceof ScheduleNotFoundError)) throw error;
-    }
+    // It may have been deleted a moment ago.
+    const schedule = await scheduleOf(client, id).catch(unlessGone);
+    if (schedule) schedules.push(schedule);
   }
   return schedules;
 }
@@ -140,11 +136,11 @@ export async function controlSchedule(
   if (!found?.memo?.fields?.[MEMO_KEY])
     throw new UsageError(`There is no schedule ${id}; \`perdure schedule list\` shows them`);
   const handle = client.schedule.getHandle(id);
-  const before = await scheduleOf(handle);
+  const before = await scheduleOf(client, id);
   const note = `by ${client.options.identity}`;
   if (action === 'delete') return handle.delete().then(() => before);
   await (action === 'pause' ? handle.pause(`Paused ${note}`) : handle.unpause(`Resumed ${note}`));
-  return scheduleOf(handle);
+  return scheduleOf(client, id);
 }
 
 /** Uses the raw API, since the SDK would try to decode other programs' schedules with our codec. */
@@ -164,22 +160,29 @@ export async function scheduleIds(
   return ids.sort();
 }
 
-async function scheduleOf(handle: ScheduleHandle): Promise<Schedule> {
-  const { scheduleId: id } = handle;
-  const { action, memo, state, info } = await handle.describe();
-  const input = runInputSchema.safeParse(action.args?.[0]).data ?? {};
+/** Uses the raw API, since the SDK would fail at a memo whose key has been dropped. */
+async function scheduleOf({ workflowService, options }: Client, id: string): Promise<Schedule> {
+  const { namespace, loadedDataConverter } = options;
+  const { schedule, memo, info } = await workflowService.describeSchedule({ namespace, scheduleId: id });
+  const action = schedule!.action!.startWorkflow!;
+  const decode = (payload: Payload | undefined): Promise<unknown> =>
+    decodeFromPayloadsAtIndex(loadedDataConverter, 0, payload && [payload]);
+  const input = runInputSchema.safeParse(await decode(action.input?.payloads?.[0])).data ?? {};
+  const timing = await decode(action.memo?.fields?.[MEMO_KEY] ?? memo?.fields?.[MEMO_KEY]);
+  const paused = Boolean(schedule!.state?.paused);
+  const next = paused ? undefined : info!.futureActionTimes?.[0];
   return {
     id,
-    agent: action.taskQueue.replace(/^perdure-/, ''),
-    strategy: strategyOf(action.workflowType),
+    agent: action.taskQueue!.name!.replace(/^perdure-/, ''),
+    strategy: strategyOf(action.workflowType!.name!),
     task: taskOf(input),
     tenant: input.tenant,
     labels: input.labels,
-    ...timingSchema.safeParse(memo?.[MEMO_KEY]).data,
-    paused: state.paused,
-    nextAt: (!state.paused && info.nextActionTimes[0]?.toISOString()) || null,
-    lastRun: info.recentActions.at(-1)?.action.workflow.workflowId ?? null,
-    runs: info.numActionsTaken,
-    skipped: info.numActionsSkippedOverlap,
+    ...timingSchema.safeParse(timing).data,
+    paused,
+    nextAt: next ? new Date(tsToMs(next)).toISOString() : null,
+    lastRun: info!.recentActions?.at(-1)?.startWorkflowResult?.workflowId ?? null,
+    runs: Number(info!.actionCount),
+    skipped: Number(info!.overlapSkipped),
   };
 }

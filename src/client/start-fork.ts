@@ -15,6 +15,7 @@ import { forkPoint } from './fork-point.js';
 import { forkState } from './fork.js';
 import { readHistory } from './history/reader.js';
 import { runOf, type Source } from './history/views.js';
+import { reencryptFilesOf } from './key-rotation.js';
 import { newRunId, runIdSchema } from './start.js';
 
 export const forkOptionsSchema = z.strictObject({
@@ -66,6 +67,7 @@ export async function startFork(
     origin,
     takeoverMs: state.setup?.takeoverMs,
   };
+  await reencryptFilesOf({ temporal, server }, id);
   if (!(await createRun(temporal, start, { checkpoint: pack(state) }))) {
     throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
   }

@@ -74,6 +74,7 @@ export async function buildBundle(own?: string): Promise<string> {
       workflowInterceptorModules: [
         builtFile('workflows/foreign-signals.js'),
         builtFile('workflows/exact-results.js'),
+        builtFile('workflows/previous-result.js'),
       ],
       failureConverterPath: builtFile('workflows/failure-converter.js'),
       logger: new DefaultLogger('ERROR', ({ message }) => complaints.push(stripVTControlCharacters(message))),

@@ -7,7 +7,7 @@ import { stopOrphanedWork } from '../../activities/heartbeat.js';
 import type { ModelServices } from '../../activities/model/activity.js';
 import { PromptCache } from '../../activities/model/prompt-cache.js';
 import { ToolSlots } from '../../activities/tools/slots.js';
-import { forWorkers } from '../client/encryption.js';
+import { forWorkers, rotationOf } from '../client/encryption.js';
 import { recordedPage } from '../client/fork.js';
 import { journalPages } from '../client/history/journal-pages.js';
 import { findResult } from '../client/history/find-result.js';
@@ -25,6 +25,7 @@ import { storeLocation } from '../host/paths.js';
 import { workerIdentity } from '../host/worker-identity.js';
 import { PATIENT_SANDBOX } from '../temporal-internals.js';
 import { workflowBundle } from './bundle.js';
+import { keepReencrypting } from './key-rotation.js';
 import { keepLeases } from './leases.js';
 import { installRuntime } from './logger.js';
 import { type Observer, observed, runEndSink } from './observe.js';
@@ -91,8 +92,10 @@ export async function runWorkers(
     taskQueue,
   }: QueueBinding): Promise<CommandHost | undefined> =>
     agent.durable || agent.tools.shell?.background ? CommandHost.open(agent, sandbox, taskQueue) : undefined;
+  const rotation = await rotationOf(client);
   const [memoryDue, facts, bundles, recorders, hosts] = await Promise.all([
-    hasBacklog(stores),
+    // Only memory's worker can move a memory to a new key.
+    rotation !== undefined || hasBacklog(stores),
     examineNamespace(client, server),
     Promise.all(bindings.map(({ opened }) => bundleFor(opened.agent.workflows))),
     Promise.all(bindings.map(({ opened }) => recorderFor(opened))),
@@ -186,6 +189,12 @@ export async function runWorkers(
     removeWorkingFolders(client, agent.env).catch((error: unknown) =>
       log.warn(`Could not remove the folders of ended runs: ${messageOf(error)}`),
     );
+  }
+  // With no agents it serves only memory, for `rekey`, which does the rest itself.
+  if (rotation && bindings.length > 0) {
+    const { first, all } = keepReencrypting(client, rotation, log, stopping.signal);
+    runs.push(all);
+    await first;
   }
   const done = Promise.allSettled(runs).then(async () => {
     options.forEach(({ taskQueue }) => stopOrphanedWork(taskQueue));

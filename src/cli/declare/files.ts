@@ -43,4 +43,11 @@ export function declareFiles(program: Command): void {
   )
     .option(...AGENT_OPTION)
     .option('--grace <duration>', 'spare what was written this lately (default: 1d)');
+  define(
+    program,
+    'rekey',
+    'move stored files, memory and schedules to the newest encryption key',
+    ['rekey', 'rekey -a agent.yaml'],
+    async () => (await import('../commands/rekey.js')).rekey,
+  ).option(...AGENT_OPTION);
 }

@@ -8,12 +8,13 @@ import type { Setup } from '../../core/steps.js';
 import { isS3, type Store, type TenantStores } from '../../core/store.js';
 import { sha256Of } from '../../host/files.js';
 import { homeStore } from '../../host/paths.js';
+import { decryptObject } from '../encryption.js';
 import type { Server } from '../server.js';
 import type { Bucket, Listed } from './bucket.js';
 import { FolderBucket } from './folder.js';
 
 const { Payload } = proto.temporal.api.common.v1;
-const ENCRYPTED = '.encrypted';
+export const ENCRYPTED = '.encrypted';
 
 interface Source {
   temporal: Client;
@@ -81,9 +82,7 @@ export class Stores implements TenantStores {
     const { bucket, prefix } = await this.open();
     const key = prefix + objectName(tenant, sha256);
     const sealed = this.codec && (await bucket.read(key + ENCRYPTED));
-    const data = sealed
-      ? (await this.codec.decode([Payload.decode(sealed)]))[0]?.data
-      : await bucket.read(key);
+    const data = sealed ? await decryptObject(this.codec, sealed) : await bucket.read(key);
     return data && sha256Of(data) === sha256 ? data : undefined;
   }
 
@@ -96,7 +95,7 @@ export class Stores implements TenantStores {
   }
 
   /** A namespace's id differs between clusters, so `gc` on one never sees the objects of another. */
-  private open(): Promise<{ bucket: Bucket; prefix: string }> {
+  open(): Promise<{ bucket: Bucket; prefix: string }> {
     const { location, env } = this;
     const { workflowService, options } = this.source.temporal;
     const open = async (): Promise<{ bucket: Bucket; prefix: string }> => ({

@@ -5,6 +5,8 @@ export const MEMORY_QUEUE = 'perdure-memory';
 export const MEMORY_WORKFLOW = 'perdureMemory';
 /** Its one argument is a list of events. */
 export const MEMORY_SIGNAL = 'record';
+/** Makes the workflow continue as new, which stores its whole state again under the worker's key. */
+export const MEMORY_ROLLOVER_SIGNAL = 'rollOver';
 
 export function memoryWorkflowId(scope: string): string {
   return `perdure-memory:${scope}`;

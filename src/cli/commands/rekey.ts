@@ -1,0 +1,42 @@
+import { rotationOf } from '../../client/encryption.js';
+import { reencryptObjects, reencryptState, runsWithOlderKeys } from '../../client/key-rotation.js';
+import { Stores } from '../../client/store/index.js';
+import { loadAgent } from '../../config/load-agent.js';
+import { UsageError } from '../../core/errors.js';
+import { storeLocation } from '../../host/paths.js';
+import { createLogger } from '../../worker/logger.js';
+import { runWorkers } from '../../worker/workers.js';
+import { open } from '../connection.js';
+import { emit, EXIT, type JsonFlag } from '../output.js';
+
+const RUNS_SHOWN = 10;
+
+/** Moves an agent's store and the namespace's memory and schedules to the first key. It fails while anything needs another. */
+export async function rekey(flags: JsonFlag & { agent?: string }): Promise<number> {
+  const agent = await loadAgent(flags.agent);
+  const perdure = await open(agent.env);
+  const rotation = await rotationOf(perdure.temporal);
+  if (!rotation)
+    throw new UsageError('There is no older key to move from; set PERDURE_ENCRYPTION_KEY to NEW,OLD');
+
+  const memoryWorker = await runWorkers(perdure, [], createLogger(agent.env, 'error'), { graceMs: 0 });
+  const state = await reencryptState(perdure.temporal, rotation).finally(() => memoryWorker.stop());
+  const stores = new Stores(storeLocation(agent), perdure, agent.env);
+  let objects = 0;
+  for await (const { name } of stores.list()) objects += await reencryptObjects(stores, rotation, [name]);
+  const runs = await runsWithOlderKeys(perdure.temporal, rotation);
+
+  const done = runs.length + state.faults.length === 0;
+  const shown = runs.slice(0, RUNS_SHOWN).join(', ') + (runs.length > RUNS_SHOWN ? ', …' : '');
+  emit(flags, { store: stores.location, objects, ...state, runs }, () =>
+    [
+      `Moved ${objects} object(s) of ${stores.location}, the memory of ${state.memories} scope(s) and ${state.schedules} schedule(s) to the first key.`,
+      ...state.faults,
+      ...(runs.length > 0
+        ? [`Keep the older keys until these ${runs.length} run(s) are deleted: ${shown}`]
+        : []),
+      ...(done ? ['No run that began under an older key is left.'] : []),
+    ].join('\n'),
+  );
+  return done ? EXIT.ok : EXIT.failed;
+}
