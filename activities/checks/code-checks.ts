@@ -8,6 +8,7 @@ import { clip, oneLine } from '../../src/core/text.js';
 import type { CallContext } from '../tools/environment.js';
 import { importDefault } from '../tools/modules.js';
 import { childEnv } from '../../src/host/process.js';
+import { hideSecrets } from '../../src/host/secrets.js';
 import { describeThrown } from '../tools/result-text.js';
 import { withTimeLimit } from '../tools/time-limit.js';
 
@@ -96,10 +97,10 @@ async function moduleFindings(
   const leftOut = result.failures.length - parsed.data.length;
   const share = Math.floor(DETAIL_LIMIT / parsed.data.length);
   return parsed.data.map(({ rule, subject: about, detail }, i) => ({
-    rule: clip(rule, NAME_LIMIT),
-    ...(about !== undefined && { subject: clip(about, NAME_LIMIT) }),
+    rule: clip(hideSecrets(rule), NAME_LIMIT),
+    ...(about !== undefined && { subject: clip(hideSecrets(about), NAME_LIMIT) }),
     detail:
-      clip(detail, share) +
+      clip(hideSecrets(detail), share) +
       (leftOut > 0 && i === MAX_FAILURES - 1 ? `\n[${leftOut} more failures left out]` : ''),
   }));
 }

@@ -4,6 +4,7 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { Screen } from '../../src/host/screen.js';
+import { hideSecrets } from '../../src/host/secrets.js';
 
 const SEGMENT_BYTES = 8 * 2 ** 20;
 
@@ -36,5 +37,6 @@ export async function readLog(folder: string, from: number): Promise<{ text: str
     end = Math.max(start, end) + bytes.length;
   }
   screen.flush();
-  return { text: pieces.join(''), end };
+  // The supervisor misses a secret that comes in two pieces, or with colours in it.
+  return { text: hideSecrets(pieces.join('')), end };
 }

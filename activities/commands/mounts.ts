@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import type { Env } from '../../src/core/agent-file.js';
+import type { IsOwn } from '../../src/host/own-files.js';
 import { isWithin } from '../context/places.js';
 
 const SYSTEM = '/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store'.split(' ');
@@ -17,6 +18,9 @@ const BESIDE_PROGRAMS =
   'bin lib lib64 libexec include conf ssl pyvenv.cfg Cellar opt version versions installs plugins pyenv.d rbenv.d'.split(
     ' ',
   );
+
+/** A folder of data may hold millions of files, and this is paid for each command. */
+const MOST_INSPECTED = 5000;
 
 export interface Mounts {
   /** The host's paths that are readable at the same place. */
@@ -56,7 +60,7 @@ export function mountsFor(env: Env, home: string, read: string[], secret: string
     }
     mounts.push({ at: path, args: ['--ro-bind', path, path] });
     const real = realpathSync(path);
-    for (const one of hidden.filter((inner) => inner !== real && isWithin(real, inner))) {
+    for (const one of new Set(hidden.filter((inner) => inner !== real && isWithin(real, inner)))) {
       const at = join(path, relative(real, one));
       masked.push(at);
       mounts.push({
@@ -66,6 +70,27 @@ export function mountsFor(env: Env, home: string, read: string[], secret: string
     }
   }
   return { readable, args: mounts.sort((a, b) => a.at.length - b.at.length).flatMap(({ args }) => args) };
+}
+
+/** perdure's own files within these folders, such as exports, among the entries that are nearest to their tops. */
+export function ownBelow(folders: string[], isOwn: IsOwn): string[] {
+  const own: string[] = [];
+  const queue = [...folders];
+  let room = MOST_INSPECTED;
+  for (const folder of queue) {
+    try {
+      for (const name of readdirSync(folder)) {
+        if (room-- === 0) return own;
+        const path = join(folder, name);
+        const stats = lstatSync(path, { throwIfNoEntry: false });
+        if (isOwn(path, stats)) own.push(path);
+        else if (stats?.isDirectory()) queue.push(path);
+      }
+    } catch {
+      // A file, or a folder that no command can read either.
+    }
+  }
+  return own;
 }
 
 /** A folder on the PATH, and what its programs need. */

@@ -4,6 +4,7 @@
  */
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Secret } from '../../src/core/secrets.js';
 import type { ProcessOptions, ProcessResult } from '../../src/host/process.js';
 import { processIdentity } from '../../src/host/process-identity.js';
 
@@ -19,6 +20,8 @@ export interface Assignment extends Omit<ProcessOptions, 'signal' | 'onOutput'> 
   lease: { file: string; ms: number };
   /** Its output is written to a log as it comes. */
   logged: boolean;
+  /** Removed from its output before any of that is written down. */
+  secrets: Secret[];
 }
 
 export interface Claim {

@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OutcomeUnknown } from '../../src/core/tools.js';
 import { type ProcessOptions, type ProcessResult, within } from '../../src/host/process.js';
+import { heldSecrets } from '../../src/host/secrets.js';
 import { readLog } from './job-log.js';
 import { closeNetwork, inNetwork, openNetwork } from './network.js';
 import { type Assignment, type Claim, type CommandState, isAlive, liveClaim, stateOf } from './records.js';
@@ -150,7 +151,15 @@ export class RunCommands {
     child.unref();
     const complaint = text(child.stderr!).catch(() => '');
     const wrapper = [...(shared ? inNetwork(child.pid!) : []), ...(options.wrapper ?? [])];
-    const assignment: Assignment = { ...options, wrapper, command, folder, lease, logged: kind === 'jobs' };
+    const assignment: Assignment = {
+      ...options,
+      wrapper,
+      command,
+      folder,
+      lease,
+      logged: kind === 'jobs',
+      secrets: heldSecrets(),
+    };
     child.stdin!.on('error', () => {}).end(JSON.stringify(assignment));
 
     for (let gone = false; (await stateOf(folder)).is === 'absent';) {

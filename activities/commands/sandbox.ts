@@ -6,10 +6,10 @@ import type { AgentConfig } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
 import { oneLine } from '../../src/core/text.js';
 import { isOffline, type SandboxConfig } from '../../src/core/workspace.js';
-import { homeDir, storeLocation } from '../../src/host/paths.js';
+import { ownFiles, ownPaths } from '../../src/host/own-files.js';
 import { absolutePath, childEnv, type ProcessOptions, runProcess } from '../../src/host/process.js';
 import { isWithin } from '../context/places.js';
-import { mountsFor } from './mounts.js';
+import { mountsFor, ownBelow } from './mounts.js';
 import { closeNetwork, inNetwork, type Network, openNetwork } from './network.js';
 
 /** Where a command finds the run's folder, on any host. */
@@ -67,13 +67,7 @@ export class Sandbox {
 
     const { env, dir } = this.agent;
     const home = env.HOME ?? homedir();
-    const secret = [
-      homeDir(env),
-      storeLocation(this.agent),
-      dir,
-      join(dir, '.env'),
-      join(process.cwd(), '.env'),
-    ];
+    const secret = [dir, ...ownPaths(this.agent), ...ownBelow(read, ownFiles(this.agent))];
     const { readable, args } = mountsFor(env, home, read, secret);
     await furnish(scratch, home, readable);
     const inherited = Object.entries(options.env).filter(

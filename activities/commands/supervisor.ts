@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { runProcess } from '../../src/host/process.js';
 import { processIdentity } from '../../src/host/process-identity.js';
+import { noteSecrets } from '../../src/host/secrets.js';
 import { logWriter } from './job-log.js';
 import { type Assignment, CLAIM, type Claim, EXIT, type Exit } from './records.js';
 
@@ -12,7 +13,8 @@ const LEASE_CHECK_MS = 500;
 const CLOSE_ON_EXEC = 0o2000000;
 
 if (process.platform === 'linux') closeInherited();
-const { command, folder, lease, logged, ...options } = (await json(process.stdin)) as Assignment;
+const { command, folder, lease, logged, secrets, ...options } = (await json(process.stdin)) as Assignment;
+noteSecrets(secrets);
 const stop = new AbortController();
 process.on('SIGTERM', () => stop.abort('asked'));
 if (await claim()) await supervise();

@@ -2,6 +2,7 @@ import { realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { exists, foldersFromRoot, installedPackages, isWithin, type Places } from './places.js';
+import { hideSecrets } from '../../src/host/secrets.js';
 import { fileFault, readTextFile } from '../../src/host/text-file.js';
 
 const MAX_FILE_KB = 1024;
@@ -50,7 +51,8 @@ export async function loadAgentsMd(
         for (const word of kept.matched) unmatched.delete(word);
         text = kept.text;
       }
-      if (text.trim()) parts.push({ path, text: `Project instructions from ${label}:${GAP}${text.trim()}` });
+      if (text.trim())
+        parts.push({ path, text: `Project instructions from ${label}:${GAP}${hideSecrets(text.trim())}` });
     } catch (error) {
       errors.push(`${path}: ${fileFault(error)}`);
     }

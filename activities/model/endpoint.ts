@@ -4,6 +4,7 @@ import { messageOf } from '../../src/core/errors.js';
 import { proxyFor } from '../../src/host/proxy.js';
 import { blocked, type Dialect, type Role } from '../../src/core/model.js';
 import { providerOf, type Provider } from '../../src/core/provider.js';
+import { Scrubber } from '../../src/core/scrubber.js';
 import { PROTOCOLS } from './protocols/index.js';
 
 const VENDORS = {
@@ -137,20 +138,6 @@ export function scrub(text: string, { apiKey, query, settings }: Endpoint): stri
     value.replace(/^(Bearer|Basic) /i, ''),
   );
   const others = [...headers, ...Object.values(query)].filter((value) => value.length >= 8);
-  let clean = text;
-  for (const secret of apiKey ? [apiKey, ...others] : others) {
-    const spellings = secret.replace(/[^a-z\d]/giu, spellingsOf);
-    // A placeholder such as "x" must not eat the letters of other words.
-    const pattern = secret.length < 8 ? `(?<![\\w-])${spellings}(?![\\w-])` : spellings;
-    clean = clean.replace(new RegExp(pattern, 'gi'), '[redacted]');
-  }
+  const clean = Scrubber.of([apiKey ?? '', ...others], '[redacted]').scrub(text);
   return clean.replace(/\bsk-[\w*-]{8,}/g, '[redacted]');
-}
-
-/** A pattern for a character as it is, and as an address or JSON escapes it. In a query, `+` is a space. */
-function spellingsOf(char: string): string {
-  if (char === ' ') return '(?:[ +]|%(?:25)?2[0b])';
-  const percent = Buffer.from(char).toString('hex').replace(/../g, '%(?:25)?$&');
-  const code = char.charCodeAt(0).toString(16).padStart(4, '0');
-  return `(?:${percent}|\\\\u${code}|\\\\?${char.replace(/\W/, '\\$&')})`;
 }

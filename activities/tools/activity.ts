@@ -111,7 +111,7 @@ export function toolActivities(
     const { attempt } = Context.current().info;
     const definition =
       step.tool === 'read_skill_file'
-        ? skillFileReader(skills.get(step.within)?.dir)
+        ? skillFileReader(registry.agent, skills.get(step.within)?.dir)
         : (learningFor?.(step.memoryTenant).tools.find(({ name }) => name === step.tool) ?? own);
     const started = performance.now();
     const { value, timedOut, pictures, ...result } = await runTool(

@@ -8,6 +8,7 @@ import type { Skill } from '../context/skills.js';
 import { ApprovalPolicy } from './approval.js';
 import { type BuiltInTool, formOf } from './built-in.js';
 import { specOf, timeLimitOf } from './run-tool.js';
+import { noteAgent } from '../../src/host/own-files.js';
 import { skillFileReader, toolFinder } from './runtime-tools.js';
 import { describeSubAgent, SUB_AGENT_INPUT } from './sub-agents.js';
 import { distinctToolName } from './tool-names.js';
@@ -46,8 +47,11 @@ export class ToolRegistry {
   private readonly unmatched: string[] = [];
   private readonly boxes: Toolbox[] = [];
 
+  private constructor(readonly agent: AgentConfig) {}
+
   static async load(agent: AgentConfig, workerTools: readonly ToolDefinition[] = []): Promise<ToolRegistry> {
-    const registry = new ToolRegistry();
+    noteAgent(agent);
+    const registry = new ToolRegistry(agent);
     registry.warnings.push(...agent.warnings);
     registry.contextSchema = agent.code?.context;
     await registry.loadTools(agent, workerTools);
@@ -75,7 +79,7 @@ export class ToolRegistry {
       companion.name = distinctToolName(companion.name, this.taken());
       this.register(companion, { companionOf: name });
     }
-    if (this.skills.size > 0) this.register(skillFileReader(), { hidden: 'skill' });
+    if (this.skills.size > 0) this.register(skillFileReader(this.agent), { hidden: 'skill' });
     this.applyApprovalRules(rules);
   }
 

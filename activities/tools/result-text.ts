@@ -2,17 +2,20 @@ import { messageOf } from '../../src/core/errors.js';
 import { isRecord, type Json } from '../../src/core/json.js';
 import { clip, sliceText } from '../../src/core/text.js';
 import { RESULT_LIMIT } from '../../src/core/tools.js';
+import { hideSecrets } from '../../src/host/secrets.js';
 
 const REMEDY = 'To read the rest, call the tool again for a smaller part';
 /** Leaves room for the notice. */
 const KEPT = RESULT_LIMIT - 200;
 const MAX_DEPTH = 100;
 
-/** What a tool returned, as the model reads it. `value` is absent where it was too large to keep whole. */
+/** What a tool returned, as the model reads it: without secrets. `value` is absent where it was too large to keep whole. */
 export function describeResult(result: unknown): { content: string; value?: Json } {
   if (typeof result === 'string') {
-    if (result.length <= RESULT_LIMIT) return { content: result, value: result };
-    return { content: clip(result, KEPT, REMEDY) };
+    const text = hideSecrets(result);
+    return text.length <= RESULT_LIMIT
+      ? { content: text, value: text }
+      : { content: clip(text, KEPT, REMEDY) };
   }
   try {
     const head = jsonEnd(result, 'head');
@@ -26,14 +29,15 @@ export function describeResult(result: unknown): { content: string; value?: Json
   }
 }
 
-/** The message of anything that JavaScript can throw, clipped. */
+/** The message of anything that JavaScript can throw, clipped and without secrets. */
 export function describeThrown(thrown: unknown): string {
-  if (typeof thrown !== 'object' || thrown === null) return clip(messageOf(thrown), KEPT) || 'no message';
+  if (typeof thrown !== 'object' || thrown === null)
+    return clip(hideSecrets(messageOf(thrown)), KEPT) || 'no message';
   const { message, name, cause } = thrown as Partial<Error>;
   if (typeof message !== 'string') return describeResult(thrown).content;
   // Node's `fetch failed` keeps the real reason in its cause.
   const reason = cause instanceof Error && !message.includes(cause.message) ? `: ${cause.message}` : '';
-  return clip(`${message || name}${reason}`, KEPT);
+  return clip(hideSecrets(`${message || name}${reason}`), KEPT);
 }
 
 /** One end of a value's JSON. Writing stops just past the limit, so a huge value costs no more than a large one. */
@@ -48,7 +52,8 @@ function jsonEnd(root: unknown, end: 'head' | 'tail'): string {
     room -= piece.length;
   }
 
-  function quote(text: string): string {
+  function quote(original: string): string {
+    const text = hideSecrets(original);
     return JSON.stringify(forward ? text.slice(0, RESULT_LIMIT) : text.slice(-RESULT_LIMIT));
   }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { AgentConfig } from '../../src/core/agent-file.js';
 import { defineTool, type ToolContext, type ToolDefinition, type ToolSpec } from '../../src/core/tools.js';
 import { Annotated, type BuiltInTool, formOf } from './built-in.js';
 import { localEnvironment } from './environment.js';
@@ -19,12 +20,12 @@ export function toolFinder(tools: readonly ToolSpec[]): ToolDefinition {
 }
 
 /** `read_file` over a skill's own folder. */
-export function skillFileReader(dir?: string): BuiltInTool {
+export function skillFileReader(agent: AgentConfig, dir?: string): BuiltInTool {
   async function read(args: unknown, context: ToolContext, capable: boolean): Promise<Annotated> {
     if (!dir) throw new Error('Only a skill can read its files');
     const { readFile } = await import('./files/index.js');
     const environment = localEnvironment(dir);
-    const { status, content, text, pictures } = await runTool(formOf(readFile, capable), args, {
+    const { status, content, text, pictures } = await runTool(formOf(readFile(agent), capable), args, {
       ...context,
       environment,
     });

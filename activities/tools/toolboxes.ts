@@ -12,7 +12,7 @@ export function toolboxesOf(agent: AgentConfig, taken: () => Set<string>): Opene
     clock && (async () => ({ tools: (await import('./clock.js')).clockTools })),
     files &&
       (async () => ({
-        tools: (await import('./files/index.js')).fileTools(files, Boolean(agent.durable)),
+        tools: (await import('./files/index.js')).fileTools(files, agent),
         usesFolder: true,
       })),
     shell &&

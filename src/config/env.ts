@@ -5,6 +5,8 @@ import { fileFault } from '../host/text-file.js';
 import type { Env } from '../core/agent-file.js';
 import { decodeFile } from '../host/encoding.js';
 import { noteSecretFile } from '../host/own-files.js';
+import { noteSecrets } from '../host/secrets.js';
+import { secretsAmong } from '../core/secrets.js';
 import { UsageError } from '../core/errors.js';
 
 // Node 20's parser takes a line of spaces or an indented comment as part of the next name,
@@ -35,8 +37,11 @@ export function envWarnings(dirs: string[], base: Env = process.env): string[] {
 }
 
 function readEnvFile(path: string): Env {
+  const env = Object.fromEntries(assignmentsIn(path).map(({ name, value }) => [name, value]));
   noteSecretFile(path);
-  return Object.fromEntries(assignmentsIn(path).map(({ name, value }) => [name, value]));
+  // Also those that another layer overrides.
+  noteSecrets(secretsAmong(env));
+  return env;
 }
 
 function assignmentsIn(path: string): { name: string; written: string; value: string | undefined }[] {

@@ -4,8 +4,9 @@ import type { AgentConfig, Env } from './agent-file.js';
 /** The name of a variable, header, option or query parameter that holds a secret, or the path of one. */
 export const SECRET_NAME: RegExp =
   /(key|token|secret|passw(or)?d|passphrase|credential|authorization|cookie|(?<![a-z])(pass|pat|sig))s?(?![a-z])/i;
-/** A name such as TOKEN_URL or GIT_CONFIG_KEY_0 says where a secret is or what it is called, and holds none. */
-const ABOUT_A_SECRET = /[_-](name|ur[il]|type|file|path|dir|header|env)$|^GIT_CONFIG_KEY/i;
+/** A name such as TOKEN_URL or SORT_KEY says where a secret is, or means another kind of key. */
+const NO_SECRET =
+  /[_-](name|ur[il]|type|file|path|dir|header|env)$|(git_config|public|sort|partition|primary|cache|routing|project)_key/i;
 /** A part of a path that is long and mixes letters with digits, as the last part of a chat service's webhook does. */
 const TOKEN_IN_PATH = /^(?=.*\d)(?=.*[a-z])[\w:-]{20,}$/i;
 
@@ -15,8 +16,8 @@ export type Secret = [name: string, value: string];
 /** The secrets among variables or headers: those that `named` lists, those named like one, and passwords in addresses. */
 export function secretsAmong(values: Env = {}, named: readonly (string | undefined)[] = []): Secret[] {
   return Object.entries(values).flatMap(([name, value = '']): Secret[] => {
-    if (name.match(/^OTEL_\w*HEADERS$/)) return secretsAmong(parametersOf(value.replaceAll(',', '&')));
-    const isSecret = named.includes(name) || (SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name));
+    if (/^OTEL_\w*HEADERS$/.test(name)) return secretsAmong(parametersOf(value.replaceAll(',', '&')));
+    const isSecret = named.includes(name) || (SECRET_NAME.test(name) && !NO_SECRET.test(name));
     if (!isSecret) return loginIn(value).map((login) => [name, login]);
     const inner = secretsInAddress(value).map(([, part]): Secret => [name, part]);
     return [[name, value.replace(/^(Bearer|Basic|Token) /i, '')], ...inner];

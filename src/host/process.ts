@@ -9,6 +9,7 @@ import type { Env } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import { LONGEST_TIMER_MS } from '../core/numbers.js';
 import { Screen } from './screen.js';
+import { hideSecrets, secretScrubber } from './secrets.js';
 
 /** The bytes that are kept from the start and from the end of a stream. */
 export const ENDS = { head: 8000, tail: 6000 };
@@ -80,7 +81,7 @@ export function absolutePath(path: string | undefined): string {
   return path?.split(delimiter).filter(isAbsolute).join(delimiter) || '/usr/bin:/bin';
 }
 
-/** Runs a shell command in a process group of its own, which ends with it. Keeps the ends of what each stream shows. */
+/** Runs a shell command in a process group of its own, which ends with it. Keeps the ends of what each stream shows, without secrets. */
 export async function runProcess(command: string, options: ProcessOptions): Promise<ProcessResult> {
   const {
     cwd,
@@ -100,7 +101,9 @@ export async function runProcess(command: string, options: ProcessOptions): Prom
   child.stdin.end(input);
   const stdout = capture(child.stdout, keep);
   const stderr = capture(child.stderr, keep);
-  if (onOutput) for (const stream of [child.stdout, child.stderr]) stream.on('data', onOutput);
+  if (onOutput)
+    for (const stream of [child.stdout, child.stderr])
+      stream.on('data', (text: string) => onOutput(hideSecrets(text)));
 
   const exited = new Promise<number | null>((resolve) => {
     status.once('data', (line) => resolve(Number(String(line))));
@@ -163,11 +166,12 @@ export function within<T>(promise: Promise<T>, ms: number, stop?: AbortSignal): 
 
 function capture(stream: Readable, keep: typeof ENDS): () => string {
   const ends = new Ends(keep);
-  const screen = new Screen((text) => ends.add(text));
+  const scrubbed = secretScrubber().stream();
+  const screen = new Screen((text) => ends.add(scrubbed(text)));
   stream.setEncoding('utf8').on('data', (text: string) => screen.write(text));
   return () => {
     screen.flush();
-    return ends.text();
+    return ends.add(scrubbed('', true)).text();
   };
 }
 

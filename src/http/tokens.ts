@@ -6,6 +6,7 @@ import { readDocument } from '../config/read-document.js';
 import type { Env } from '../core/agent-file.js';
 import { UsageError } from '../core/errors.js';
 import { noteSecretFile } from '../host/own-files.js';
+import { noteSecrets } from '../host/secrets.js';
 import { type Authenticate, type Caller, callerSchema, RIGHTS } from './caller.js';
 import { HttpError } from './errors.js';
 
@@ -55,6 +56,7 @@ export async function loadTokens(env: Env, file?: string): Promise<Tokens> {
     if (!TOKEN.test(token)) throw refuse(`the token must be ASCII without spaces; ${MAKE_ONE}`);
     const twin = tokens.get(hashOf(token));
     if (twin) throw refuse(`${twin.name} has the same token; ${MAKE_ONE}`);
+    noteSecrets([[tokenEnv, token]]);
     tokens.set(hashOf(token), caller);
   }
   return tokens;

@@ -3,6 +3,7 @@ import { destination, type Level, type Logger, pino } from 'pino';
 import { z } from 'zod';
 import type { Env } from '../core/agent-file.js';
 import { parseInput } from '../core/errors.js';
+import { hideSecrets } from '../host/secrets.js';
 
 const levelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'silent']);
 
@@ -14,7 +15,13 @@ const AS_MEANT = /^No (activities|workflows) registered, not polling/;
 
 /** JSON lines on standard error, at the level of `PERDURE_LOG` where it is set. */
 export function createLogger(env: Env, level: Level | 'silent'): Logger {
-  return pino({ level: parseInput(levelSchema, env.PERDURE_LOG ?? level, 'PERDURE_LOG') }, destination(2));
+  return pino(
+    {
+      level: parseInput(levelSchema, env.PERDURE_LOG ?? level, 'PERDURE_LOG'),
+      hooks: { streamWrite: hideSecrets },
+    },
+    destination(2),
+  );
 }
 
 /** Sends the SDK's logs to pino, unless the program has set up Temporal's runtime itself. */

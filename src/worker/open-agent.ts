@@ -10,8 +10,7 @@ import type { Memory } from '../core/memory/memory.js';
 import type { RunInput } from '../core/run-input.js';
 import type { ToolDefinition } from '../core/tools.js';
 import { requirePrices } from '../core/usage.js';
-import { SECRET_VARIABLE } from '../core/memory/scrub.js';
-import { noteAgentFiles } from '../host/own-files.js';
+import { inlineSecrets, secretVariables } from '../core/secrets.js';
 import type { LocalOptions } from '../local/progress.js';
 
 interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
@@ -23,7 +22,6 @@ interface OpenOptions extends Pick<LocalOptions, 'onProgress'> {
 /** Opens an agent's tools, models and sandbox. Its faults are in `registry.errors`. */
 export async function openAgent(agent: AgentConfig, options: OpenOptions): Promise<OpenAgent> {
   const { env } = agent;
-  noteAgentFiles(agent);
   const models = createModels(agent, {
     local: async (name, parallel) =>
       (await import('../local/model/model-server.js')).ensureLocalModel({
@@ -45,7 +43,9 @@ export async function openAgent(agent: AgentConfig, options: OpenOptions): Promi
     learningByTenant(memoryOf, {
       small,
       aids: aidsOf(agent, { small, provider }),
-      secrets: secretsOf(agent),
+      secrets: [...secretVariables(agent), ...inlineSecrets(agent)]
+        .map(([, value]) => value)
+        .filter((value) => value.length >= 8),
     });
 
   const registry = await ToolRegistry.load(agent, options.tools);
@@ -86,16 +86,4 @@ export async function checkNotify(agent: AgentConfig): Promise<void> {
 /** Refuses a corpus that could not be copied. A run looks again as it starts. */
 export async function checkCorpus(agent: AgentConfig): Promise<void> {
   if (agent.corpus) await (await import('../record/corpus.js')).corpusOf(agent);
-}
-
-function secretsOf({ env, model, roles, tools, notify = [] }: AgentConfig): string[] {
-  const holders = [model, ...Object.values(roles), tools.web, ...Object.values(tools.mcp)];
-  const named = [
-    ...holders.map((holder) => holder?.apiKeyEnv),
-    ...notify.flatMap(({ urlEnv, secretEnv }) => [urlEnv, secretEnv]),
-  ];
-  const values = Object.entries(env).filter(([name]) => named.includes(name) || SECRET_VARIABLE.test(name));
-  return [model.apiKey, ...values.map(([, value]) => value)].filter(
-    (value): value is string => (value?.length ?? 0) >= 8,
-  );
 }

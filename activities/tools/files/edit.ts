@@ -1,5 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import { clip } from '../../../src/core/text.js';
+import { hideSecrets, secretScrubber } from '../../../src/host/secrets.js';
 import { ExplainedError } from '../built-in.js';
 import type { Place } from './paths.js';
 import { numberedLines } from './plain-text.js';
@@ -34,7 +35,9 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
   if (!before) throw new Error(`${name} is over ${MOST_MEGABYTES} MB, too large to edit`);
   const saved = textIn(before);
   if (!saved) throw new Error(`${name} is binary or damaged; only text can be edited`);
-  const { text, encoding } = saved;
+  const { encoding } = saved;
+  // The model edits the text that it has read, which has marks for secrets.
+  const text = hideSecrets(saved.text);
   const [plain, sought, inserted] = [withLf(text), withLf(edit.old), withLf(edit.new)];
 
   const first = plain.indexOf(sought);
@@ -56,7 +59,7 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
     throw new Error(`that would add over ${MOST_MEGABYTES} MB to ${name}; replace less`);
 
   const changed = replaced(text, starts, sought.length, inserted);
-  const { bytes: after, lacks } = bytesIn(changed, encoding);
+  const { bytes: after, lacks } = bytesIn(secretScrubber().restore(changed, saved.text), encoding);
   if (lacks)
     throw new Error(`the file is in ${encoding}, which has no "${lacks}"; write_file saves it as UTF-8`);
   await writeAtomically(place, after);

@@ -2,10 +2,12 @@ import { mkdirSync, statSync } from 'node:fs';
 import { relative } from 'node:path';
 import PQueue from 'p-queue';
 import { z } from 'zod';
+import type { AgentConfig } from '../../../src/core/agent-file.js';
 import type { Picture } from '../../../src/core/attachments.js';
 import { messageOf, UsageError } from '../../../src/core/errors.js';
 import type { SeenFile } from '../../../src/core/steps.js';
 import type { ToolDefinition } from '../../../src/core/tools.js';
+import { ownFiles } from '../../../src/host/own-files.js';
 import { Annotated, type BuiltInTool } from '../built-in.js';
 import { type CallContext, unmounted } from '../environment.js';
 import { pictureLine } from '../pictures.js';
@@ -16,6 +18,7 @@ import { pictureAt } from './picture.js';
 import { listText, matchesText, pageText, withNote } from './plain-text.js';
 import { readText } from './read.js';
 import { MOST_MATCHES, searchFiles } from './search.js';
+import { skippedIn } from './skipped.js';
 import { findFiles, listDirectory, MOST_NAMES } from './walk.js';
 import { MOST_MEGABYTES, readWhole, versionOf } from './whole-file.js';
 import { writeText } from './write.js';
@@ -29,11 +32,11 @@ const changes = new PQueue({ concurrency: 1 });
 /** Throws a UsageError where the root is missing and may not be made. */
 export function fileTools(
   { root, write }: { root: string; write: boolean },
-  inWorkspace: boolean = false,
+  agent?: AgentConfig,
 ): BuiltInTool[] {
-  const offered = TOOLS.filter(({ effect }) => write || effect === 'read');
+  const offered = TOOLS.map((toolOf) => toolOf(agent)).filter(({ effect }) => write || effect === 'read');
   // A workspace is put back before a step is tried again, so there even an edit is safe to repeat.
-  if (inWorkspace)
+  if (agent?.durable)
     return offered.map((tool) =>
       tool.effect === 'read' ? tool : { ...tool, effect: 'idempotent', needsRestore: true },
     );
@@ -52,6 +55,8 @@ interface FileCall {
   capable: boolean;
   /** What the run last saw of this file. */
   seen: SeenFile | undefined;
+  /** `workspace.exclude`, where the agent has a workspace. */
+  exclude: string[] | undefined;
 }
 
 interface FileTool<Args> extends Omit<ToolDefinition<Args>, 'run'> {
@@ -64,36 +69,46 @@ interface FileTool<Args> extends Omit<ToolDefinition<Args>, 'run'> {
   ): Promise<{ result: object; text: string; bytes?: Buffer; pictures?: Picture[] }>;
 }
 
-/** A tool that works on its `path`, which must lie inside the call's folder. */
-function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): BuiltInTool<Args> {
-  function run(args: Args, context: CallContext, capable: boolean): Promise<Annotated> {
+type ToolOf<Args = unknown> = (agent: AgentConfig | undefined) => BuiltInTool<Args>;
+
+/** A tool that works on its `path`, which must lie inside the call's folder and be none of perdure's own files. */
+function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): ToolOf<Args> {
+  function run(
+    agent: AgentConfig | undefined,
+    args: Args,
+    context: CallContext,
+    capable: boolean,
+  ): Promise<Annotated> {
     const { environment, signal } = context;
     const { path = '.' } = args;
-    const work = () =>
-      inside(environment.folder, unmounted(environment, path), async (place) => {
-        const file = relative(place.root, place.real);
-        const seen = context.seen?.find((one) => one.file === file);
-        const { result, text, bytes, pictures } = await tool.work(place, args, {
-          pace: new Pace(signal),
-          capable,
-          seen,
-        });
-        return new Annotated(result, {
-          text: capable ? text : undefined,
-          pictures,
-          ...(tool.effect !== 'read' && { wrote: file }),
-          seen: bytes && { file, version: versionOf(bytes) },
-        });
+    // No copy takes an export or results into a run's folder, so any that are there were given to the run or made by it.
+    const isOwn = agent && ownFiles(agent, { outputs: context.workspace === undefined });
+    const workOn = async (place: Place): Promise<Annotated> => {
+      const file = relative(place.root, place.real);
+      const seen = context.seen?.find((one) => one.file === file);
+      const { result, text, bytes, pictures } = await tool.work(place, args, {
+        pace: new Pace(signal),
+        capable,
+        seen,
+        exclude: agent?.durable?.exclude,
       });
+      return new Annotated(result, {
+        text: capable ? text : undefined,
+        pictures,
+        ...(tool.effect !== 'read' && { wrote: file }),
+        seen: bytes && { file, version: versionOf(bytes) },
+      });
+    };
+    const work = () => inside(environment.folder, unmounted(environment, path), workOn, isOwn);
     if (tool.effect === 'read') return work();
     if (path.endsWith('/')) throw new Error(`${path} names a folder; name a file in it`);
     return changes.add(() => (signal.aborted ? Promise.reject(signal.reason) : work())) as Promise<Annotated>;
   }
-  return {
+  return (agent) => ({
     ...tool,
-    run: (args, context: CallContext) => run(args, context, false),
-    capable: { ...tool.capable, run: (args, context: CallContext) => run(args, context, true) },
-  };
+    run: (args, context: CallContext) => run(agent, args, context, false),
+    capable: { ...tool.capable, run: (args, context: CallContext) => run(agent, args, context, true) },
+  });
 }
 
 export const readFile = fileTool({
@@ -126,7 +141,7 @@ const searchInFiles = fileTool({
   name: 'search_in_files',
   description: 'Find the lines that match a regular expression.',
   capable: {
-    description: `Find the lines that match a regular expression, in the folder or file at path (by default the whole workspace). Gives file:line:text. The syntax is RE2, with no lookaround or backreference; (?i) ignores case. Skips binary files, and .git and node_modules unless path names them. Shows the first ${MOST_MATCHES} matches; to see others, narrow the pattern, path or glob.`,
+    description: `Find the lines that match a regular expression, in the folder or file at path (by default the whole workspace). Gives file:line:text. The syntax is RE2, with no lookaround or backreference; (?i) ignores case. Skips binary files, and .git, dependencies and what git ignores unless path names them. Shows the first ${MOST_MATCHES} matches; to see others, narrow the pattern, path or glob.`,
   },
   effect: 'read',
   input: z.object({
@@ -134,15 +149,15 @@ const searchInFiles = fileTool({
     path: shortText.optional(),
     glob: shortText.optional().describe('Such as *.py'),
   }),
-  async work(start, { pattern, glob }, { pace }) {
-    const result = await searchFiles(start, pattern, glob || '*', pace);
+  async work(start, { pattern, glob }, { pace, exclude }) {
+    const result = await searchFiles(start, pattern, glob || '*', pace, await skippedIn(start.root, exclude));
     return { result, text: matchesText(result) };
   },
 });
 
 const editInput = z.object({ path: shortText, old: z.string().min(1), new: z.string() });
 
-const TOOLS: BuiltInTool[] = [
+const TOOLS: ToolOf[] = [
   readFile,
   fileTool({
     name: 'list_directory',
@@ -162,12 +177,12 @@ const TOOLS: BuiltInTool[] = [
     name: 'find_files',
     description: 'Find files by name, at any depth.',
     capable: {
-      description: `Find files by a glob, which may have *, **, ?, [a-z] and {a,b}. One without a slash matches a name at any depth. Skips .git and node_modules unless path or the glob names them. Shows the first ${MOST_NAMES} files; to see others, narrow the glob or path.`,
+      description: `Find files by a glob, which may have *, **, ?, [a-z] and {a,b}. One without a slash matches a name at any depth. Skips .git, dependencies and what git ignores unless path or the glob names them. Shows the first ${MOST_NAMES} files; to see others, narrow the glob or path.`,
     },
     effect: 'read',
     input: z.object({ glob: shortText.min(1).describe('Such as *.py'), path: shortText.optional() }),
-    async work(start, { glob }, { pace }) {
-      const result = await findFiles(start, glob, pace);
+    async work(start, { glob }, { pace, exclude }) {
+      const result = await findFiles(start, glob, pace, await skippedIn(start.root, exclude));
       return { result, text: listText(result.files, result, 'files') };
     },
   }),

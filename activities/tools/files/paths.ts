@@ -1,5 +1,7 @@
+import { lstatSync } from 'node:fs';
 import { lstat, readdir, realpath } from 'node:fs/promises';
 import { basename, dirname, join, relative, resolve } from 'node:path';
+import type { IsOwn } from '../../../src/host/own-files.js';
 import { isWithin } from '../../context/places.js';
 
 /** A path known to be inside the root. It need not exist. */
@@ -10,6 +12,8 @@ export interface Place {
   real: string;
   /** As the model should write it: relative to the root. */
   name: string;
+  /** Tells perdure's own files, which no path leads to and no walk shows. */
+  isOwn?: IsOwn;
 }
 
 const REASONS: Record<string, string> = {
@@ -23,8 +27,8 @@ const REASONS: Record<string, string> = {
   EROFS: 'is on a read-only file system',
 };
 
-/** Throws where the path, or any symlink on it, leads out of the root. */
-export async function locate(givenRoot: string, path: string): Promise<Place> {
+/** Throws where the path, or any symlink on it, leads out of the root or to one of perdure's own files. */
+export async function locate(givenRoot: string, path: string, isOwn?: IsOwn): Promise<Place> {
   if (path.includes('\0')) throw new Error('a path cannot hold a NUL character');
   const root = await realpath(givenRoot).catch(() => {
     throw new Error(`the workspace ${givenRoot} is gone; it must be made again`);
@@ -34,15 +38,31 @@ export async function locate(givenRoot: string, path: string): Promise<Place> {
   if (base !== undefined) {
     const name = relative(base, wanted) || '.';
     const real = await resolveLinks(root, join(root, name), name);
-    if (isWithin(root, real)) return { root, real, name };
+    if (isWithin(root, real)) return refuseOwn({ root, real, name, isOwn });
   }
   throw new Error(`${path} is outside the workspace; give a path inside it, such as "."`);
 }
 
+/** The root itself is not judged: the user chose it, or it is a run's folder within the home. */
+function refuseOwn(place: Place): Place {
+  for (let at = place.real; place.isOwn && at !== place.root; at = dirname(at)) {
+    if (place.isOwn(at, lstatSync(at, { throwIfNoEntry: false })))
+      throw new Error(
+        `${place.name} is closed to tools, since perdure keeps its keys or the records of runs there`,
+      );
+  }
+  return place;
+}
+
 /** Works on a path inside the root. Rewords system errors, which would name the real path and no remedy. */
-export async function inside<T>(root: string, path: string, work: (place: Place) => Promise<T>): Promise<T> {
+export async function inside<T>(
+  root: string,
+  path: string,
+  work: (place: Place) => Promise<T>,
+  isOwn?: IsOwn,
+): Promise<T> {
   try {
-    return await work(await locate(root, path));
+    return await work(await locate(root, path, isOwn));
   } catch (error) {
     const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''];
     throw reason ? new Error(`${path} ${reason}`) : error;

@@ -5,6 +5,7 @@ import type { DecoderStream } from 'iconv-lite';
 import { sliceText } from '../../../src/core/text.js';
 import { RESULT_LIMIT } from '../../../src/core/tools.js';
 import { encodingOf, iconv, isGuess } from '../../../src/host/encoding.js';
+import { secretScrubber } from '../../../src/host/secrets.js';
 import { Pace, ROOM } from './limits.js';
 import type { Place } from './paths.js';
 import { openInside } from './pinned.js';
@@ -43,7 +44,10 @@ function textEncoding(start: Buffer, name: string): string {
   throw new NotText(`${name} is a binary file; only text can be read`);
 }
 
-/** A file's text in small pieces, with no BOM and with CRLF as LF. Ends early if the scan's time is up. */
+/**
+ * A file's text in small pieces, with no BOM, with CRLF as LF, and with marks for secrets, so that no search or page
+ * finds a part of one. Ends early if the scan's time is up.
+ */
 export async function* textOf(
   place: Place,
   pace: Pace,
@@ -51,6 +55,7 @@ export async function* textOf(
 ): AsyncGenerator<string> {
   let decoder: DecoderStream | undefined;
   let held = '';
+  const scrubbed = secretScrubber().stream();
   for await (const bytes of (await bytesOf(place)) as AsyncIterable<Buffer>) {
     if (!decoder) {
       const encoding = textEncoding(bytes, place.name);
@@ -61,10 +66,10 @@ export async function* textOf(
       if (!(await pace.mayGoOn())) return;
       const text = held + decoder.write(bytes.subarray(at, at + PIECE_BYTES));
       held = text.endsWith('\r') ? '\r' : '';
-      yield text.slice(0, text.length - held.length).replaceAll('\r\n', '\n');
+      yield scrubbed(text.slice(0, text.length - held.length).replaceAll('\r\n', '\n'));
     }
   }
-  yield held + (decoder?.end() ?? '');
+  yield scrubbed(held + (decoder?.end() ?? ''), true);
 }
 
 /** With `numbered`, the page leaves room for a number before each line. */

@@ -5,7 +5,8 @@ import { Findings, type Pace } from './limits.js';
 import type { Place } from './paths.js';
 import { compilePattern, type LinePattern } from './patterns.js';
 import { NotText, textOf } from './read.js';
-import { filesUnder, unreadNotes } from './walk.js';
+import type { IsSkipped } from './skipped.js';
+import { filesUnder, type LeftOut, leftOutNotes } from './walk.js';
 
 export const MOST_MATCHES = 100;
 const EXCERPT = 300;
@@ -26,10 +27,11 @@ export async function searchFiles(
   source: string,
   glob: string,
   pace: Pace,
+  isSkipped?: IsSkipped,
 ): Promise<{ matches: Match[]; total: number; note?: string }> {
   const pattern = compilePattern(source);
   const found = new Findings<Match>(MOST_MATCHES);
-  const unread: string[] = [];
+  const leftOut: LeftOut = { unread: [], skipped: [] };
   const guessed: string[] = [];
   async function search(file: Place): Promise<void> {
     let guess: string | undefined;
@@ -46,10 +48,10 @@ export async function searchFiles(
       guessed.push(`${file.name}, read as ${guess}`);
   }
   if ((await stat(start.real)).isDirectory()) {
-    for await (const file of filesUnder(start, glob, pace, unread)) {
+    for await (const file of filesUnder(start, glob, pace, leftOut, isSkipped)) {
       await search(file).catch((error: unknown) => {
         pace.signal.throwIfAborted();
-        if (!(error instanceof NotText)) unread.push(file.name);
+        if (!(error instanceof NotText)) leftOut.unread.push(file.name);
       });
     }
   } else {
@@ -57,7 +59,10 @@ export async function searchFiles(
   }
   const guesses =
     guessed.length > 0 ? [`Files that are not UTF-8: ${guessed.length}, such as ${guessed[0]}.`] : [];
-  const note = found.note(pace, 'narrow the pattern, path or glob', [...unreadNotes(unread), ...guesses]);
+  const note = found.note(pace, 'narrow the pattern, path or glob', [
+    ...leftOutNotes(leftOut, found.total === 0),
+    ...guesses,
+  ]);
   return { matches: found.items, total: found.total, ...note };
 }
 

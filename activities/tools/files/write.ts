@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { access, constants, open, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import type { SeenFile } from '../../../src/core/steps.js';
+import { SECRET_MARK, secretScrubber } from '../../../src/host/secrets.js';
 import type { Place } from './paths.js';
 import { inFolder, parentOf } from './pinned.js';
 import { requireFile } from './read.js';
@@ -32,9 +33,11 @@ export async function writeText(
   return { bytes, note: notes.join(' ') || undefined };
 }
 
-/** Reading hides the encoding, the BOM and the line ends, so the model cannot write them back itself. */
-function inFormatOf(before: Buffer | undefined, content: string): { bytes: Buffer; notes: string[] } {
+/** Reading hides the encoding, the BOM, the line ends and secrets, so the model cannot write them back itself. */
+function inFormatOf(before: Buffer | undefined, written: string): { bytes: Buffer; notes: string[] } {
   const { text: old = '', encoding = 'UTF-8' } = (before && textIn(before)) ?? {};
+  const content = secretScrubber().restore(written, old);
+  const mark = SECRET_MARK.exec(content)?.[0];
   const bom = old.startsWith('\ufeff') && !content.startsWith('\ufeff') ? '\ufeff' : '';
   const lines = content.includes('\r\n') ? content : withLineEndsOf(old.slice(bom.length), content);
   const { bytes, lacks } = bytesIn(bom + lines, encoding);
@@ -46,6 +49,7 @@ function inFormatOf(before: Buffer | undefined, content: string): { bytes: Buffe
   const notes = [
     ...(kept.length > 0 ? [`The file keeps its ${kept.join(' and ')}.`] : []),
     ...(lacks ? [`It is now in UTF-8, since ${encoding} has no "${lacks}".`] : []),
+    ...(mark ? [`${mark} was written as it stands: a secret is put back only in a file that held it.`] : []),
   ];
   return { bytes: lacks ? Buffer.from(bom + lines) : bytes, notes };
 }

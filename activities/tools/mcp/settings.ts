@@ -2,7 +2,8 @@ import type { Env, McpServerConfig } from '../../../src/core/agent-file.js';
 import { milliseconds } from '../../../src/core/duration.js';
 import { UsageError } from '../../../src/core/errors.js';
 import { DEFAULT_TOOL_TIMEOUT_MS } from '../../../src/core/tools.js';
-import { SECRET_VARIABLE } from '../../../src/core/memory/scrub.js';
+import { Scrubber } from '../../../src/core/scrubber.js';
+import { SECRET_NAME } from '../../../src/core/secrets.js';
 import { childEnv } from '../../../src/host/process.js';
 
 /** Shorter values are not hidden, since they would also match ordinary words. */
@@ -62,10 +63,10 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
     });
   const expand = (values: Record<string, string> = {}) =>
     Object.fromEntries(Object.entries(values).map(([key, value]) => [key, fill(value)]));
-  const hide = (text: string, keys: string[]) =>
-    keys
-      .filter((key) => variable(key).length >= SHORTEST_SECRET)
-      .reduce((hidden, key) => hidden.replaceAll(variable(key), `[${key}]`), text);
+  const hide = (text: string, keys: string[]): string => {
+    const long = keys.filter((key) => variable(key).length >= SHORTEST_SECRET);
+    return new Scrubber(new Map(long.map((key) => [variable(key), `[${key}]`]))).scrub(text);
+  };
 
   const { command, args = [], apiKeyEnv } = config;
   const bearer: Record<string, string> = apiKeyEnv ? { authorization: `Bearer ${variable(apiKeyEnv)}` } : {};
@@ -78,7 +79,7 @@ export function settingsOf(name: string, config: McpServerConfig, dir: string, e
         env: { ...inherited, ...expand(config.env) },
       }
     : { ...httpTarget(name, URL.parse(fill(config.url!)), bearer, expand(config.headers)), env };
-  const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_VARIABLE.test(each));
+  const keys = [...used].filter((each) => each === apiKeyEnv || SECRET_NAME.test(each));
   return {
     name,
     target,

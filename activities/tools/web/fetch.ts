@@ -13,6 +13,7 @@ import { messageOf } from '../../../src/core/errors.js';
 import { oneLine } from '../../../src/core/text.js';
 import { defineTool, type ToolDefinition } from '../../../src/core/tools.js';
 import { decodeFile } from '../../../src/host/encoding.js';
+import { hideSecrets } from '../../../src/host/secrets.js';
 import { proxyAgent, proxyFor } from '../../../src/host/proxy.js';
 import { destinationOf, type Resolver } from './destination.js';
 
@@ -157,7 +158,8 @@ async function markdownOf(html: string, url: string, signal: AbortSignal): Promi
   }
 }
 
-function partOf({ url, text }: Page, offset: number): string {
+function partOf({ url, ...page }: Page, offset: number): string {
+  const text = hideSecrets(page.text);
   if (offset > 0 && offset >= text.length)
     throw new Error(`it has only ${text.length} characters; give a lower offset`);
   let end = offset + PART_CHARACTERS;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Env, WebConfig } from '../../../src/core/agent-file.js';
 import { messageOf } from '../../../src/core/errors.js';
 import { parseJson } from '../../../src/core/json.js';
+import { Scrubber } from '../../../src/core/scrubber.js';
 import { oneLine } from '../../../src/core/text.js';
 import { defineTool, RESULT_LIMIT, type ToolDefinition } from '../../../src/core/tools.js';
 import { proxyFetch } from '../../../src/host/proxy.js';
@@ -41,7 +42,7 @@ export function webTools(config: WebConfig, env: Env): ToolDefinition[] {
         try {
           return { results: tidy(await search(service, query, count, signal), count) };
         } catch (error) {
-          const cause = service.key ? messageOf(error).replaceAll(service.key, '[key]') : messageOf(error);
+          const cause = Scrubber.of([service.key], '[key]').scrub(messageOf(error));
           throw new Error(`${service.provider.title} search failed: ${oneLine(cause, 500)}`);
         }
       },

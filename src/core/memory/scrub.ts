@@ -1,10 +1,9 @@
 import { UsageError } from '../errors.js';
+import { Scrubber } from '../scrubber.js';
 import { oneLine } from '../text.js';
 import { LIMITS } from './schema.js';
 
 const MARK = '[secret]';
-/** A shorter value is a placeholder, and removing it would mangle ordinary words. */
-const SHORTEST_SECRET = 4;
 
 const SECRET_NAME =
   '(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret|account|encryption)[_ -]?key|credentials?)';
@@ -33,11 +32,7 @@ const LABELLED = [
 
 /** Removes the given values and whatever looks like a key, a token or a password. */
 export function scrub(text: string, secrets: readonly string[] = []): string {
-  const spellings = secrets
-    .filter((secret) => secret.length >= SHORTEST_SECRET)
-    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), urlEncoded(secret)])
-    .sort((a, b) => b.length - a.length);
-  let clean = spellings.reduce((rest, secret) => rest.replaceAll(secret, MARK), text);
+  let clean = Scrubber.of(secrets, MARK).scrub(text);
   for (const shape of SHAPES) clean = clean.replace(shape, MARK);
   for (const labelled of LABELLED) clean = clean.replace(labelled, withoutValue);
   return clean;
@@ -47,11 +42,6 @@ export function scrub(text: string, secrets: readonly string[] = []): string {
 function withoutValue(match: string, label: string): string {
   const quote = /^\\?["']/.exec(match.slice(label.length))?.[0] ?? '';
   return `${label}${quote}${MARK}${quote}`;
-}
-
-function urlEncoded(secret: string): string {
-  // A lone surrogate would throw.
-  return encodeURIComponent(secret.replace(/\p{Cs}/gu, ''));
 }
 
 /** Text as it is remembered: one printable line. Scrubbing comes first, since half a secret has no shape. */
@@ -71,6 +61,3 @@ export function entryText(text: string, kind: 'fix' | 'note', secrets: readonly 
   if (!line) throw new UsageError(`The ${kind} is empty: give it some text`);
   return line;
 }
-
-/** The name of a variable or header that holds a secret. */
-export const SECRET_VARIABLE: RegExp = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL/i;

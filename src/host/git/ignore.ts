@@ -40,6 +40,12 @@ export class GitIgnore {
     return !tracked?.has(inner) && rules.ignores(prefix + inner + (isFolder ? '/' : ''));
   }
 
+  /** True of a tracked file, and of a folder that holds one. */
+  async tracks(path: string): Promise<boolean> {
+    const { top, tracked } = await this.scopeOf(folderAbove(path));
+    return tracked?.has(path.slice(top.length)) ?? false;
+  }
+
   /** `folder` has a last slash, or is empty for the top of the tree. */
   private scopeOf(folder: string): Promise<Scope> {
     let scope = this.scopes.get(folder);

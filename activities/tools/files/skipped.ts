@@ -1,0 +1,34 @@
+/** What a search leaves out: what the agent excludes and what git ignores, but never a file that git tracks. */
+import { existsSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { DEFAULT_EXCLUDE } from '../../../src/core/workspace.js';
+import { GitIgnore } from '../../../src/host/git/ignore.js';
+import { skipping } from '../../../src/host/snapshot/scan.js';
+import { toBytePath, toText } from '../../../src/host/snapshot/tree.js';
+import { foldersFromRoot } from '../../context/places.js';
+import { locate } from './paths.js';
+import { bytesOf } from './read.js';
+
+/** Takes an absolute path below the root. */
+export type IsSkipped = (path: string, isFolder: boolean) => Promise<boolean>;
+
+/** `exclude` is given for a run's workspace. Any other root may be a part of a repository, whose rules hold there too. */
+export async function skippedIn(root: string, exclude: string[] | undefined): Promise<IsSkipped> {
+  const top = exclude ? root : (await foldersFromRoot(root))[0]!;
+  const git = new GitIgnore(async (path) => {
+    if (!existsSync(join(top, toText(path)))) return undefined;
+    return locate(top, toText(path))
+      .then(bytesOf)
+      .then(buffer, () => undefined);
+  });
+  const isExcluded = skipping(exclude ?? DEFAULT_EXCLUDE);
+  const inRepository = (path: string): string => toBytePath(relative(top, path));
+  const isRootIgnored = top !== root && (await git.ignores(inRepository(root), true));
+  return async (path, isFolder) => {
+    const names = toBytePath(relative(root, path)).split('/');
+    if (names.some((name, depth) => isExcluded(name, names.slice(0, depth + 1).join('/'))))
+      return !(await git.tracks(inRepository(path)));
+    return !isRootIgnored && git.ignores(inRepository(path), isFolder);
+  };
+}

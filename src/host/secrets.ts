@@ -1,0 +1,51 @@
+/**
+ * The secrets that this process holds, to remove them from what tools, checks and commands give back.
+ * They are those of all its agents, since one agent's command may print the key of another.
+ */
+import { existsSync } from 'node:fs';
+import { Scrubber } from '../core/scrubber.js';
+import type { Secret } from '../core/secrets.js';
+
+/** Finds a mark in a text. */
+export const SECRET_MARK: RegExp = /\[secret:[^\s\]]+\]/;
+
+/** Each value, with a name that no other value has. */
+const names = new Map<string, string>();
+let scrubber: Scrubber | undefined;
+
+export function noteSecrets(secrets: readonly Secret[]): void {
+  for (const [name, whole] of secrets) {
+    // A list of keys, or the lines of a PEM, may be shown one by one. The lines of JSON are no secrets.
+    const parts = whole.startsWith('{')
+      ? []
+      : whole.split(/[,\n]/).filter((part) => !part.startsWith('-----'));
+    for (const value of [...parts, whole].map((part) => part.trim())) {
+      if (names.has(value) || !isDistinctive(value)) continue;
+      const taken = new Set(names.values());
+      let unique = name;
+      for (let count = 2; taken.has(unique); count++) unique = `${name}.${count}`;
+      names.set(value, unique);
+      scrubber = undefined;
+    }
+  }
+}
+
+/** For another process to note. */
+export function heldSecrets(): Secret[] {
+  return [...names].map(([value, name]) => [name, value]);
+}
+
+export function secretScrubber(): Scrubber {
+  return (scrubber ??= new Scrubber(new Map([...names].map(([value, name]) => [value, `[secret:${name}]`]))));
+}
+
+/** Call it before a text is cut, since a part of a secret is not recognised. */
+export function hideSecrets(text: string): string {
+  return secretScrubber().scrub(text);
+}
+
+/** A stand-in such as `ollama`, `postgres` or `not-needed`, or a path, also occurs in ordinary text, which must stay whole. */
+function isDistinctive(value: string): boolean {
+  const shortest = /\d/.test(value) && /[a-z]/i.test(value) ? 8 : 12;
+  return value.length >= shortest && !existsSync(value);
+}
