@@ -1,7 +1,7 @@
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
 import type { AgentConfig } from '../src/core/agent-file.js';
 import type { Failure } from '../src/core/checks.js';
-import { explain, UsageError } from '../src/core/errors.js';
+import { explain, messageOf, UsageError } from '../src/core/errors.js';
 import { modelProfile } from '../src/core/model-profiles.js';
 import { isSuccess } from '../src/core/run.js';
 import type { Activities, CheckStep, Ending, FaultType, Setup, ToolStep } from '../src/core/steps.js';
@@ -13,7 +13,7 @@ import type { ToolRegistry } from './tools/registry.js';
 import type { LearningFor } from './memory/tenant-memory.js';
 import { modelActivities, type ModelServices } from './model/activity.js';
 import type { Models } from './model/models.js';
-import { withSubscriptions } from './notify/receivers.js';
+import { subscriptionsOf } from './notify/receivers.js';
 import { setUp } from './setup.js';
 import { pageOf } from './tools/result-reader.js';
 import type { ToolSlots } from './tools/slots.js';
@@ -91,27 +91,34 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
     ...toolActivities(registry, learning, environmentOf, workspaces, services),
 
     prepare(start) {
-      return withHeartbeat(async (signal) => {
-        const infos = await describe(start.input, signal);
-        const { key = Context.current().info.workflowExecution!.runId, input } = start;
-        if (input.given && !agent.durable)
-          throw new UsageError("The task came with files, and this worker's agent has no workspace; add one");
-        const files = agent.durable && (await (await workspaces()).create(key, input, signal));
-        const setup = await setUp(files ? await within(opened, files) : opened, start, infos);
-        const snapshot = await services.recorder?.started(currentRunId(), signal);
-        const { searchAttributes, rollOverAt } = services;
-        return {
-          ...setup,
-          snapshot,
-          searchAttributes,
-          rollOverAt,
-          store: services.stores.location,
-          workspace: files?.first,
-          firstHost: services.host?.id,
-        };
-      })
+      const notice = agent.durable && { store: services.stores.location };
+      return withHeartbeat(
+        async (signal) => {
+          const infos = await describe(start.input, signal);
+          const { key = Context.current().info.workflowExecution!.runId, input } = start;
+          if (input.given && !agent.durable)
+            throw new UsageError(
+              "The task came with files, and this worker's agent has no workspace; add one",
+            );
+          const files = agent.durable && (await (await workspaces()).create(key, input, signal));
+          const setup = await setUp(files ? await within(opened, files) : opened, start, infos);
+          const snapshot = await services.recorder?.started(currentRunId(), signal);
+          const { searchAttributes, rollOverAt } = services;
+          return {
+            ...setup,
+            snapshot,
+            searchAttributes,
+            rollOverAt,
+            store: services.stores.location,
+            record: agent.record,
+            workspace: files?.first,
+            firstHost: services.host?.id,
+          };
+        },
+        () => notice,
+      )
         .catch(failIfMisused)
-        .catch((error: unknown) => Promise.reject(withSubscriptions(agent, error)));
+        .catch((error: unknown) => Promise.reject(withDetails(error, [notice, subscriptionsOf(agent)])));
     },
 
     sendWebhook: async (delivery) =>
@@ -176,6 +183,20 @@ function failIfMisused(error: unknown): never {
   throw error instanceof UsageError
     ? ApplicationFailure.nonRetryable(error.message, 'invalid' satisfies FaultType)
     : error;
+}
+
+/** The failure of `prepare`, with what a run that has no setup must know: its store, and last whom to notify. */
+function withDetails(error: unknown, details: (object | undefined)[]): unknown {
+  if (!details.some(Boolean) || error instanceof CancelledFailure) return error;
+  const failure = ApplicationFailure.fromError(error);
+  const { type, nonRetryable, nextRetryDelay } = failure;
+  return ApplicationFailure.create({
+    message: messageOf(error),
+    type: type ?? undefined,
+    nonRetryable: nonRetryable ?? undefined,
+    nextRetryDelay: nextRetryDelay ?? undefined,
+    details: [...(failure.details ?? []), ...details.filter(Boolean)],
+  });
 }
 
 async function refinementFault({ code }: AgentConfig, output: unknown): Promise<string | undefined> {

@@ -96,6 +96,7 @@ export async function setUp(
     }),
     remembered: briefing && { mistakes: briefing.text || undefined, exemplar: briefing.exemplar },
     memoryTenant: input.tenant,
+    memoryScope: agent.memory?.scope,
     wording,
     models,
     tools: [...tools, resultReader(tools)],

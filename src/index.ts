@@ -15,8 +15,9 @@ export {
   type OutputOf,
 } from './config/define-agent.js';
 export type { UsageFilter, UsageRow } from './client/usage.js';
-export type { Freed, GcOptions } from './client/stored-files.js';
 export type { Applied, ApplyOptions } from './client/workspace/apply.js';
+export type { Freed, GcOptions } from './client/gc.js';
+export type { DeleteOptions } from './client/leftovers.js';
 export { ApplyConflict } from './client/workspace/conflict.js';
 export type { DiffOptions } from './client/workspace/index.js';
 export { loadAgent } from './config/load-agent.js';

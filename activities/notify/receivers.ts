@@ -1,6 +1,4 @@
-import { ApplicationFailure, CancelledFailure } from '@temporalio/activity';
 import type { AgentConfig, Receiver } from '../../src/core/agent-file.js';
-import { messageOf } from '../../src/core/errors.js';
 import { type Delivery, NOTIFY_EVENTS, type Subscriptions } from '../../src/core/notify.js';
 import { digest } from '../../src/core/text.js';
 
@@ -24,19 +22,4 @@ export function receiverOf(
   const inPlace = notify[receiver.index];
   const same = [inPlace, ...notify].find((one) => one && keyOf(one) === receiver.key);
   return same ?? (inPlace?.on?.includes(event) === false ? undefined : inPlace);
-}
-
-/** The failure of `prepare`, with whom to tell of it as its last detail. */
-export function withSubscriptions(agent: AgentConfig, error: unknown): unknown {
-  const subscriptions = subscriptionsOf(agent);
-  if (!subscriptions || error instanceof CancelledFailure) return error;
-  const failure = ApplicationFailure.fromError(error);
-  const { type, nonRetryable, nextRetryDelay } = failure;
-  return ApplicationFailure.create({
-    message: messageOf(error),
-    type: type ?? undefined,
-    nonRetryable: nonRetryable ?? undefined,
-    nextRetryDelay: nextRetryDelay ?? undefined,
-    details: [...(failure.details ?? []), subscriptions],
-  });
 }

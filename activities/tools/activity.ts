@@ -130,7 +130,7 @@ export function toolActivities(
     const found =
       step.tool === 'find_tools' ? (value as ToolSpec[] | undefined)?.map(({ name }) => name) : undefined;
     return withStored(
-      stores.of(step.tenant),
+      stores.of(step.tenant, { run: currentRunId() }),
       { ...result, found, ms: Math.round(performance.now() - started) },
       pictures,
     );

@@ -247,7 +247,8 @@ export class Workspaces {
     if (!/^[\w-]+$/.test(key)) throw new UsageError('The key of a run is its first run id');
     const dir = join(workspacesDir(this.agent.env), key);
     const folder =
-      this.folders.get(key) ?? new WorkingFolder(dir, currentRunId(), this.config, this.stores.of(tenant));
+      this.folders.get(key) ??
+      new WorkingFolder(dir, currentRunId(), this.config, this.stores.of(tenant, { run: currentRunId() }));
     this.folders.set(key, folder);
     return folder;
   }

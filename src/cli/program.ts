@@ -140,7 +140,9 @@ define(
   async () => (await import('./commands/delete.js')).remove,
 )
   .option('--tenant <name>', "all of this tenant's runs, files, memory and schedules")
-  .option('--yes', 'confirms --tenant');
+  .option('--yes', 'confirms --tenant')
+  .option(AGENT_OPTION[0], "also search this agent's store and record folder")
+  .option('--force', 'delete even if something has to be left');
 
 program.commandsGroup('Read:');
 const read = lazy(() => import('./commands/read.js'));

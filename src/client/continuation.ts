@@ -49,7 +49,8 @@ export function continuing(
     const history = historySchema.parse(turns.filter(({ role }) => role !== 'system'));
     input.history = fitted(history, INPUT_LIMIT - bytesOf({ ...input, history: [] }));
   }
-  return { ...input, agent, id, taskQueue, strategy };
+  const parent = { id: earlier.id, runId: earlier.executions.at(-1)!.runId, store: earlier.setup?.store };
+  return { ...input, agent, id, taskQueue, strategy, parent };
 }
 
 /** Each tenant has a store of its own, so files and pictures cannot follow a run that is given one. */

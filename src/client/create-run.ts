@@ -6,14 +6,15 @@ import { summaryOf } from '../core/text.js';
 import type { Start } from './start.js';
 import { withAttributes } from './visibility.js';
 
-/** Returns false where a run has that id already. */
+/** Returns false where a run has that id already. `holdsAll` says that it holds every stored object that it names. */
 export async function createRun(
   temporal: Client,
   { id, strategy, taskQueue, input, origin, takeoverMs }: Start,
   argument: unknown,
+  holdsAll: boolean,
 ): Promise<boolean> {
   try {
-    await withAttributes(temporal, { origin, strategy, input }, (typedSearchAttributes) =>
+    await withAttributes(temporal, { origin, strategy, input, holdsAll }, (typedSearchAttributes) =>
       temporal.workflow.start(workflowTypeOf(strategy), {
         typedSearchAttributes,
         workflowId: id,

@@ -5,11 +5,11 @@ import { z } from 'zod';
 import { tenantSchema } from '../core/attribution.js';
 import { messageOf, parseInput } from '../core/errors.js';
 import { WEBHOOK_WORKFLOW } from '../core/notify.js';
-import { ENUMS } from '../temporal-internals.js';
+import { ENUMS, tsToMs } from '../temporal-internals.js';
 import { describeRaw, isGone, tenantOf, UnknownRun, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
+import { type DeleteOptions, Leftovers } from './leftovers.js';
 import { eachLimited, type Execution, purge } from './purge.js';
-import { filesOfRuns, filesOfTenant } from './stored-files.js';
 import { deleteTenantMemory, deleteTenantSchedules } from './tenant.js';
 import { anyOf, candidates, indexConditions, isRun } from './visibility.js';
 
@@ -28,15 +28,29 @@ export interface Deleted {
   memory: string[];
   /** What may be left, and why. */
   warnings: string[];
+  /** Stores whose buckets do not exist, and which count as empty. */
+  notes?: string[];
 }
 
-export async function deleteTarget(source: Source, target: DeleteTarget): Promise<Deleted> {
-  if (typeof target === 'string') return deleteRun(source, target);
+export async function deleteTarget(
+  source: Source,
+  target: DeleteTarget,
+  options: DeleteOptions,
+): Promise<Deleted> {
+  const leftovers = new Leftovers(source, options);
   const schema = z.strictObject({ tenant: tenantSchema });
-  return deleteTenant(source, parseInput(schema, target, "Give a run's id, or a tenant").tenant);
+  const deleted = await (typeof target === 'string'
+    ? deleteRun(source, target, leftovers)
+    : deleteTenant(source, parseInput(schema, target, "Give a run's id, or a tenant").tenant, leftovers));
+  const { warnings, notes } = leftovers;
+  return {
+    ...deleted,
+    warnings: [...deleted.warnings, ...warnings],
+    ...(notes.size > 0 && { notes: [...notes] }),
+  };
 }
 
-async function deleteRun(source: Source, id: string): Promise<Deleted> {
+async function deleteRun(source: Source, id: string, leftovers: Leftovers): Promise<Deleted> {
   const { temporal } = source;
   if (!id || id.length > 1000) throw new UnknownRun(id);
   const executions = await endRuns(temporal, [id]);
@@ -44,16 +58,13 @@ async function deleteRun(source: Source, id: string): Promise<Deleted> {
   for await (const one of candidates(temporal, anyOf('WorkflowId', [id])))
     if (one.workflowId === id) executions.push(one);
   if (executions.length === 0) throw new UnknownRun(id);
-  const warnings: string[] = [];
-  const warn = (error: unknown): undefined =>
-    void warnings.push(`The run's stored files are left for \`perdure gc\`. ${messageOf(error)}`);
-  const freeFiles = await filesOfRuns(source, [id]).catch(warn);
+  const afterwards = await leftovers.removeOfRun(id);
   await purgeWithWebhooks(temporal, executions);
-  await freeFiles?.().catch(warn);
-  return { runs: [id], schedules: [], memory: [], warnings };
+  await afterwards();
+  return { runs: [id], schedules: [], memory: [], warnings: [] };
 }
 
-async function deleteTenant(source: Source, tenant: string): Promise<Deleted> {
+async function deleteTenant(source: Source, tenant: string, leftovers: Leftovers): Promise<Deleted> {
   const { temporal } = source;
   const schedules = await deleteTenantSchedules(temporal, tenant);
   const runs = new Set<string>();
@@ -63,9 +74,7 @@ async function deleteTenant(source: Source, tenant: string): Promise<Deleted> {
     const ids = [...new Set(found.executions.map(({ workflowId }) => workflowId))];
     const current = await stillHeld(temporal, ids, tenant);
     const executions = [...(await endRuns(temporal, current)), ...found.executions];
-    // Only the runs know of their stores, so the files go first.
-    const freeFiles = await filesOfTenant(source, tenant, current);
-    await freeFiles();
+    await leftovers.removeOfTenant(tenant, current);
     await purgeWithWebhooks(temporal, executions);
     ids.forEach((id) => runs.add(id));
     found = await executionsOf(temporal, tenant);
@@ -115,17 +124,26 @@ async function endRuns(client: Client, ids: readonly string[]): Promise<Executio
   const { workflowService } = client;
   const { namespace, identity } = client.options;
   const executions: Execution[] = [];
-  let stepsUnderWay = false;
+  let stepsStopAt = 0;
   await eachLimited(ids, async (workflowId) => {
     let described = await describeRaw(client, workflowId);
     if (!described || !isRun(described.workflowExecutionInfo!)) return;
-    if (!described.workflowExecutionInfo!.closeTime) {
+    const wasOpen = !described.workflowExecutionInfo!.closeTime;
+    if (wasOpen) {
       const termination = { namespace, identity, workflowExecution: { workflowId }, reason: 'deleted' };
       await workflowService.terminateWorkflowExecution(termination).catch(unlessGone);
       described = (await describeRaw(client, workflowId)) ?? described;
-      stepsUnderWay ||= described.pendingActivities.some(
+    }
+    // It may have been ended just now by a deletion that was cut short.
+    if (
+      described.pendingActivities.some(
         ({ state }) => state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED,
-      );
+      )
+    ) {
+      const closedAt = wasOpen
+        ? Date.now()
+        : Math.min(Date.now(), tsToMs(described.workflowExecutionInfo!.closeTime));
+      stepsStopAt = Math.max(stepsStopAt, closedAt + STEPS_STOP_MS);
     }
     // The list would not do: it lags, and a query cannot name an id that holds a quote.
     for (let runId = described.workflowExecutionInfo!.execution!.runId; runId;) {
@@ -137,7 +155,7 @@ async function endRuns(client: Client, ids: readonly string[]): Promise<Executio
       runId = first?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.continuedExecutionRunId;
     }
   });
-  if (stepsUnderWay) await sleep(STEPS_STOP_MS);
+  await sleep(Math.max(0, stepsStopAt - Date.now()));
   return executions;
 }
 

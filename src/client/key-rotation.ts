@@ -9,7 +9,7 @@ import { payloadOfObject, type Rotation, rotationOf, unlessDamaged } from './enc
 import { abortable, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { MEMO_KEY, scheduleIds } from './schedules.js';
-import { ENCRYPTED, recordedStores, type Stores } from './store/index.js';
+import { objectName, recordedStores, type Stores } from './store/index.js';
 import { executions, isRun } from './visibility.js';
 
 /** How many of each were moved, and why any others could not be. */
@@ -26,13 +26,15 @@ export interface MovedState {
 export async function reencryptFilesOf(source: Source, id: string): Promise<void> {
   const rotation = await rotationOf(source.temporal);
   if (!rotation) return;
-  const { namedBy, Needed } = await import('./store/needed.js');
-  const named = await namedBy(source, id);
-  const stores = named && recordedStores(source, named.setup);
+  const { ReachableObjects, readReferences } = await import('./store/needed.js');
+  const run = await readReferences(source, id);
+  const stores = run && recordedStores(source, run.history.setup);
   if (!stores) return;
-  const needed = new Needed(stores);
-  await needed.add(named).catch(() => {});
-  await reencryptObjects(stores, rotation, needed.names).catch(() => {});
+  const { tenant } = run.history.input;
+  const reachable = new ReachableObjects(stores.of(tenant));
+  await reachable.add(run.references, { skipAbsent: true }).catch(() => {});
+  const names = [...reachable.hashes].map((hash) => objectName(tenant, hash));
+  await reencryptObjects(stores, rotation, names).catch(() => {});
 }
 
 /** Returns how many of the named objects it moved. It passes over those that are missing or damaged. */
@@ -42,9 +44,10 @@ export async function reencryptObjects(
   names: Iterable<string>,
 ): Promise<number> {
   let moved = 0;
-  for (const name of names) {
-    const { bucket, prefix } = await stores.open();
-    const key = prefix + name + ENCRYPTED;
+  const { bucket } = await stores.open();
+  const keys: string[] = [];
+  for (const name of names) keys.push(...(await stores.encryptedKeysOf(name)));
+  for (const key of keys) {
     const stored = await bucket.read(key);
     const payload = stored && payloadOfObject(stored);
     if (!payload || !rotation.hasOlderKey(payload)) continue;

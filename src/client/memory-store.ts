@@ -23,7 +23,7 @@ import { tenantMemoryId } from './tenant-digest.js';
  */
 const MAX_BACKLOG = 2000;
 /** Short, because while a dead worker holds a workflow task, new signals are not in the history that runs read. */
-const WORKFLOW_TASK_TIMEOUT_MS = 4000;
+export const WORKFLOW_TASK_TIMEOUT_MS = 4000;
 const WRITES_PER_CHECK = 50;
 const DEADLINE_MS = 15_000;
 /** History lags behind a signal, so our own recent writes are added to each read, within these bounds. */

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { OutputOf } from '../config/define-agent.js';
 import { loadEnv } from '../config/env.js';
 import type { AgentConfig, Env } from '../core/agent-file.js';
+import { attachmentsIn } from '../core/attachments.js';
 import { attributionDifference, tenantSchema } from '../core/attribution.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { canonicalJson, type Json } from '../core/json.js';
@@ -16,17 +17,18 @@ import { createRun } from './create-run.js';
 import type { Deleted, DeleteTarget } from './delete.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { type GivenFiles, readGivenFiles, storeGivenFiles, withPictures } from './given-files.js';
-import { abortable, describe, readHistory, readings } from './history/reader.js';
+import { abortable, describe, describeRaw, readHistory, readings } from './history/reader.js';
 import { readStep } from './history/step-page.js';
 import { followUntil, inspectionOf } from './history/views.js';
 import { reencryptFilesOf } from './key-rotation.js';
 import { currentRun, type ListFilter, listFilterSchema, listRuns } from './list.js';
+import type { DeleteOptions } from './leftovers.js';
 import { MemoryStore } from './memory-store.js';
 import { findServer, openClient, type Server } from './server.js';
 import { checkStart, type Start, type StartOptions, type StartOptionsFor } from './start.js';
 import { type ForkOptions, startFork } from './start-fork.js';
 import { Stores } from './store/index.js';
-import type { Freed, GcOptions } from './stored-files.js';
+import type { Freed, GcOptions } from './gc.js';
 import type { InspectedRun, Run, RunEvent, RunId, WholeStep } from './types.js';
 import { type UsageFilter, usageFilterSchema, usageOfRuns, type UsageRow } from './usage.js';
 import type { Applied, ApplyOptions } from './workspace/apply.js';
@@ -82,13 +84,20 @@ export class Perdure {
 
   /** @internal Returns false where the run existed already. */
   async launch(start: Start, files?: GivenFiles): Promise<boolean> {
-    let given: RunInput['given'];
-    if (files?.pictures.length || files?.paths) {
-      if (!start.store)
-        throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
-      given = await storeGivenFiles(files, new Stores(start.store, this).of(start.input.tenant));
+    const { id, input, parent } = start;
+    const hasFiles = Boolean(files?.pictures.length || files?.paths);
+    if (hasFiles && !start.store)
+      throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
+    // Holds go by a run's id, so those made while an earlier run has it would be released with that run.
+    const taken = (hasFiles || parent) && (await describeRaw(this.temporal, id));
+    const store = hasFiles && new Stores(start.store!, this).of(input.tenant, { run: id, starting: true });
+    const given = store ? await storeGivenFiles(files!, store) : undefined;
+    if (!taken) {
+      const holdsAll = parent
+        ? await (await import('./store/inherit.js')).holdInherited(this, start, parent, input)
+        : attachmentsIn(input.messages).length === (files?.pictures.length ?? 0);
+      if (await createRun(this.temporal, start, { ...input, given }, holdsAll)) return true;
     }
-    if (await createRun(this.temporal, start, { ...start.input, given })) return true;
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
     const difference = attributionDifference(history.input, start.input);
     if (difference) throw new Conflict(`Run ${start.id} exists with ${difference}; choose another id`);
@@ -215,12 +224,12 @@ export class Perdure {
 
   /** Frees what no run needs in an agent's store, by default the one in the home. */
   async gc(options: GcOptions = {}): Promise<Freed> {
-    return (await import('./stored-files.js')).gc(this, options);
+    return (await import('./gc.js')).gc(this, options);
   }
 
   /** Ends and deletes a run, or a tenant's runs, memory and schedules. Resolves once Temporal has none of it. */
-  async delete(target: DeleteTarget): Promise<Deleted> {
-    return (await import('./delete.js')).deleteTarget(this, target);
+  async delete(target: DeleteTarget, options: DeleteOptions = {}): Promise<Deleted> {
+    return (await import('./delete.js')).deleteTarget(this, target, options);
   }
 
   /** What the agents of one scope remember, or what they remember for one tenant. */

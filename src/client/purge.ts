@@ -5,7 +5,8 @@ import PQueue from 'p-queue';
 import { describeRaw, unlessGone } from './history/reader.js';
 import { executions } from './visibility.js';
 
-const POLL_MS = 250;
+/** A whole cluster may allow only ten listings a second, so each wait is longer than the last. */
+const POLL_MS = { first: 250, most: 5000, growth: 1.5 };
 const PATIENCE_MS = 300_000;
 const CALLS_AT_ONCE = 16;
 
@@ -38,23 +39,31 @@ export async function purge(
   };
   let fewest = Infinity;
   let deadline = 0;
+  let waitMs = POLL_MS.first;
+  const waitFor = async (left: number): Promise<void> => {
+    if (left < fewest) [fewest, deadline] = [left, Date.now() + PATIENCE_MS];
+    if (Date.now() > deadline)
+      throw new Error('Temporal has deleted nothing for five minutes; see its log, and delete again');
+    await sleep(waitMs);
+    waitMs = Math.min(waitMs * POLL_MS.growth, POLL_MS.most);
+  };
   // Lists lag, so we look until two passes in a row find nothing.
-  for (let emptyPasses = 0; emptyPasses < 2; await sleep(POLL_MS)) {
+  for (let emptyPasses = 0; ;) {
     const listed: Execution[] = [];
     for (const query of queries)
       for await (const { execution, memo } of executions(client, query))
         if (!memoKey || memo?.fields?.[memoKey])
           listed.push({ workflowId: execution!.workflowId!, runId: execution!.runId! });
     await eachLimited([...listed, ...known], ask);
-    if (listed.length === 0)
-      await eachLimited([...present], async (execution) => {
-        if (!(await describeRaw(client, execution.workflowId, execution.runId))) present.delete(execution);
-      });
-    const left = listed.length + present.size;
-    emptyPasses = left > 0 ? 0 : emptyPasses + 1;
-    if (left < fewest) [fewest, deadline] = [left, Date.now() + PATIENCE_MS];
-    if (Date.now() > deadline)
-      throw new Error('Temporal has deleted nothing for five minutes; see its log, and delete again');
+    emptyPasses = listed.length + present.size > 0 ? 0 : emptyPasses + 1;
+    if (emptyPasses === 2) break;
+    if (emptyPasses === 1) await sleep(POLL_MS.first);
+    else if (present.size === 0) await waitFor(listed.length);
+    // Asking for an execution by its id does not count against the limit on listings.
+    for (const execution of present) {
+      while (await describeRaw(client, execution.workflowId, execution.runId)) await waitFor(present.size);
+      present.delete(execution);
+    }
   }
   return [...new Set(asked.values())];
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { attributionSchema, inheritAttribution } from '../core/attribution.js';
 import { budgetSchema } from '../core/budget.js';
-import { pack } from '../core/checkpoint.js';
+import { pack, type RunState } from '../core/checkpoint.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { jsonObjectSchema } from '../core/json.js';
 import { checkStrategy, taskOf } from '../core/run-input.js';
@@ -13,7 +13,8 @@ import { Conflict } from './control.js';
 import { createRun } from './create-run.js';
 import { forkPoint } from './fork-point.js';
 import { forkState } from './fork.js';
-import { readHistory } from './history/reader.js';
+import { describeRaw, readHistory } from './history/reader.js';
+import type { RunHistory } from './history/run-history.js';
 import { runOf, type Source } from './history/views.js';
 import { reencryptFilesOf } from './key-rotation.js';
 import { newRunId, runIdSchema } from './start.js';
@@ -34,10 +35,11 @@ export const forkOptionsSchema = z.strictObject({
 export type ForkOptions = z.infer<typeof forkOptionsSchema> & { taskQueue?: string };
 
 export async function startFork(
-  { temporal, server }: Source,
+  source: Source,
   id: string,
   { taskQueue, ...options }: ForkOptions,
 ): Promise<string> {
+  const { temporal, server } = source;
   const { id: forkId = newRunId(), ...point } = parseInput(forkOptionsSchema, options, 'Bad fork');
   const { history, described } = await readHistory(temporal, id, { before: point.at });
   const at = point.at ?? forkPoint(history);
@@ -67,9 +69,26 @@ export async function startFork(
     origin,
     takeoverMs: state.setup?.takeoverMs,
   };
-  await reencryptFilesOf({ temporal, server }, id);
-  if (!(await createRun(temporal, start, { checkpoint: pack(state) }))) {
-    throw new Conflict(`Run ${forkId} exists; choose another id for the fork`);
-  }
+  await reencryptFilesOf(source, id);
+  const taken = new Conflict(`Run ${forkId} exists; choose another id for the fork`);
+  if (options.id !== undefined && (await describeRaw(temporal, forkId))) throw taken;
+  const parent = {
+    id: state.fork!.id,
+    runId: state.fork!.runId,
+    store: state.setup?.store ?? history.origin?.store,
+  };
+  const { holdInherited } = await import('./store/inherit.js');
+  const holdsAll = await holdInherited(source, start, parent, inheritedBy(state, history));
+  if (!(await createRun(temporal, start, { checkpoint: pack(state) }, holdsAll))) throw taken;
   return forkId;
+}
+
+/** What names the files and pictures of a fork: its first state, every earlier step, and the files of the steps that it reuses. */
+function inheritedBy(state: RunState, { log, files }: RunHistory): unknown {
+  const { at } = state.fork!;
+  const earlier = [...log.entries.values()].filter(({ step }) => step.n < at);
+  const reused = earlier.filter(
+    ({ step: { n } }) => n > state.steps || Object.values(state.unfinished).includes(n),
+  );
+  return [state, files.after(at - 1), earlier.map(({ step }) => step), reused.map((entry) => entry.files)];
 }

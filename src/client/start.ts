@@ -32,6 +32,16 @@ export interface StartOptions extends RunInput {
   files?: string[];
   /** Default: `perdure-NAME`. */
   taskQueue?: string;
+  /** @internal The run that `continue` named. */
+  parent?: ParentRun;
+}
+
+/** The run whose files and pictures a fork or a continued run takes over. */
+export interface ParentRun {
+  id: string;
+  /** One of its executions, since a later run may have its id. */
+  runId: string;
+  store: string | undefined;
 }
 
 /** With an agent from `defineAgent`, the context must fit its schema. A continued run has one already. */
@@ -52,6 +62,7 @@ export interface Start {
   takeoverMs?: number;
   /** Unknown where the agent is only a name. */
   store?: string;
+  parent?: ParentRun;
 }
 
 export function newRunId(): string {
@@ -64,6 +75,7 @@ export function checkStart({
   strategy: chosen,
   id = newRunId(),
   taskQueue,
+  parent,
   ...rest
 }: Omit<StartOptions, 'continue'>): Start {
   const config = typeof agent === 'string' ? undefined : agent;
@@ -73,12 +85,14 @@ export function checkStart({
   checkStrategy(strategy, input.options, !config || config.workflows !== undefined);
   if (config) lowerBudget(config.budget, input.budget);
   if (config) checkContext(config, input);
+  const store = config && storeLocation(config);
   const origin: Origin = {
     agent: name,
     host: hostname(),
     cwd: process.cwd(),
     workspace: config?.workspace,
     file: config?.file,
+    store: parent?.store ?? store,
     at: new Date().toISOString(),
   };
   return {
@@ -88,6 +102,7 @@ export function checkStart({
     input,
     origin,
     takeoverMs: config?.takeoverMs,
-    store: config && storeLocation(config),
+    store,
+    parent,
   };
 }

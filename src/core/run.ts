@@ -64,6 +64,8 @@ export interface Origin {
   workspace?: string;
   file?: string;
   provider?: string;
+  /** Where the start put the run's files. A worker records its own store in the setup. */
+  store?: string;
   /** Absent for a scheduled run, whose memo is written before it starts. */
   at?: string;
   forkedFrom?: { id: string; at: number };

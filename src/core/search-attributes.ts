@@ -13,7 +13,10 @@ export const SEARCH_ATTRIBUTES = {
   PerdureTenant: 'Keyword',
   /** Each as `key=value`. */
   PerdureLabels: 'KeywordList',
-  /** How those two are written: `plain`, or the id of the key that hashed them. Absent where they are not indexed. */
+  /**
+   * How those two are written: `plain`, or the id of the key that hashed them. Absent where they are not indexed.
+   * `holds:` comes first where the store records which objects the run uses.
+   */
   PerdureIndex: 'Keyword',
 } as const;
 export type SearchAttribute = keyof typeof SEARCH_ATTRIBUTES;

@@ -74,6 +74,8 @@ export interface Setup {
   remembered?: { mistakes?: string; exemplar?: string };
   /** Whose memory the run uses. Runs of release 1 use the agent's, whatever their tenant. */
   memoryTenant?: string;
+  /** The memory's scope, so that a deletion needs no agent file. */
+  memoryScope?: string;
   wording: Record<string, string>;
   models: Models;
   tools: ToolInfo[];
@@ -96,6 +98,8 @@ export interface Setup {
   snapshot?: { folder: string; firstRunId: string };
   /** Where the worker keeps pictures and snapshots, so that a reader needs no agent file. */
   store?: string;
+  /** The agent's `record` folder, so that a deletion needs no agent file. */
+  record?: string;
   workspace?: FirstFiles;
   searchAttributes: boolean;
   /** The length of history at which the run continues as new. */

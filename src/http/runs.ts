@@ -39,7 +39,7 @@ const stepsSchema = z.strictObject({
   steps: switchSchema.describe('Adds every step, note and action'),
 });
 
-export function runRoutes({ perdure, agents, basePath, log }: Service): Route[] {
+export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
   const names = agents.map(({ name }) => name);
   const { temporal, server } = perdure;
   const created = (c: Context, run: Run): Response =>
@@ -110,9 +110,10 @@ export function runRoutes({ perdure, agents, basePath, log }: Service): Route[] 
       operationId: 'delete',
       summary: 'End a run, and delete its history and its files',
       replies: { 204: { description: 'Temporal has none of it' } },
-      async handle(c, { id }) {
-        // A warning may name another tenant's run.
-        for (const warning of (await perdure.delete(id)).warnings) log.warn({ run: id }, warning);
+      async handle(c, { id, agent }) {
+        // The cause may name another tenant's run, so the caller gets a 500 and only the log has it.
+        const { warnings } = await perdure.delete(id, { agent });
+        if (warnings.length > 0) throw new Error(`Run ${id} is deleted. ${warnings.join('. ')}`);
         return c.body(null, 204);
       },
     }),

@@ -2,6 +2,7 @@ import { mkdir, mkdtemp, readdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf, UsageError } from '../core/errors.js';
 import { EXPORT_DRAFT } from '../host/own-files.js';
+import { ifMissing } from '../host/files.js';
 import { ATTACHMENTS } from './attachments.js';
 import { type Stamp, stampIn } from './meta.js';
 import { PATCH } from './patch.js';
@@ -53,6 +54,23 @@ export async function replaceRecord(
     for (let dir = out; made && dir.startsWith(made); dir = dirname(dir)) await rmdir(dir).catch(() => {});
     if (!BAD_PLACE.test((error as NodeJS.ErrnoException).code ?? '')) throw error;
     throw new UsageError(`The record cannot be written to ${out} (${messageOf(error)}); name another folder`);
+  }
+}
+
+/** Removes the record in a folder if it is that of the run with this first run id. Files of the user's own stay. */
+export async function removeRecord(folder: string, firstRunId: string): Promise<void> {
+  if ((await stampIn(folder))?.firstRunId !== firstRunId) return;
+  const staged = (await readdir(folder)).filter((name) => name.startsWith(EXPORT_DRAFT));
+  for (const name of [...staged, ATTACHMENTS, PATCH, ...ENTRIES])
+    await rm(join(folder, name), { recursive: true, force: true });
+  await rmdir(folder).catch(() => {});
+}
+
+/** Removes a tenant's records from an agent's `record` folder, also those of runs that Temporal no longer has. */
+export async function removeTenantRecords(root: string, tenant: string): Promise<void> {
+  for (const name of (await readdir(root).catch(ifMissing)) ?? []) {
+    const stamp = await stampIn(join(root, name));
+    if (stamp?.settings?.tenant === tenant) await removeRecord(join(root, name), stamp.firstRunId);
   }
 }
 

@@ -27,6 +27,7 @@ const stampSchema = z.object({
   /** Steps that retention deleted before the export. */
   missingSteps: z.int(),
   corpus: corpusSchema.nullable(),
+  settings: z.object({ tenant: z.string().optional() }).optional().catch(undefined),
 });
 export type Stamp = z.infer<typeof stampSchema>;
 

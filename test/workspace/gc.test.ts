@@ -1,24 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../src/client/perdure.js';
-import { call, env, folder, perdure, unique, until } from '../support/harness.js';
+import { expect, test } from 'vitest';
+import { call, folder, unique, until } from '../support/harness.js';
+import { ownNamespace } from '../support/namespace.js';
 import { objectsIn } from '../support/store.js';
 import { byTurn, coder, filesOf, sh, workingFolder } from './support.js';
-
-/** `gc` reads every run of its namespace, and other tests leave runs that can't be read. */
-async function ownNamespace() {
-  const namespace = unique('gc');
-  await perdure.temporal.workflowService.registerNamespace({
-    namespace,
-    workflowExecutionRetentionPeriod: { seconds: 86_400 },
-  });
-  const client = await until(() =>
-    connect({ env: { ...env, TEMPORAL_ADDRESS: perdure.server.address, TEMPORAL_NAMESPACE: namespace } }),
-  );
-  onTestFinished(() => client.close());
-  return client;
-}
 
 test('gc beside running runs frees what no run needs, and every remaining step restores', async () => {
   const client = await ownNamespace();

@@ -90,7 +90,7 @@ export function shellTools(config: ShellConfig, agent: Pick<AgentConfig, 'env' |
           capable && wantedMs > maxMs && `timeout was lowered to ${maxMs / 1000}, the most allowed.`;
         const notes = [lowered, stopNote(result, timeoutMs, maxMs)].filter((note) => note !== false);
         const report = reportOf(capable ? withEndsOnly(result) : result, notes);
-        const text = capable && (await plainText(result, notes, outputs));
+        const text = capable && (await plainText(result, notes, (stream) => outputs.show(stream, context)));
         const answeredNo = result.returncode === 1 && result.stderr === '' && oneMeansNo(command);
         if (result.returncode === 0 || answeredNo) return text ? new Annotated(report, { text }) : report;
         const findings = reportsFindings(command, result);
@@ -152,8 +152,12 @@ function reportOf(result: ProcessResult, notes: string[]): object {
 }
 
 /** A failure opens with its exit code, since the word "Error:" comes before it. */
-async function plainText(result: ProcessResult, notes: string[], outputs: SavedOutputs): Promise<string> {
-  const [stdout, stderr] = await Promise.all([outputs.show(result.stdout), outputs.show(result.stderr)]);
+async function plainText(
+  result: ProcessResult,
+  notes: string[],
+  show: (stream: string) => Promise<string>,
+): Promise<string> {
+  const [stdout, stderr] = await Promise.all([show(result.stdout), show(result.stderr)]);
   const status = [...(result.returncode ? [`Exit code ${result.returncode}.`] : []), ...notes].join(' ');
   const silence = !stdout && !stderr && (status ? '[No output]' : '[Exit code 0, no output]');
   return [status, stdout, stderr && `[stderr]\n${stderr}`, silence].filter(Boolean).join('\n');

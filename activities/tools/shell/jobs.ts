@@ -63,7 +63,7 @@ function supervisedIn({ supervised }: Environment): NonNullable<Environment['sup
 async function reportOn(
   job: Job,
   waitMs: number,
-  { environment, signal }: CallContext,
+  { environment, signal, tenant, runId }: CallContext,
   saved: SavedOutputs | undefined,
 ): Promise<Annotated> {
   const { state, text, end } = await supervisedIn(environment).commands.readJob(job.id, {
@@ -74,7 +74,7 @@ async function reportOn(
   const status = `Job ${job.id} ${describe(state)}.`;
   const output = new Ends(ENDS).add(text).text();
   const returncode = state.is === 'ended' ? state.exit.returncode : null;
-  const shown = saved ? await saved.show(text) : output;
+  const shown = saved ? await saved.show(text, { tenant, runId }) : output;
   return new Annotated(
     { job: job.id, running: state.is === 'running', returncode, output, note: status },
     {

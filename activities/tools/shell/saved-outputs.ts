@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -7,7 +6,7 @@ import type { Env } from '../../../src/core/agent-file.js';
 import { messageOf } from '../../../src/core/errors.js';
 import { sliceText } from '../../../src/core/text.js';
 import { defineTool, type ToolDefinition } from '../../../src/core/tools.js';
-import { homeDir } from '../../../src/host/paths.js';
+import { findOutput, outputFileName, type OutputOwner, outputsDir } from '../../../src/host/output-files.js';
 import { ENDS } from '../../../src/host/process.js';
 import { Pace, ROOM } from '../files/limits.js';
 import type { Place } from '../files/paths.js';
@@ -27,17 +26,17 @@ export class SavedOutputs {
   readonly reader: ToolDefinition = outputReader(this);
   private readonly folder: string;
 
-  constructor(env: Env) {
-    this.folder = join(homeDir(env), 'outputs');
+  constructor(private readonly env: Env) {
+    this.folder = outputsDir(env);
   }
 
   /** All of a short stream. Of a long one, whole lines from both ends and how to read those between. */
-  async show(stream: string): Promise<string> {
+  async show(stream: string, owner: OutputOwner): Promise<string> {
     if (stream.length <= SHOWN) return stream.replace(/\n$/, '');
     const head = sliceText(stream, 0, ENDS.head).replace(/\n[^\n]*$/, '\n');
     const tail = sliceText(stream, -ENDS.tail).replace(/^[^\n]*\n(?=.)/s, '');
     const [first, last] = [lineAt(stream, head.length), lineAt(stream, stream.length - tail.length - 1)];
-    const remedy = await this.save(stream).then(
+    const remedy = await this.save(stream, owner).then(
       (id) => `Read the lines left out with ${this.reader.name}: id "${id}", offset ${first}`,
       (error: unknown) => `The lines left out could not be saved (${messageOf(error)}); ask for less output`,
     );
@@ -46,17 +45,25 @@ export class SavedOutputs {
     return [head.replace(/\n$/, ''), gap, tail.replace(/\n$/, ''), `[${remedy}.]`].join('\n');
   }
 
-  place(id: string): Place {
-    return { root: this.folder, real: join(this.folder, id), name: `output ${id}` };
+  async find(id: string, tenant: string | undefined): Promise<Place | undefined> {
+    const file = await findOutput(this.env, id, tenant);
+    return file === undefined ? undefined : this.place(id, file);
+  }
+
+  private place(id: string, file: string): Place {
+    return { root: this.folder, real: join(this.folder, file), name: `output ${id}` };
   }
 
   /** The id is a hash, so that a repeated command gives the same result and is seen as a repeat. */
-  private async save(stream: string): Promise<string> {
+  private async save(stream: string, owner: OutputOwner): Promise<string> {
     const id = createHash('sha256').update(stream).digest('hex').slice(0, 16);
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     await this.prune();
     // With a NUL in it, the file would be refused as binary.
-    await writeAtomically(this.place(id), Buffer.from(stream.replaceAll('\0', '␀')));
+    await writeAtomically(
+      this.place(id, outputFileName(id, owner)),
+      Buffer.from(stream.replaceAll('\0', '␀')),
+    );
     return id;
   }
 
@@ -90,9 +97,9 @@ function outputReader(outputs: SavedOutputs): ToolDefinition {
       column: z.int().min(0).optional().describe('Only to continue a cut line'),
       pattern: z.string().max(1000).optional(),
     }),
-    async run({ id, pattern, ...window }, { signal }) {
-      const place = outputs.place(id);
-      if (!existsSync(place.real))
+    async run({ id, pattern, ...window }, { signal, tenant }) {
+      const place = await outputs.find(id, tenant);
+      if (!place)
         throw new Error(
           `output ${id} is over a day old, or on another machine; if it is safe to, run the command again`,
         );

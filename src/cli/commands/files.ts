@@ -61,6 +61,7 @@ export async function gc(flags: JsonFlag & { agent?: string; grace?: string }): 
   const agent = await loadAgent(flags.agent);
   const grace = /^\d+$/.test(flags.grace ?? '') ? Number(flags.grace) : flags.grace;
   const report = await (await open(agent.env)).gc({ agent, grace });
+  if (report.note) tell(`${report.note}.`);
   const amount = ({ objects, bytes }: typeof report.freed): string =>
     `${formatSize(bytes)} in ${objects} object(s)`;
   emit(

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, open, opendir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ifMissing } from '../../host/files.js';
 import type { Bucket, Listed } from './bucket.js';
+
+const WRITE_ATTEMPTS = 5;
 
 export class FolderBucket implements Bucket {
   constructor(private readonly folder: string) {}
@@ -12,6 +14,17 @@ export class FolderBucket implements Bucket {
   }
 
   async write(key: string, data: Uint8Array): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.writeOnce(key, data);
+      } catch (error) {
+        // `remove` may have taken the folder away while it was still empty.
+        if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || attempt === WRITE_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  private async writeOnce(key: string, data: Uint8Array): Promise<void> {
     const path = join(this.folder, key);
     const draft = `${path}.${randomUUID()}.tmp`;
     try {
@@ -29,8 +42,8 @@ export class FolderBucket implements Bucket {
   }
 
   async *list(prefix: string): AsyncIterable<Listed> {
-    const entries = await readdir(join(this.folder, prefix), { withFileTypes: true }).catch(ifMissing);
-    for (const entry of entries ?? []) {
+    const entries = await opendir(join(this.folder, prefix)).catch(ifMissing);
+    for await (const entry of entries ?? []) {
       const key = prefix + entry.name;
       if (entry.isDirectory()) yield* this.list(`${key}/`);
       const stats = entry.isFile() && (await stat(join(this.folder, key)).catch(ifMissing));
@@ -42,7 +55,10 @@ export class FolderBucket implements Bucket {
     return (await stat(join(this.folder, key)).catch(ifMissing))?.mtimeMs;
   }
 
-  remove(key: string): Promise<void> {
-    return rm(join(this.folder, key), { force: true });
+  async remove(key: string): Promise<void> {
+    const path = join(this.folder, key);
+    await rm(path, { force: true });
+    // Each object and each run has a folder of holds. This fails unless the folder is empty.
+    await rmdir(dirname(path)).catch(() => {});
   }
 }

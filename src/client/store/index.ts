@@ -9,12 +9,13 @@ import { isS3, type Store, type TenantStores } from '../../core/store.js';
 import { sha256Of } from '../../host/files.js';
 import { homeStore } from '../../host/paths.js';
 import { decryptObject } from '../encryption.js';
+import { eachLimited } from '../purge.js';
 import type { Server } from '../server.js';
 import type { Bucket, Listed } from './bucket.js';
 import { FolderBucket } from './folder.js';
+import { ENCRYPTED, type Holder, Holds, pathOf } from './holds.js';
 
 const { Payload } = proto.temporal.api.common.v1;
-export const ENCRYPTED = '.encrypted';
 
 interface Source {
   temporal: Client;
@@ -35,41 +36,60 @@ export class Stores implements TenantStores {
     this.codec = source.server.dataConverter?.payloadCodecs?.[0];
   }
 
-  of(tenant: string | undefined): Store {
+  of(tenant: string | undefined, holder?: Holder): Store {
     const { location } = this;
     return {
       location,
-      put: (data) => this.put(tenant, data),
+      put: (data) => this.put(tenant, data, holder),
       get: (sha256) => this.get(tenant, sha256),
       has: (sha256) => this.has(tenant, sha256),
     };
   }
 
-  /** Every tenant's objects, or one's, with what a crash left half written. */
-  async *list(only?: { tenant: string | undefined }): AsyncIterable<Listed & { name: string }> {
-    const { bucket, prefix } = await this.open();
-    for await (const listed of bucket.list(prefix + (only ? folderOf(only.tenant) : '')))
-      yield { ...listed, name: listed.key.slice(prefix.length).replace(ENCRYPTED, '') };
+  get missingBucketNote(): string {
+    return `The bucket of ${this.location} does not exist, so it counts as empty`;
   }
 
-  /** Spares an object that has been written since that time, as it is when a new run has the same files. */
-  async remove({ key }: Listed, unlessSince: number = Infinity): Promise<boolean> {
-    const { bucket } = await this.open();
-    if (((await bucket.writtenAt(key)) ?? Infinity) >= unlessSince) return false;
-    await bucket.remove(key);
-    return true;
+  async holds(tenant: string | undefined): Promise<Holds> {
+    const { bucket, prefix } = await this.open();
+    return new Holds(bucket, prefix + folderOf(tenant));
+  }
+
+  /** Every tenant's objects, or one's. */
+  async *list(only?: { tenant: string | undefined }): AsyncIterable<Listed & { name: string }> {
+    const { bucket, prefix } = await this.open();
+    for await (const listed of bucket.list(prefix + (only ? folderOf(only.tenant) : ''))) {
+      const object = objectAt(listed.key.slice(prefix.length));
+      if (object) yield { ...listed, name: object.name };
+    }
+  }
+
+  /** The keys under which the object of this name may lie encrypted. */
+  async encryptedKeysOf(name: string): Promise<string[]> {
+    const { bucket, prefix } = await this.open();
+    const [folder, , sha256] = name.split('/');
+    const copies = await new Holds(bucket, `${prefix}${folder}/`).copiesOf(sha256!);
+    return [prefix + name + ENCRYPTED, ...copies.filter((key) => key.endsWith(ENCRYPTED))];
+  }
+
+  /** Removes all that a tenant has here, whoever holds it. */
+  async removeAll(tenant: string): Promise<void> {
+    const { bucket, prefix } = await this.open();
+    const keys: string[] = [];
+    for await (const { key } of bucket.list(prefix + folderOf(tenant))) keys.push(key);
+    await eachLimited(keys, (key) => bucket.remove(key));
   }
 
   /** It writes even an object that is there already, which mends a damaged one and renews its key and its age. */
-  private async put(tenant: string | undefined, data: Uint8Array): Promise<string> {
+  private async put(tenant: string | undefined, data: Uint8Array, holder?: Holder): Promise<string> {
     const sha256 = sha256Of(data);
     const [sealed] = (await this.codec?.encode([{ data }])) ?? [];
     try {
-      const { bucket, prefix } = await this.open();
-      const key = prefix + objectName(tenant, sha256);
-      await (sealed
-        ? bucket.write(key + ENCRYPTED, Payload.encode(sealed).finish())
-        : bucket.write(key, data));
+      const [{ bucket }, holds] = [await this.open(), await this.holds(tenant)];
+      if (holder) await holds.add(sha256, holder);
+      const stored = sealed ? Payload.encode(sealed).finish() : data;
+      for (const key of await holds.keysToWrite(sha256))
+        await bucket.write(sealed ? key + ENCRYPTED : key, stored);
     } catch (error) {
       throw new Error(
         `The store ${this.location} cannot be written (${messageOf(error)}); see that it can be reached and has room`,
@@ -79,19 +99,29 @@ export class Stores implements TenantStores {
   }
 
   private async get(tenant: string | undefined, sha256: string): Promise<Uint8Array | undefined> {
-    const { bucket, prefix } = await this.open();
-    const key = prefix + objectName(tenant, sha256);
-    const sealed = this.codec && (await bucket.read(key + ENCRYPTED));
-    const data = sealed ? await decryptObject(this.codec, sealed) : await bucket.read(key);
-    return data && sha256Of(data) === sha256 ? data : undefined;
+    const { bucket } = await this.open();
+    for await (const key of this.keysOf(tenant, sha256)) {
+      const stored = await bucket.read(key);
+      const data =
+        stored && key.endsWith(ENCRYPTED) ? this.codec && (await decryptObject(this.codec, stored)) : stored;
+      if (data && sha256Of(data) === sha256) return data;
+    }
+    return undefined;
   }
 
   private async has(tenant: string | undefined, sha256: string): Promise<boolean> {
-    const { bucket, prefix } = await this.open();
-    const key = prefix + objectName(tenant, sha256);
-    for (const one of this.codec ? [key + ENCRYPTED, key] : [key])
-      if ((await bucket.writtenAt(one)) !== undefined) return true;
+    const { bucket } = await this.open();
+    for await (const key of this.keysOf(tenant, sha256))
+      if ((await bucket.writtenAt(key)) !== undefined) return true;
     return false;
+  }
+
+  /** The keys under which an object may lie, the likeliest first. */
+  private async *keysOf(tenant: string | undefined, sha256: string): AsyncIterable<string> {
+    const key = (await this.open()).prefix + objectName(tenant, sha256);
+    if (this.codec) yield key + ENCRYPTED;
+    yield key;
+    yield* await (await this.holds(tenant)).copiesOf(sha256);
   }
 
   /** A namespace's id differs between clusters, so `gc` on one never sees the objects of another. */
@@ -121,8 +151,18 @@ export function recordedStores(source: Source, { store }: Pick<Setup, 'store'> =
 
 /** Where an object lies within its namespace. */
 export function objectName(tenant: string | undefined, sha256: string): string {
-  if (!/^[0-9a-f]{64}$/.test(sha256)) throw new Error('An object is named by its SHA-256');
-  return `${folderOf(tenant)}${sha256.slice(0, 2)}/${sha256}`;
+  return folderOf(tenant) + pathOf(sha256);
+}
+
+/** The object that a key within a namespace holds, itself or as a copy. Undefined for a draft, or a record of holds. */
+export function objectAt(key: string): { name: string; sha256: string } | undefined {
+  const [, folder, sha256] =
+    /^(\w+\/)(?:copies\/)?[0-9a-f]{2}\/([0-9a-f]{64})(?:\/[\w-]+)?(?:\.encrypted)?$/.exec(key) ?? [];
+  return sha256 ? { name: folder + pathOf(sha256), sha256 } : undefined;
+}
+
+export function isMissingBucket(error: unknown): boolean {
+  return error instanceof Error && error.name === 'NoSuchBucket';
 }
 
 /** A tenant's name may be any text, and may itself be private. */

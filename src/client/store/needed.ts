@@ -1,82 +1,107 @@
-/** A run needs whatever its history names, and all that its snapshots lead to. */
+/** Finds the objects that a run needs: whatever its history names, and all that its snapshots lead to. */
+import type { WorkflowExecutionDescription } from '@temporalio/client';
+import { checkpointIn, unpack } from '../../core/checkpoint.js';
 import { isRecord } from '../../core/json.js';
-import type { Setup } from '../../core/steps.js';
+import type { Store } from '../../core/store.js';
 import type { Snapshot } from '../../core/workspace.js';
 import { PackReader } from '../../host/snapshot/packs.js';
-import { ENUMS, tsToMs } from '../../temporal-internals.js';
+import type { HistoryEvent } from '../history/events.js';
 import { readHistory, unlessGone } from '../history/reader.js';
+import type { RunHistory } from '../history/run-history.js';
 import type { Source } from '../history/views.js';
-import { folderOf, objectName, type Stores } from './index.js';
+import { folderOf, type Stores } from './index.js';
 
-/** How far a store's clock may lag behind Temporal's. */
-const SKEW_MS = 60_000;
+/** The pictures and snapshots in some values, found by their shape at any depth. */
+export class References {
+  /** Objects that lead to no others: pictures, and the earlier versions of a continued run's files. */
+  readonly objects = new Set<string>();
+  /** By pack. */
+  readonly snapshots = new Map<string, Snapshot>();
 
-export interface Named {
-  tenant: string | undefined;
-  setup: Setup | undefined;
-  pictures: Set<string>;
-  snapshots: Snapshot[];
-  /** Since when a step has been at work that may store what no history names yet. */
-  busySince: number;
+  get isEmpty(): boolean {
+    return this.objects.size + this.snapshots.size === 0;
+  }
+
+  add(value: unknown): this {
+    if (typeof value !== 'object' || !value) return this;
+    if (isRecord(value)) {
+      const { sha256, mediaType, earlier, root, pack } = value;
+      if (isHash(sha256) && mediaType) this.objects.add(sha256);
+      if (isHash(earlier)) this.objects.add(earlier);
+      if (isHash(root) && isHash(pack)) this.snapshots.set(pack, { root, pack });
+    }
+    for (const child of Object.values(value)) this.add(child);
+    return this;
+  }
 }
 
-export async function namedBy({ temporal }: Source, id: string): Promise<Named | undefined> {
-  const pictures = new Set<string>();
-  const look = (value: unknown): void => {
-    if (typeof value !== 'object' || !value) return;
-    if (isRecord(value) && typeof value.sha256 === 'string' && /^[0-9a-f]{64}$/.test(value.sha256))
-      pictures.add(value.sha256);
-    Object.values(value).forEach(look);
-  };
-  const reading = await readHistory(temporal, id, { onEvent: look }).catch(unlessGone);
+/** The hashes of one tenant's objects that some references lead to. */
+export class ReachableObjects {
+  readonly hashes = new Set<string>();
+  private readonly visited = new Set<string>();
+
+  constructor(private readonly store: Store) {}
+
+  /** Throws at a snapshot that can't be read. With `skipAbsent`, one that this store lacks is taken to be another store's. */
+  async add({ objects, snapshots }: References, { skipAbsent }: { skipAbsent: boolean }): Promise<void> {
+    for (const hash of objects) this.hashes.add(hash);
+    const reader = new PackReader(this.store);
+    for (const snapshot of snapshots.values())
+      if (!skipAbsent || (await reader.has(snapshot)))
+        await reader.mark(snapshot, (hash) => this.hashes.add(hash), this.visited);
+  }
+}
+
+export interface RunReferences {
+  id: string;
+  /** Its first run id. */
+  key: string;
+  history: RunHistory;
+  described: WorkflowExecutionDescription;
+  references: References;
+}
+
+/** Reads a run's whole history. Undefined where there is no such run. */
+export async function readReferences(
+  { temporal }: Source,
+  id: string,
+  onEvent?: (event: HistoryEvent) => void,
+): Promise<RunReferences | undefined> {
+  const references = new References();
+  const reading = await readHistory(temporal, id, {
+    onEvent(event) {
+      const checkpoint = event.type === 'started' && checkpointIn(event.argument);
+      references.add(checkpoint ? unpack(checkpoint) : event);
+      onEvent?.(event);
+    },
+  }).catch(unlessGone);
   if (!reading) return undefined;
-  const { input, setup, files } = reading.history;
-  const first = [
-    input.given,
-    input.continues?.base,
-    input.continues?.head,
-    setup?.workspace?.base,
-    setup?.workspace?.start,
-  ];
-  const busy = (reading.described.raw.pendingActivities ?? []).filter(
-    ({ state, activityType }) =>
-      state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED &&
-      /^(prepare|callTool|runCheck)$/.test(activityType?.name ?? ''),
-  );
-  return {
-    tenant: input.tenant,
-    setup,
-    pictures,
-    snapshots: [...first.filter((one) => one !== undefined), ...files.all],
-    busySince: reading.described.closeTime
-      ? Infinity
-      : Math.min(...busy.map((one) => tsToMs(one.lastStartedTime ?? one.scheduledTime))),
-  };
+  const { history, described } = reading;
+  // A fork that no worker has begun names its steps' files and pictures only through its original.
+  references.add([history.files.all, [...history.log.entries.values()].map(({ step }) => step)]);
+  return { id, key: described.raw.workflowExecutionInfo!.firstRunId!, history, described, references };
 }
 
-/** The objects of one location that some runs need. */
-export class Needed {
-  readonly names = new Set<string>();
-  private readonly tenants = new Map<string, { visited: Set<string>; busySince: number }>();
+/** The objects of one location that some runs' histories name. This protects the runs that record no holds. */
+export class NeededObjects {
+  private readonly byFolder = new Map<string, ReachableObjects>();
 
-  constructor(readonly stores: Stores) {}
+  constructor(private readonly stores: Stores) {}
 
-  async add({ tenant, setup, pictures, snapshots, busySince }: Named): Promise<void> {
-    const known = this.tenants.get(folderOf(tenant)) ?? { visited: new Set<string>(), busySince };
-    this.tenants.set(folderOf(tenant), known);
-    known.busySince = Math.min(known.busySince, busySince);
-    const need = (hash: string): unknown => this.names.add(objectName(tenant, hash));
-    pictures.forEach(need);
-    if (setup?.workspace?.destination?.earlier) need(setup.workspace.destination.earlier);
-    const reader = new PackReader(this.stores.of(tenant));
+  async add({ id, key, history: { input, setup }, references }: RunReferences): Promise<void> {
+    if (references.isEmpty || (await (await this.stores.holds(input.tenant)).isBeingDeleted(id, key))) return;
+    const folder = folderOf(input.tenant);
+    const reachable = this.byFolder.get(folder) ?? new ReachableObjects(this.stores.of(input.tenant));
+    this.byFolder.set(folder, reachable);
     // One store may be mounted at several paths, so a run that recorded another still needs what is found here.
-    const recordedHere = setup?.store === this.stores.location;
-    for (const snapshot of snapshots)
-      if (recordedHere || (await reader.has(snapshot))) await reader.mark(snapshot, need, known.visited);
+    await reachable.add(references, { skipAbsent: setup?.store !== this.stores.location });
   }
 
-  /** An object of this name that was written since then may be a running step's. */
-  since(name: string): number {
-    return (this.tenants.get(name.slice(0, name.indexOf('/') + 1))?.busySince ?? Infinity) - SKEW_MS;
+  has(tenantFolder: string, sha256: string): boolean {
+    return this.byFolder.get(tenantFolder)?.hashes.has(sha256) ?? false;
   }
+}
+
+function isHash(value: unknown): value is string {
+  return typeof value === 'string' && /^[0-9a-f]{64}$/.test(value);
 }

@@ -22,20 +22,26 @@ export async function removeWorkingFolders(
   keys?: readonly string[],
 ): Promise<number> {
   let removed = 0;
+  // A run with background jobs and no workspace has only these.
+  for (const key of keys ?? []) await removeCommands(env, key);
   for (const key of (await readdir(workspacesDir(env)).catch(ifMissing)) ?? []) {
     const dir = join(workspacesDir(env), key);
     if (!(keys ? keys.includes(key) : await isLeftOver(client, key, dir))) continue;
-    // A command that still runs ends once its records are gone.
-    for (const stay of (await readdir(commandsDir(env)).catch(ifMissing)) ?? [])
-      if (stay.startsWith(`${key}.`)) await removeTree(toBytePath(join(commandsDir(env), stay)));
+    await removeCommands(env, key);
     await removeTree(toBytePath(dir));
     removed++;
   }
   return removed;
 }
 
+/** A command that still runs ends once its records are gone. */
+async function removeCommands(env: Env, key: string): Promise<void> {
+  for (const stay of (await readdir(commandsDir(env)).catch(ifMissing)) ?? [])
+    if (stay.startsWith(`${key}.`)) await removeTree(toBytePath(join(commandsDir(env), stay)));
+}
+
 /** A folder goes by its run's first execution, since another namespace may have a run of the same id. */
-export async function folderKeyOf(
+async function folderKeyOf(
   client: Client,
   workflowId: string,
 ): Promise<{ key: string; closed: boolean } | undefined> {
