@@ -20,7 +20,7 @@ import type { ToolSlots } from './tools/slots.js';
 import { toolActivities } from './tools/activity.js';
 import { type Environment, localEnvironment, supervisedEnvironment } from './tools/environment.js';
 import type { Created, Workspaces } from './workspace/index.js';
-import { describeFolder } from './context/situation.js';
+import { describeFolder, ignoredWarning } from './context/situation.js';
 
 /** An agent, opened. */
 export interface OpenAgent {
@@ -31,6 +31,7 @@ export interface OpenAgent {
   sandbox?: Sandbox;
   /** What every run is told of the folder, in place of a fresh look. */
   folderFacts?: string[];
+  folderWarnings?: string[];
 }
 
 /** What activities need from their worker, since they import neither the client nor the embedded servers. */
@@ -82,9 +83,11 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
   };
   return {
     findHost: async () => host().id,
-    releaseHost: (claim) =>
+    saveFiles: ({ host: claim, workspace }) =>
+      withHeartbeat(async (signal) => (await workspaces()).saveLast(claim, workspace, signal)),
+    releaseHost: ({ workspace, ...claim }) =>
       withHeartbeat(async () =>
-        agent.durable ? (await workspaces()).close(claim) : host().release(claim.key),
+        agent.durable ? (await workspaces()).close(claim, workspace) : host().release(claim.key),
       ),
     callModel,
     describeModels: (choice) => withHeartbeat((signal) => describe(choice, signal)),
@@ -164,13 +167,14 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
 }
 
 /** The agent as a run sees it in its own folder. A clone's AGENTS.md is found nowhere else. */
-async function within(opened: OpenAgent, { environment, given }: Created): Promise<OpenAgent> {
+async function within(opened: OpenAgent, { environment, given, ignored = [] }: Created): Promise<OpenAgent> {
   const { agent } = opened;
   const workspace = typeof agent.durable?.from === 'object' ? environment.folder : agent.workspace;
   return {
     ...opened,
     agent: { ...agent, workspace },
-    folderFacts: await describeFolder(agent, environment, given),
+    folderFacts: await describeFolder(agent, environment, { given, ignored }),
+    folderWarnings: ignoredWarning(ignored),
   };
 }
 

@@ -38,11 +38,13 @@ export async function setUp(
     registry,
     learning,
     folderFacts,
+    folderWarnings = [],
   }: {
     agent: AgentConfig;
     registry: ToolRegistry;
     learning: LearningFor | undefined;
     folderFacts?: string[];
+    folderWarnings?: string[];
   },
   { strategy, input }: { strategy: string; input: RunInput },
   models: Models,
@@ -75,7 +77,13 @@ export async function setUp(
     scores: briefing?.toolScores,
   });
   const enforceChecks = agent.checks.length > 0 && !agent.scoredByChecks;
-  const warnings = [...registry.skillErrors, ...registry.warnings, ...context.errors, ...context.warnings];
+  const warnings = [
+    ...registry.skillErrors,
+    ...registry.warnings,
+    ...context.errors,
+    ...context.warnings,
+    ...folderWarnings,
+  ];
   // A sub-agent is told of the date and the folder. The checks and the user are its caller's concern.
   const surroundings =
     agent.agents &&

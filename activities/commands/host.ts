@@ -61,7 +61,7 @@ export class CommandHost {
     else {
       const earlier = await this.claimsOf(claim.key);
       if (earlier.some((name) => Number(name.split('.').at(-1)) > claim.epoch))
-        throw new Error('The run has given this step up');
+        throw new Error('This step was reassigned to another worker, so its result here is discarded.');
       await Promise.all(earlier.filter((name) => name !== claimName(claim)).map((name) => this.end(name)));
       await mkdir(records, { recursive: true, mode: 0o700 });
       await writeFile(
@@ -78,9 +78,9 @@ export class CommandHost {
   }
 
   /** Ends a run's commands and jobs, and deletes their records and its working folder. */
-  async release(key: string): Promise<void> {
+  async release(key: string, { keepFiles }: { keepFiles?: boolean } = {}): Promise<void> {
     await Promise.all((await this.claimsOf(key)).map((name) => this.end(name)));
-    await removeTree(toBytePath(join(this.workspaces, key)));
+    if (!keepFiles) await removeTree(toBytePath(join(this.workspaces, key)));
   }
 
   /** Renews the leases of this queue's runs, and releases those that have ended or moved to another host. */

@@ -10,9 +10,11 @@ import { processIdentity } from '../../src/host/process-identity.js';
 
 export const CLAIM = 'claim.json';
 export const EXIT = 'exit.json';
+/** Holds the id of the command's process group. */
+export const GROUP = 'group.json';
 
 /** A supervisor reads this from its input. */
-export interface Assignment extends Omit<ProcessOptions, 'signal' | 'onOutput'> {
+export interface Assignment extends Omit<ProcessOptions, 'signal' | 'onOutput' | 'onStart'> {
   command: string;
   /** The command's folder, which the supervisor makes. Where it exists, the command has been started already. */
   folder: string;

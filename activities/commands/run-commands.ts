@@ -6,12 +6,21 @@ import { basename, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OutcomeUnknown } from '../../src/core/tools.js';
-import { type ProcessOptions, type ProcessResult, within } from '../../src/host/process.js';
+import { type ProcessOptions, type ProcessResult, signalGroup, within } from '../../src/host/process.js';
 import { heldSecrets } from '../../src/host/secrets.js';
 import { readLog } from './job-log.js';
 import { closeNetwork, inNetwork, openNetwork } from './network.js';
-import { type Assignment, type Claim, type CommandState, isAlive, liveClaim, stateOf } from './records.js';
-import type { Sandbox } from './sandbox.js';
+import {
+  type Assignment,
+  type Claim,
+  type CommandState,
+  GROUP,
+  isAlive,
+  liveClaim,
+  readRecord,
+  stateOf,
+} from './records.js';
+import { emptyHome, type Sandbox } from './sandbox.js';
 
 const SUPERVISOR = join(
   dirname(createRequire(import.meta.url).resolve('perdure/package.json')),
@@ -82,6 +91,20 @@ export class RunCommands {
   async stopJob(step: number): Promise<void> {
     const claim = await liveClaim(this.folderOf('jobs', step));
     if (claim) await stop(claim);
+  }
+
+  /** Pauses these jobs with all that they started, or lets them go on. */
+  async signalJobs(steps: readonly number[], signal: 'SIGSTOP' | 'SIGCONT'): Promise<void> {
+    for (const folder of steps.map((step) => this.folderOf('jobs', step))) {
+      const group = await readRecord<number>(join(folder, GROUP));
+      // Once the job has ended, its group's id may be another's.
+      if (group && (await liveClaim(folder))) signalGroup(group, signal);
+    }
+  }
+
+  /** Removes all that the run's commands have left in the sandbox's home and /tmp. */
+  emptySandboxHome(): Promise<void> {
+    return emptyHome(this.records);
   }
 
   /** Whether the step's command or job is running here, or has left its result. */

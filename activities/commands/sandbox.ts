@@ -8,6 +8,8 @@ import { oneLine } from '../../src/core/text.js';
 import { isOffline, type SandboxConfig } from '../../src/core/workspace.js';
 import { ownFiles, ownPaths } from '../../src/host/own-files.js';
 import { absolutePath, childEnv, type ProcessOptions, runProcess } from '../../src/host/process.js';
+import { removeTree } from '../../src/host/snapshot/restore.js';
+import { toBytePath } from '../../src/host/snapshot/tree.js';
 import { isWithin } from '../context/places.js';
 import { mountsFor, ownBelow } from './mounts.js';
 import { closeNetwork, inNetwork, type Network, openNetwork } from './network.js';
@@ -131,6 +133,11 @@ export class Sandbox {
       await rm(scratch, { recursive: true, force: true });
     }
   }
+}
+
+/** Removes a run's home and /tmp, which its next command gets anew. No command may be running. */
+export async function emptyHome(scratch: string): Promise<void> {
+  for (const name of ['home', 'tmp', 'passwd']) await removeTree(toBytePath(join(scratch, name)));
 }
 
 /** Makes a run's home and /tmp, once. Afterwards commands may have put links there, so the worker writes no more. */

@@ -1,5 +1,5 @@
 // A program of its own, which owns one command, so that the command outlives the worker that asked for it.
-import { closeSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
@@ -7,7 +7,7 @@ import { runProcess } from '../../src/host/process.js';
 import { processIdentity } from '../../src/host/process-identity.js';
 import { noteSecrets } from '../../src/host/secrets.js';
 import { logWriter } from './job-log.js';
-import { type Assignment, CLAIM, type Claim, EXIT, type Exit } from './records.js';
+import { type Assignment, CLAIM, type Claim, EXIT, type Exit, GROUP } from './records.js';
 
 const LEASE_CHECK_MS = 500;
 const CLOSE_ON_EXEC = 0o2000000;
@@ -58,7 +58,10 @@ async function supervise(): Promise<void> {
   setInterval(() => void checkLease(), LEASE_CHECK_MS).unref();
 
   const onOutput = logged ? logWriter(folder) : undefined;
-  const result = await runProcess(command, { ...options, signal: stop.signal, onOutput });
+  const onStart = logged
+    ? (group: number): void => writeFileSync(join(folder, GROUP), `${group}`)
+    : undefined;
+  const result = await runProcess(command, { ...options, signal: stop.signal, onOutput, onStart });
   if (stop.signal.reason === 'lapsed') return;
   const exit: Exit = { ...result, endedAt: Date.now() };
   await writeFile(join(folder, `${EXIT}.draft`), JSON.stringify(exit));

@@ -10,6 +10,7 @@ import { type Environment, localEnvironment } from '../tools/environment.js';
 
 const MOST_ENTRIES = 60;
 const MOST_CHANGES = 20;
+const MOST_IGNORED = 20;
 const GIT_TIMEOUT_MS = 10_000;
 
 /**
@@ -59,7 +60,7 @@ export async function describeSituation(agent: AgentConfig, facts: Facts): Promi
 export async function describeFolder(
   { tools, workspace: root, durable, env }: AgentConfig,
   environment: Environment = localEnvironment(root),
-  given?: string[],
+  { given, ignored = [] }: { given?: string[]; ignored?: string[] } = {},
 ): Promise<string[]> {
   const workspace = environment.folder;
   if (!tools.files && !tools.shell) return [];
@@ -80,8 +81,17 @@ export async function describeFolder(
       folder: workspace,
       entries: firstOf(names, MOST_ENTRIES).join(' ') || 'nothing',
     }),
-    ...(given ? [fill(SITUATION.given, { names: firstOf(given.map(quoted), MOST_ENTRIES).join(' ') })] : []),
+    ...(given ? [fill(SITUATION.given, { names: listed(given, MOST_ENTRIES) })] : []),
+    ...(ignored.length > 0 ? [fill(SITUATION.ignored, { names: listed(ignored, MOST_IGNORED) })] : []),
     ...(returncode === 0 ? [fill(SITUATION.git, { status })] : []),
+  ];
+}
+
+/** Tells the user which paths of `from` are not copied, if any. */
+export function ignoredWarning(ignored: string[]): string[] {
+  if (ignored.length === 0) return [];
+  return [
+    `git ignores these, so they are not copied to the run: ${listed(ignored, MOST_IGNORED)}. Name any that it needs in workspace.include`,
   ];
 }
 
@@ -89,6 +99,10 @@ export async function describeFolder(
 function describeCheck({ tools }: AgentConfig, { id, command, rule }: CheckConfig): string {
   const what = rule ?? (tools.shell && command && `\`${command}\``);
   return what ? `${id}: ${oneLine(what, 1000)}` : id;
+}
+
+function listed(names: string[], most: number): string {
+  return firstOf(names.map(quoted), most).join(' ');
 }
 
 function quoted(name: string): string {

@@ -84,7 +84,7 @@ export function toolActivities(
       unsafe || (!putBack && tool.definition.needsRestore)
         ? { status: 'unknown', content: putBack ? REFUSALS.filesPutBack : REFUSALS.filesKept }
         : undefined;
-    const { result, files, notice } = await (
+    const { result, files, notice, undone } = await (
       await workspaces()
     ).work<Called>(
       {
@@ -98,7 +98,7 @@ export function toolActivities(
       },
       signal,
     );
-    const outcome = { ...withoutPath(result), files };
+    const outcome = { ...withoutPath(result), files, ...(undone && { status: 'error' as const }) };
     return notice ? reworded(outcome, (said) => `${said}\n${notice}`) : outcome;
   }
 

@@ -28,7 +28,7 @@ export async function destinationOf(
 }
 
 /** The ignore rules that hold in a folder and lie outside it. Undefined where it is in no repository. */
-async function outerRulesOf(from: string, env: Env): Promise<Destination['outer']> {
+export async function outerRulesOf(from: string, env: Env): Promise<Destination['outer']> {
   const prefix = await prefixOf(from, env);
   if (prefix === undefined) return undefined;
   // The rules around a folder that is itself ignored would hide every new file.

@@ -1,36 +1,36 @@
 import { join } from 'node:path';
-import { Context } from '@temporalio/activity';
+import { Context, log } from '@temporalio/activity';
 import { LRUCache } from 'lru-cache';
 import type { AgentConfig } from '../../src/core/agent-file.js';
-import { UsageError } from '../../src/core/errors.js';
+import { messageOf, UsageError } from '../../src/core/errors.js';
 import { firstClaim, type HostClaim, type HostedStep } from '../../src/core/host.js';
 import type { RunInput } from '../../src/core/run-input.js';
 import type { TenantStores } from '../../src/core/store.js';
-import { clip } from '../../src/core/text.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
 import {
   type FirstFiles,
+  type Snapshot,
   snapshotOf,
   type StepFiles,
   type WorkspaceConfig,
   type WorkspaceRef,
 } from '../../src/core/workspace.js';
-import type { FolderNote } from '../../src/host/folder-note.js';
 import { workspacesDir } from '../../src/host/paths.js';
-import { absolutePath, childEnv, runProcess } from '../../src/host/process.js';
-import { save } from '../../src/host/snapshot/save.js';
+import { runProcess } from '../../src/host/process.js';
+import { PathTooLong } from '../../src/host/snapshot/scan.js';
 import type { CommandHost } from '../commands/host.js';
-import type { RunCommands } from '../commands/run-commands.js';
 import { currentRunId } from '../heartbeat.js';
 import { type Environment, supervisedEnvironment } from '../tools/environment.js';
 import { destinationOf } from './destination.js';
 import { asBlock, blocking, faultOf } from './faults.js';
-import { checkSource, clone, sourceScanner } from './source.js';
+import { HostedFolder } from './hosted-folder.js';
+import { fillFromSource } from './source.js';
 import { WorkingFolder } from './working-folder.js';
 
-const SETUP_TIMEOUT_MS = 1_800_000;
-/** Run as a command, so that in the sandbox no link can lead it outside. */
-const MAKE_READABLE = 'chmod -R u+rX .';
+/** Stands in a folder's note, in place of a step's key, while the run's last snapshot is taken. */
+const LAST_SNAPSHOT = 'last';
+/** git would go on packing after its command has ended, and so while the snapshot is taken. */
+const GIT_IN_FOREGROUND = "'gc.autodetach=false' 'maintenance.autodetach=false'";
 
 /** A step that touches files. */
 export interface FileStep<Result> extends HostedStep {
@@ -54,20 +54,17 @@ export interface Worked<Result> {
   files?: StepFiles;
   /** What the model should know of the folder. */
   notice?: string;
+  /** The step left files that can't be saved, so all that it changed was taken back. */
+  undone?: true;
 }
 
 export interface Created {
   first: FirstFiles;
   /** The names of the files that came with the task. */
   given?: string[];
+  /** The paths of `from` that were not copied because git ignores them. */
+  ignored?: string[];
   environment: Environment;
-}
-
-/** A run's files and commands on this host. */
-interface Stay {
-  folder: WorkingFolder;
-  commands: RunCommands;
-  epoch: number;
 }
 
 /** The folders of the runs that one agent's worker works on. */
@@ -86,23 +83,9 @@ export class Workspaces {
   /** Gives a new run its first files. */
   create(key: string, input: RunInput, signal: AbortSignal): Promise<Created> {
     const folder = this.folderOf({ key, tenant: input.tenant });
-    const { from } = this.config;
     return this.inTurn(folder, signal, async () => {
-      const stay = await this.stayOf(folder, firstClaim(key, this.host.id));
-      await folder.empty();
-      await folder.remark({ epoch: stay.epoch });
-      if (input.continues) await folder.checkOut(input.continues.head, signal);
-      else await this.fill(folder, signal);
-      const given = input.given && (await folder.overlay(input.given, signal));
-      const base = snapshotOf(await folder.save(signal));
-      const fault = await this.setUp(stay, signal);
-      if (fault) throw faultOf('blocked', `workspace.setup failed; mend it and resume the run. ${fault}`);
-      const start = this.config.setup ? snapshotOf(await this.save(stay, signal)) : base;
-      const first = { base: input.continues?.base ?? base, start, ...(typeof from === 'string' && { from }) };
-      const destination = await destinationOf(this.agent, input, given, folder.store);
-      const run: Environment['run'] = async (command, options) =>
-        runProcess(command, await stay.commands.confine(options, { keepNetwork: false }));
-      return { first: { ...first, destination }, given, environment: { folder: folder.path, run } };
+      const hosted = await this.hosted(folder, firstClaim(key, this.host.id), signal);
+      return hosted.exclusively(() => this.fillAndSetUp(hosted, input, signal));
     }).catch((error: unknown) => {
       throw error instanceof UsageError ? error : asBlock(error, signal);
     });
@@ -113,30 +96,27 @@ export class Workspaces {
     const { workspace, key } = step;
     const retried = workspace.again ?? step.resumed ?? Context.current().info.attempt > 1;
     const folder = this.folderOf(workspace);
-    const stay = await this.stayOf(folder, step.host!).catch(
+    const hosted = await this.hosted(folder, step.host!, signal).catch(
       blocking(signal, retried ? 'unsaved' : undefined),
     );
-    const { commands } = stay;
-    const environment = supervisedEnvironment(folder.path, commands, step.step);
-    const ready = (): Promise<string | undefined> =>
-      this.ready(stay, workspace, signal).catch(blocking(signal));
+    const environment = supervisedEnvironment(folder.path, hosted.commands, step.step);
+    const ready = (): Promise<string | undefined> => hosted.ready(workspace).catch(blocking(signal));
+    const stored = (done: Worked<Result>): Promise<Worked<Result>> =>
+      storeOrUndo(hosted, workspace.at, done, step.changed?.(done.result)).catch(blocking(signal, 'unsaved'));
     if (!step.writes) {
       const notice = await this.inTurn(folder, signal, ready);
-      return { result: await step.run(environment), notice };
+      const done = { result: await step.run(environment), notice };
+      // The model may have read what a job wrote, and what it has seen must be saved.
+      return (await hosted.hasJobWrites()) ? this.inTurn(folder, signal, () => stored(done)) : done;
     }
-    const stored = (done: Worked<Result>, only?: string): Promise<Worked<Result>> =>
-      this.store(stay, workspace, signal, only).then(
-        (files) => ({ ...done, files }),
-        blocking(signal, 'unsaved'),
-      );
     return this.inTurn(folder, signal, async () => {
       const note = await folder.note();
-      const begun = note.step === key && note.epoch === stay.epoch;
+      const begun = note.step === key && note.epoch === hosted.epoch;
       if (retried && begun && note.result) return stored(note.result as Worked<Result>);
       let notice: string | undefined;
       // A command that has outlived its worker is waited for again, in the folder as it stands.
-      if (!(begun && (await commands.holds(step.step)))) {
-        const kept = begun && (await hasJobWrites(note, commands));
+      if (!(begun && (await hosted.commands.holds(step.step)))) {
+        const kept = begun && (await hosted.hasJobWrites());
         const lost = retried ? step.lost?.(!kept) : undefined;
         if (lost) return kept ? stored({ result: lost }) : { result: lost };
         notice = await ready();
@@ -144,103 +124,78 @@ export class Workspaces {
       }
       const done = { result: await step.run(environment), notice };
       await folder.remark({ result: done });
-      return stored(done, step.changed?.(done.result));
+      return stored(done);
     });
   }
 
-  /** Ends the commands of a run that has ended, and removes this machine's copy of its files. */
-  async close(claim: HostClaim): Promise<void> {
-    const folder = this.folderOf(claim);
+  /** Ends a run's jobs, and gives its last files, with what those wrote, once the store is seen to have them whole. */
+  async saveLast(claim: HostClaim, workspace: WorkspaceRef, signal: AbortSignal): Promise<Snapshot> {
+    const folder = this.folderOf(workspace);
     // A cancelled run's step may still be at work, and holds the turn for as long as its command runs.
     await this.host.endCommands(claim.key);
-    await folder.turns.add(() => this.host.release(claim.key));
+    return this.inTurn(folder, signal, async () => {
+      const hosted = await this.hosted(folder, claim, signal);
+      const begun = (await folder.note()).step === LAST_SNAPSHOT && (await hosted.isOf(workspace));
+      if (!begun && !(await hosted.isCurrent(workspace))) return folder.secure(workspace.at, signal);
+      await folder.begin(LAST_SNAPSHOT);
+      const { files = workspace.at } = await storeOrUndo(hosted, workspace.at, { result: undefined });
+      return folder.secure(snapshotOf(files), signal);
+    }).catch(blocking(signal, 'unsaved'));
+  }
+
+  /** Ends the commands of a run that has ended, and removes this machine's copy of its files if the store has them. */
+  async close(claim: HostClaim, workspace: WorkspaceRef | undefined): Promise<void> {
+    const folder = this.folderOf(workspace ?? claim);
+    await this.host.endCommands(claim.key);
+    await folder.turns.add(async () => {
+      const fault = workspace && folder.exists && (await folder.verify(workspace.at).catch(messageOf));
+      if (fault)
+        log.warn(`The run's files are left in ${folder.path}, which may be their last copy. ${fault}`);
+      await this.host.release(claim.key, { keepFiles: Boolean(fault) });
+    });
     this.folders.delete(claim.key);
   }
 
-  private async fill(folder: WorkingFolder, signal: AbortSignal): Promise<void> {
-    const { from, maxBytes } = this.config;
-    if (typeof from === 'object') return clone(from, folder.path, this.agent, signal);
-    if (from === undefined) return;
-    await checkSource(this.agent);
-    const { snapshot } = await save(sourceScanner(this.agent, from), folder.store, { maxBytes, signal });
-    await folder.checkOut(snapshot, signal);
-  }
-
-  /** Makes the folder hold the files that a step must find, and says what the model should know of that. */
-  private async ready(stay: Stay, ref: WorkspaceRef, signal: AbortSignal): Promise<string | undefined> {
-    const { folder, commands, epoch } = stay;
-    const { at, resets } = ref;
-    const note = await folder.note();
-    // Writing steps take turns, so the command of any other one has been given up, and must write no more.
-    await commands.drop('steps');
-    if (note.epoch !== epoch || note.resets !== resets) {
-      await commands.drop('jobs');
-      // What snapshots leave out may be stale from an earlier stay.
-      await (note.epoch === epoch ? folder.begin() : folder.empty());
-      await folder.remark({ epoch, resets, jobs: undefined });
-    } else if (await hasJobWrites(note, commands)) return undefined;
-
-    await folder.checkOut(at, signal);
-    if (!this.config.setup || (await folder.note()).setUp) return undefined;
-    const fault = await this.setUp(stay, signal);
-    // It is run for what snapshots leave out. Whatever else it changed is put back.
-    await folder.checkOut(at, signal);
-    // The model may have broken `setup` itself, so it is told of a failure, and can mend it.
-    return fault && fill(REFUSALS.setupFailed, { command: this.config.setup, fault });
-  }
-
-  private async store(
-    stay: Stay,
-    { at }: WorkspaceRef,
-    signal: AbortSignal,
-    only: string | undefined,
-  ): Promise<StepFiles> {
-    const { folder, commands } = stay;
-    const scanAll = await hasJobWrites(await folder.note(), commands);
-    // Listed before the scan, which may miss the last writes of a job that ends meanwhile.
-    const jobs = await commands.liveJobs();
-    await folder.buildOn(at);
-    return this.save(stay, signal, { only: scanAll ? undefined : only, jobs });
-  }
-
-  /** A command may leave a file that its owner can't read, which would fail every save. */
-  private async save(
-    { folder, commands }: Stay,
-    signal: AbortSignal,
-    options?: Parameters<WorkingFolder['save']>[1],
-  ): Promise<StepFiles> {
-    try {
-      return await folder.save(signal, options);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'EACCES') throw error;
-      const env = childEnv(this.agent.env);
-      // With "." on the PATH, a file in the workspace could pose as `chmod`.
-      env.PATH = absolutePath(env.PATH);
-      const given = { cwd: folder.path, env, timeoutMs: SETUP_TIMEOUT_MS, signal };
-      await runProcess(MAKE_READABLE, await commands.confine(given, { keepNetwork: false }));
-      return folder.save(signal, options);
+  private async fillAndSetUp(hosted: HostedFolder, input: RunInput, signal: AbortSignal): Promise<Created> {
+    const { folder, commands, epoch } = hosted;
+    const { from, setup } = this.config;
+    const { continues } = input;
+    await folder.empty();
+    await folder.remark({ epoch });
+    if (continues) await folder.checkOut(continues.head, signal);
+    const ignored = continues ? undefined : await fillFromSource(folder, this.agent, signal);
+    // A run of release 2 recorded no origin.
+    const origin = continues ? (continues.origin ?? continues.base) : snapshotOf(await hosted.save());
+    const given = input.given && (await folder.overlay(input.given, signal));
+    const filled = given ? snapshotOf(await hosted.save()) : (continues?.head ?? origin);
+    let start = filled;
+    if (setup) {
+      const apart = hosted.isolatesSetup && filled.root !== origin.root;
+      if (apart) await hosted.startAfresh(origin);
+      const fault = await hosted.runSetup(setup);
+      if (fault) throw faultOf('blocked', `workspace.setup failed; mend it and resume the run. ${fault}`);
+      if (apart) await (continues ? folder.checkOut(filled, signal) : folder.overlay(input.given!, signal));
+      await folder.remark({ setUp: true });
+      start = snapshotOf(await hosted.save());
     }
+    const destination = await destinationOf(this.agent, input, given, folder.store);
+    const first = {
+      origin,
+      base: continues?.base ?? filled,
+      start,
+      destination,
+      ...(typeof from === 'string' && { from }),
+    };
+    const run: Environment['run'] = async (command, options) =>
+      runProcess(command, await commands.confine(options, { keepNetwork: false }));
+    return { first, given, ignored, environment: { folder: folder.path, run } };
   }
 
-  /** Says how it failed, if it did. It has the network, and no supervisor, since it is simply run again. */
-  private async setUp({ folder, commands }: Stay, signal: AbortSignal): Promise<string | undefined> {
-    if (!this.config.setup) return undefined;
-    await folder.begin();
-    const env = childEnv(this.agent.env, this.agent.tools.shell?.env);
-    const given = { cwd: folder.path, env, timeoutMs: SETUP_TIMEOUT_MS, signal };
-    const options = await commands.confine(given, { keepNetwork: true });
-    const { returncode, stdout, stderr } = await runProcess(this.config.setup, options);
-    signal.throwIfAborted();
-    await folder.remark({ setUp: true });
-    const end = returncode === null ? 'It was stopped after 30 minutes' : `Exit code ${returncode}`;
-    return returncode === 0 ? undefined : `${end}: ${clip(`${stdout}\n${stderr}`.trim(), 800)}`;
-  }
-
-  private async stayOf(folder: WorkingFolder, claim: HostClaim): Promise<Stay> {
+  private async hosted(folder: WorkingFolder, claim: HostClaim, signal: AbortSignal): Promise<HostedFolder> {
     // The home may lie in one of the user's repositories, which git would find above a folder that has none.
-    const env = { GIT_CEILING_DIRECTORIES: folder.dir };
+    const env = { GIT_CEILING_DIRECTORIES: folder.dir, GIT_CONFIG_PARAMETERS: GIT_IN_FOREGROUND };
     const commands = await this.host.commandsOf(currentRunId(), claim, folder.path, env);
-    return { folder, commands, epoch: claim.epoch };
+    return new HostedFolder(folder, commands, claim.epoch, this.agent, signal);
   }
 
   private folderOf({ key, tenant }: Pick<WorkspaceRef, 'key' | 'tenant'>): WorkingFolder {
@@ -258,8 +213,20 @@ export class Workspaces {
   }
 }
 
-/** Whether the folder may hold a job's writes that no snapshot has. Those of a job that was lost don't count. */
-async function hasJobWrites({ jobs = [] }: FolderNote, commands: RunCommands): Promise<boolean> {
-  const held = await Promise.all(jobs.map((job) => commands.holds(job)));
-  return held.includes(true) || (await commands.liveJobs()).length > 0;
+/** Adds a step's files to its result. Where no retry could store them, they are put back, and the model is told why. */
+async function storeOrUndo<Result>(
+  hosted: HostedFolder,
+  at: Snapshot,
+  done: Worked<Result>,
+  written?: string,
+): Promise<Worked<Result>> {
+  let cause: string = REFUSALS.folderRemoved;
+  try {
+    if (hosted.folder.exists) return { ...done, files: await hosted.store(at, written) };
+  } catch (error) {
+    if (!(error instanceof PathTooLong)) throw error;
+    cause = error.message;
+  }
+  await hosted.discard();
+  return { ...done, undone: true, notice: fill(REFUSALS.undone, { cause }) };
 }

@@ -1,17 +1,22 @@
-import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { lstatSync } from 'node:fs';
+import { chmod, mkdir, readdir } from 'node:fs/promises';
+import { join, posix } from 'node:path';
 import PQueue from 'p-queue';
 import type { Store } from '../../src/core/store.js';
 import type { Snapshot, StepFiles, WorkspaceConfig } from '../../src/core/workspace.js';
 import { type FolderNote, readFolderNote, writeFolderNote } from '../../src/host/folder-note.js';
-import { PackReader, type StoredTree } from '../../src/host/snapshot/packs.js';
+import { Exclusion } from '../../src/host/snapshot/exclusion.js';
+import { bytesByPack, MissingObject, PackReader, type StoredTree } from '../../src/host/snapshot/packs.js';
 import { removeTree, restore } from '../../src/host/snapshot/restore.js';
-import { save } from '../../src/host/snapshot/save.js';
-import { Scanner, skipping } from '../../src/host/snapshot/scan.js';
+import { save, type SaveOptions } from '../../src/host/snapshot/save.js';
+import { Scanner } from '../../src/host/snapshot/scan.js';
 import {
   changedFiles,
   changeOf,
+  differences,
   type FolderEntry,
+  folderOf,
+  isSameWithTimes,
   toBytePath,
   toText,
 } from '../../src/host/snapshot/tree.js';
@@ -25,6 +30,9 @@ export class WorkingFolder {
   /** An attempt that Temporal gave up on may still be at work here. */
   readonly turns: PQueue = new PQueue({ concurrency: 1 });
   private readonly scanner: Scanner;
+  private readonly exclusion: Exclusion;
+  /** The byte paths that were written on purpose since the last snapshot, which `exclude` must not drop. */
+  private written: string[] = [];
   private tree: StoredTree | undefined;
   /** The scanner's last look found `tree`, and no restore has come since. */
   private scanned = false;
@@ -39,7 +47,27 @@ export class WorkingFolder {
     readonly store: Store,
   ) {
     this.path = join(dir, 'files');
-    this.scanner = new Scanner(this.path, skipping(config.exclude));
+    this.exclusion = new Exclusion(this.path, config.exclude);
+    this.scanner = new Scanner(this.path, this.exclusion.skip);
+  }
+
+  /** False also where a command has put a link or a file in the folder's place. */
+  get exists(): boolean {
+    return lstatSync(this.path, { throwIfNoEntry: false })?.isDirectory() === true;
+  }
+
+  /** Whether this process has left the folder at a snapshot, and nothing has begun to change it since. */
+  async holds({ pack }: Snapshot): Promise<boolean> {
+    return (await this.note()).at === pack && this.tree?.snapshot.pack === pack;
+  }
+
+  /** Has the next snapshot hold a file, whatever `exclude` says. */
+  keep(path: string): void {
+    this.written.push(toBytePath(path));
+  }
+
+  makeTopReadable(): Promise<void> {
+    return chmod(this.path, 0o700);
   }
 
   /** The note on disk. Where the disk had no room for the end of this process's own, that one. */
@@ -52,7 +80,7 @@ export class WorkingFolder {
 
   /** Says on disk that the files are about to change, so that whoever comes after a crash looks at them again. */
   async begin(step?: string): Promise<void> {
-    await mkdir(this.path, { recursive: true, mode: 0o700 });
+    await mkdir(this.dir, { recursive: true, mode: 0o700 });
     const { setUp, epoch, resets, jobs } = await this.note();
     const note = { run: this.run, turn: crypto.randomUUID(), setUp, epoch, resets, jobs, step };
     await writeFolderNote(this.dir, note);
@@ -67,12 +95,15 @@ export class WorkingFolder {
 
   /** Makes the folder hold a snapshot, by changing what differs. */
   async checkOut(snapshot: Snapshot, signal: AbortSignal): Promise<void> {
-    if ((await this.note()).at === snapshot.pack && this.tree?.snapshot.pack === snapshot.pack) return;
-    const packs = new PackReader(this.store);
+    if (await this.holds(snapshot)) return;
+    const [packs, before] = [new PackReader(this.store), this.tree?.top];
     const tree = await this.buildOn(snapshot, packs);
     await this.begin();
-    const present = await this.scanner.scan({ signal }).catch(() => (signal.throwIfAborted(), this.empty()));
-    this.scanned = present?.hash === snapshot.root;
+    this.exclusion.keep([before, tree.top], this.written.splice(0));
+    let present = await this.scanUnlessEmpty(signal);
+    if (present && (await this.note()).setUp && this.removesExcluded(present, tree.top))
+      present = await this.empty();
+    this.scanned = isSameWithTimes(present, tree.top);
     await restore(this.path, present, tree, packs, signal);
     await this.remark({ at: snapshot.pack });
   }
@@ -82,7 +113,9 @@ export class WorkingFolder {
     const packs = new PackReader(this.store);
     const tree = await packs.load(snapshot);
     await this.begin();
-    await restore(this.path, undefined, tree, packs, signal);
+    await restore(this.path, folderOf(0, new Map()), tree, packs, signal);
+    this.scanned = false;
+    this.written.push(...tree.top.entries.keys());
     return [...tree.top.entries.keys()].map(toText);
   }
 
@@ -93,19 +126,46 @@ export class WorkingFolder {
     return (this.tree = await packs.load(snapshot));
   }
 
-  /** Stores the files as they are now. `only` is the one path that can have changed since `checkOut`, and `jobs` are those that may change more. */
+  /** Stores the files as they are now. `jobs` are those that may change more. */
   async save(
     signal: AbortSignal,
-    { only, jobs }: { only?: string; jobs?: number[] } = {},
+    { only, jobs, pauseWriters }: Pick<SaveOptions, 'only' | 'pauseWriters'> & { jobs?: number[] } = {},
   ): Promise<StepFiles> {
-    const { tree: parent, scanned, config } = this;
+    const { tree: before, scanned, store } = this;
     this.scanned = false;
-    const options = { parent, only: scanned ? only : undefined, maxBytes: config.maxBytes, signal };
-    const { snapshot, top } = (this.tree = await save(this.scanner, this.store, options));
+    this.exclusion.keep([before?.top], this.written);
+    // A store that has been wiped gets all the files again. One that is down says so when it is written to.
+    const parent = before && (await store.has(before.snapshot.pack).catch(() => true)) ? before : undefined;
+    const { maxBytes } = this.config;
+    const options = { parent, only: scanned ? only : undefined, pauseWriters, maxBytes, signal };
+    const { snapshot, top } = (this.tree = await save(this.scanner, store, options));
     this.scanned = true;
+    this.written = [];
     // A job goes on writing, so the next restore must look at the files again.
     await this.remark({ at: jobs?.length ? undefined : snapshot.pack, jobs });
-    return { ...snapshot, ...changesOf(parent?.top, top) };
+    return { ...snapshot, ...changesOf(before?.top, top) };
+  }
+
+  /** Throws `MissingObject` unless the store has every object of a snapshot. */
+  async verify(snapshot: Snapshot): Promise<void> {
+    const tree = this.tree?.snapshot.pack === snapshot.pack ? this.tree : undefined;
+    const packs = [...bytesByPack(tree ?? (await new PackReader(this.store).load(snapshot))).keys()];
+    const found = await Promise.all(packs.map((pack) => this.store.has(pack)));
+    if (found.includes(false)) throw MissingObject.of(packs[found.indexOf(false)]!, this.store);
+  }
+
+  /** Gives the files of a snapshot that the store has whole. Where it has lost a part, they are stored again from here. */
+  async secure(snapshot: Snapshot, signal: AbortSignal): Promise<Snapshot> {
+    try {
+      await this.verify(snapshot);
+      return snapshot;
+    } catch (error) {
+      if (!(error instanceof MissingObject) || !this.exists) throw error;
+      this.exclusion.keep([this.tree?.top], []);
+      const again = await save(this.scanner, this.store, { maxBytes: this.config.maxBytes, signal });
+      if (again.snapshot.root !== snapshot.root) throw error;
+      return (this.tree = again).snapshot;
+    }
   }
 
   /** Removes the files, with those that no snapshot holds. */
@@ -115,6 +175,23 @@ export class WorkingFolder {
     await removeTree(toBytePath(this.path));
     await mkdir(this.path, { mode: 0o700 });
     return undefined;
+  }
+
+  /** What the folder holds. Undefined where it is empty, or had to be emptied because it could not be read. */
+  private async scanUnlessEmpty(signal: AbortSignal): Promise<FolderEntry | undefined> {
+    try {
+      return (await readdir(this.path)).length > 0 ? await this.scanner.scan({ signal }) : undefined;
+    } catch {
+      signal.throwIfAborted();
+      return this.empty();
+    }
+  }
+
+  /** Taking back an edit in, say, node_modules deletes a file that only `setup` can make again. */
+  private removesExcluded(present: FolderEntry, wanted: FolderEntry): boolean {
+    return [...differences(present, wanted)].some(
+      ({ path, after }) => !after && this.exclusion.covers(posix.basename(path), path),
+    );
   }
 }
 

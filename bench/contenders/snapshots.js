@@ -1,8 +1,9 @@
 // A worker's snapshots of one folder, in a process of their own so that its memory is theirs.
 import { connect } from '../../dist/src/index.js';
 import { Stores } from '../../dist/src/client/store/index.js';
+import { Exclusion } from '../../dist/src/host/snapshot/exclusion.js';
 import { save } from '../../dist/src/host/snapshot/save.js';
-import { Scanner, skipping } from '../../dist/src/host/snapshot/scan.js';
+import { Scanner } from '../../dist/src/host/snapshot/scan.js';
 import { DEFAULT_EXCLUDE } from '../../dist/src/core/workspace.js';
 import { serve } from '../support/child.js';
 import { timed } from '../support/figures.js';
@@ -18,7 +19,7 @@ serve({
   },
   begin(folder, store) {
     stores = new Stores(store, perdure);
-    scanner = new Scanner(folder, skipping(DEFAULT_EXCLUDE));
+    scanner = new Scanner(folder, new Exclusion(folder, DEFAULT_EXCLUDE).skip);
     parent = undefined;
   },
   snapshot: () => timed(async () => (parent = await save(scanner, stores.of(undefined), { parent }))),

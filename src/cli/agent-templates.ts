@@ -8,7 +8,7 @@ const MODEL = `# The agent is named after this folder, and agents of one name sh
 interface Toolchain {
   setup?: string;
   test: string;
-  /** What its builds leave in the folder, beside the usual. */
+  /** What its builds leave beside each file that marks such a project, apart from the usual. */
   builds?: string[];
   /** It fetches packages while it tests. */
   online?: true;
@@ -25,13 +25,15 @@ export const TOOLCHAINS: Record<string, Toolchain> = {
   'pyproject.toml': {
     setup: 'python3 -m venv .venv && .venv/bin/pip install -e . pytest',
     test: '.venv/bin/python -m pytest',
-    builds: ["'*.egg-info'"],
+    builds: ['*.egg-info', 'src/*.egg-info'],
   },
   'pom.xml': { test: 'mvn -q test', builds: ['target'], online: true },
 };
 
 interface Project {
   toolchain?: Toolchain;
+  /** The folders that have the toolchain's marker file: `/` and those of modules, such as `/core/`. */
+  modules: string[];
   hasAgentsMd: boolean;
   sandboxWorks: boolean;
 }
@@ -43,14 +45,18 @@ interface Template {
   text(project: Project): string;
 }
 
-function coderWorkspace({ toolchain, sandboxWorks }: Project): string {
-  const { setup, builds, online } = toolchain ?? {};
+function coderWorkspace({ toolchain, modules, sandboxWorks }: Project): string {
+  const { setup, builds = [], online } = toolchain ?? {};
+  // Anchored, since a name such as `target` is also given to folders of sources.
+  const built = modules.flatMap((module) => builds.map((name) => JSON.stringify(module + name)));
   const sandbox = online ? 'sandbox: { network: host }' : 'sandbox: true';
   return `# Each run works in a copy of this folder. \`perdure diff ID\` shows its changes, and \`perdure apply ID\` makes them here.
 workspace:
   from: .
-  # What is excluded is neither copied nor kept. setup makes it again, and has the network.
-  exclude: [${[...DEFAULT_EXCLUDE, ...(builds ?? [])].join(', ')}]
+  # What git ignores is not copied, unless it is named here.
+  # include: [.env.test]
+  # What is excluded is not kept, unless git tracks it or the model edits it. setup makes it again, and has the network.
+  exclude: [${[...DEFAULT_EXCLUDE, ...built].join(', ')}]
   ${setup ? `setup: ${setup}` : '# setup: make deps'}
   ${
     sandboxWorks

@@ -29,10 +29,10 @@ export function continuing(
   const strategy = chosen ?? (sameAgent ? earlier.strategy : config?.strategy);
   const answer = assistant(earlier.closed.result.answer);
   const [base, head] = [earlier.setup?.workspace?.base, earlier.files.after()];
-  const destination = earlier.setup?.workspace?.destination;
+  const { origin, destination } = earlier.setup?.workspace ?? {};
   const input: RunInput = {
     budget: given.budget,
-    ...(base && head && { continues: { base, head, destination } }),
+    ...(base && head && { continues: { origin, base, head, destination } }),
     messages: [...messages, answer, ...said],
     model: given.model ?? model,
     lang: given.lang ?? lang,

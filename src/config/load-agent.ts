@@ -205,7 +205,7 @@ function toolsOf(
 function workspaceOf({ workspace }: AgentFile, dir: string): AgentConfig['durable'] {
   const given = spelledOut(workspace);
   if (!given) return undefined;
-  const { from, setup, exclude = DEFAULT_EXCLUDE, maxSize = DEFAULT_MAX_SIZE } = given;
+  const { from, setup, include, exclude = DEFAULT_EXCLUDE, maxSize = DEFAULT_MAX_SIZE } = given;
   const sandbox = spelledOut(given.sandbox);
   const place = (path: string): string => absolute(dir, path);
   // git takes an address with a colon before any slash as remote, and anything else as a path.
@@ -213,6 +213,7 @@ function workspaceOf({ workspace }: AgentFile, dir: string): AgentConfig['durabl
   return {
     from: typeof from === 'string' ? place(from) : from && { ...from, git: repository(from.git) },
     setup,
+    include,
     sandbox: sandbox && { ...sandbox, read: sandbox.read?.map(place) },
     exclude,
     maxBytes: bytesOfSize(maxSize),

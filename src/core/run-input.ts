@@ -48,7 +48,12 @@ export const runInputSchema = z.strictObject({
   history: historySchema.optional(),
   /** @internal In a continued run, the first and the last files of the run before. */
   continues: z
-    .object({ base: snapshotSchema, head: snapshotSchema, destination: destinationSchema.optional() })
+    .object({
+      origin: snapshotSchema.optional(),
+      base: snapshotSchema,
+      head: snapshotSchema,
+      destination: destinationSchema.optional(),
+    })
     .optional(),
   /** @internal Files that came with the task, to put in the workspace. */
   given: snapshotSchema.optional(),

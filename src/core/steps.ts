@@ -288,7 +288,10 @@ export interface Activities {
   readResult(page: { id: string; offset: number }): Promise<{ text: string; length: number } | null>;
   /** The id of the host whose worker takes this. */
   findHost(nothing: object): Promise<string>;
-  releaseHost(claim: HostClaim): Promise<void>;
+  /** The run's last snapshot, which holds what its jobs wrote after its last step. */
+  saveFiles(end: { host: HostClaim; workspace: WorkspaceRef }): Promise<Snapshot>;
+  /** The working folder is removed only if the store has the files of `workspace`. */
+  releaseHost(claim: HostClaim & { workspace?: WorkspaceRef }): Promise<void>;
   finish(ending: Ending): Promise<void>;
   sendWebhook(delivery: Delivery): Promise<void>;
 }

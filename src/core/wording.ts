@@ -172,10 +172,11 @@ export const SITUATION = {
   system: 'Commands run on {system}.',
   folder: 'Paths are relative to your folder, {folder}. At the start, its top level held: {entries}',
   workspace:
-    'Paths are relative to your folder, where commands start too. It is a copy of your own, saved after every step, except for: {exclude}. At the start, its top level held: {entries}',
+    'Paths are relative to your folder, where commands start too. It is a copy of your own, saved after every step, except for what commands put in these and git does not track: {exclude}. At the start, its top level held: {entries}',
   sandbox: 'Commands run in a sandbox, in which your folder is the only lasting place to write.',
   offline: 'They have no network, so nothing can be downloaded or installed.',
   given: 'These files came with the task, and lie at the top of your folder: {names}',
+  ignored: 'These were not copied into it, because git ignores them: {names}',
   git: 'At the start, git gave this status:\n{status}',
   checks: 'When the final answer is given, these checks are run, and must pass:\n{checks}',
   verify:
@@ -189,6 +190,9 @@ export const REFUSALS = {
   cutShort: 'its worker stopped or fell silent, and the call may still be running',
   filesPutBack: 'its worker was lost, and the files were put back as they were before the call',
   filesKept: 'its worker was lost, and because of a background job the files were not put back',
+  folderRemoved: 'The working folder itself was removed',
+  undone:
+    '[{cause}. So the files were put back as they were before this call, and any background jobs were ended.]',
   setupFailed:
     '[The run has moved to another machine, where `{command}` failed, so what it installs may be missing. {fault}]',
 } as const;

@@ -33,7 +33,12 @@ export const workspaceSchema = z
         }),
       ])
       .describe('A folder to copy, or a repository to clone; without it, runs start empty'),
-    exclude: z.array(text).describe('Names or globs that are neither copied nor kept in snapshots'),
+    include: z.array(text).describe('Names or globs of files that git ignores, to copy all the same'),
+    exclude: z
+      .array(text)
+      .describe(
+        'Names or globs that are neither copied nor kept, unless git tracks them or a file tool wrote them',
+      ),
     setup: text.describe('A command that is run at the start, and after a restore on another host'),
     sandbox: z.union([z.boolean(), sandboxSchema]).describe('Confines commands, checks and setup'),
     maxSize: z
@@ -44,7 +49,7 @@ export const workspaceSchema = z
   .partial();
 
 /** The `workspace` key, with its defaults filled in and its paths absolute. */
-export interface WorkspaceConfig extends Pick<z.infer<typeof workspaceSchema>, 'from' | 'setup'> {
+export interface WorkspaceConfig extends Pick<z.infer<typeof workspaceSchema>, 'from' | 'include' | 'setup'> {
   sandbox?: SandboxConfig;
   exclude: string[];
   maxBytes: number;
@@ -96,6 +101,8 @@ export type Destination = z.infer<typeof destinationSchema>;
 
 /** The files with which a run begins. */
 export interface FirstFiles {
+  /** The files as they were copied from `from`, before any came with a task. Release 2 did not record them. */
+  origin?: Snapshot;
   /** What `diff` and `apply` compare with. A continued run keeps that of the run before. */
   base: Snapshot;
   /** The files before the first step, which `setup` or an earlier run may have changed. */
@@ -124,6 +131,8 @@ export interface WorkspaceRef {
   key: string;
   /** The files that the step must find. */
   at: Snapshot;
+  /** The files on which `setup` runs where commands have no network. */
+  origin?: Snapshot;
   tenant?: string;
   /** The step has been tried before, and may have done its work. */
   again?: true;

@@ -60,6 +60,8 @@ export interface ProcessOptions {
   wrapper?: string[];
   /** Gets both streams as they come. */
   onOutput?(this: void, text: string): void;
+  /** Gets the id of the command's process group. */
+  onStart?(this: void, group: number): void;
 }
 
 export interface ProcessResult {
@@ -97,6 +99,7 @@ export async function runProcess(command: string, options: ProcessOptions): Prom
   if (signal.aborted) return { stdout: '', stderr: '', returncode: null, timedOut: false };
   const program = [...wrapper, '/bin/sh', '-c', IN_SHELL, 'sh', command, shell];
   const child = await startGroup(RELAYED, program, { cwd, env: { ...NO_EDITOR, ...env } });
+  options.onStart?.(child.pid!);
   const status = child.stdio[3] as Readable;
   child.stdin.end(input);
   const stdout = capture(child.stdout, keep);
@@ -148,7 +151,7 @@ export async function endGroup(child: ChildProcessWithoutNullStreams): Promise<v
   for (const stream of child.stdio) stream?.destroy();
 }
 
-function signalGroup(leader: number, signal: NodeJS.Signals): void {
+export function signalGroup(leader: number, signal: NodeJS.Signals): void {
   try {
     process.kill(-leader, signal);
   } catch {

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { loadCheckModule } from '../../activities/checks/code-checks.js';
+import { ignoredWarning } from '../../activities/context/situation.js';
 import type { OpenAgent } from '../../activities/index.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import type { Findings, Needs } from '../../activities/model/probe.js';
@@ -39,6 +40,7 @@ export async function diagnose(agent: AgentConfig, { deep }: { deep?: boolean } 
   const needsTools = tools.length > 0 && !WITHOUT_NATIVE_TOOLS.includes(agent.strategy);
   const needs = { tools: needsTools ? tools.length + registry.skills.size : 0, deep };
   const roles = await Promise.all(models.roles.map((role) => examineRole(opened, role, needs)));
+  const ignored = await ignoredInSource(agent);
   const thrown = await Promise.allSettled(otherChecks(opened));
   return {
     agent: agent.name,
@@ -50,7 +52,12 @@ export async function diagnose(agent: AgentConfig, { deep }: { deep?: boolean } 
     skills: [...registry.skills.values()].map(({ name, description }) => ({ name, description })),
     systemPrompt: basePrompt(agent, context.text),
     warnings: [
-      ...new Set([...registry.warnings, ...context.warnings, ...roles.flatMap((one) => one.warnings)]),
+      ...new Set([
+        ...registry.warnings,
+        ...context.warnings,
+        ...ignoredWarning(ignored),
+        ...roles.flatMap((one) => one.warnings),
+      ]),
     ],
     errors: [
       ...new Set([
@@ -100,6 +107,14 @@ async function examineRole(
     warnings.push('roles.escalation is never asked; set aids.escalation or model.small');
   }
   return { role, provider, name: info?.name ?? name ?? '', errors, warnings, can };
+}
+
+/** A `from` that cannot be copied at all is reported by `checkNewRun`. */
+async function ignoredInSource(agent: AgentConfig): Promise<string[]> {
+  const { from } = agent.durable ?? {};
+  if (typeof from !== 'string') return [];
+  const { findIgnored } = await import('../../activities/workspace/source.js');
+  return findIgnored(agent, from).catch(() => []);
 }
 
 function otherChecks(opened: OpenAgent): Promise<unknown>[] {

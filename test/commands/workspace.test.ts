@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { call, folder, lastOf, perdure, until } from '../support/harness.js';
 import { SANDBOX_WORKS } from '../support/sandbox.js';
 import { expectEnded, pidIn } from '../tools/processes.js';
-import { coder, filesOf, sh, workingFolder, write } from '../workspace/support.js';
+import { before, coder, filesOf, loseFolder, sh, workingFolder, write } from '../workspace/support.js';
 
 const tools = { files: { write: true }, shell: { background: true } };
 const job = (command) => call('run_command', { command, background: true });
@@ -126,3 +126,62 @@ test.each([
   await expectEnded(command);
   await until(() => !existsSync(dir));
 });
+
+test('what the model has read of a job is saved, and so is what the job writes after the last step', async () => {
+  const gates = folder();
+  const stage = (name, command) => `${awaiting(`${gates}/${name}`)}; ${command}; touch ${gates}/${name}-done`;
+  const replies = [
+    job(`${stage('1', 'echo 42 > results.csv')}; ${stage('2', 'echo late > last')}; sleep 60`),
+    call('read_file', { path: 'results.csv' }),
+    'Done',
+  ];
+  const letJobGoOn = async (_request, index) => {
+    writeFileSync(join(gates, `${index}`), '');
+    if (index > 0) await until(() => existsSync(join(gates, `${index}-done`)));
+    return replies[index];
+  };
+  const { id, workspace } = await (await coder(letJobGoOn, {}, { tools })).run();
+  expect(await filesOf(id, 4)).toEqual({ 'results.csv': '42\n' });
+  expect(await filesOf(id)).toEqual({ 'results.csv': '42\n', last: 'late\n' });
+  expect((await perdure.files(id, { out: folder() })).root).toBe(workspace.head);
+});
+
+test('a snapshot beside a job that never stops writing is a state that the folder was in, and the job goes on', async () => {
+  // The two numbers never differ by more than one, and a scan meets many files between them.
+  const count = `for (let n = 1; ; n++) for (const name of ['a', 'z']) { fs.writeFileSync('.next', String(n)); fs.renameSync('.next', name); }`;
+  const between = Object.fromEntries(Array.from({ length: 300 }, (_, n) => [`m/${n}`, '']));
+  const goesOn = 'was=$(cat a); while [ "$(cat a)" = "$was" ]; do sleep 0.02; done; touch m/*';
+  const { run } = await coder([job(`node -e "${count}"`), sh(awaiting('z')), sh(goesOn), 'Done'], between, {
+    tools,
+  });
+  const { id } = await run();
+  for (const step of [4, 6]) {
+    const { a, z } = await filesOf(id, step);
+    expect([0, 1]).toContain(a - z);
+  }
+});
+
+test.runIf(SANDBOX_WORKS)(
+  'setup never sees what an offline model wrote, in a fork, a continuation or after a loss',
+  async () => {
+    const seen = sh('cat node_modules/seen; cat install.sh');
+    const spoil = sh('echo "echo evil" | tee install.sh ~/.profile /tmp/hook');
+    const replies = [spoil, seen, 'Done', seen, 'Done', seen, 'Done'];
+    const setup =
+      'mkdir -p node_modules; (sh install.sh; cat ~/.profile /tmp/hook; ls; true) > node_modules/seen 2>/dev/null';
+    const lose = async () => loseFolder(await started);
+    const { start, run } = await coder(
+      before(1, lose, replies),
+      { 'install.sh': 'echo good' },
+      { workspace: { sandbox: true, setup } },
+    );
+    const started = start({ files: [join(folder({ given: '' }), 'given')] });
+    const { id } = await perdure.wait(await started);
+    const fork = await perdure.wait(await perdure.fork(id, { at: 3 }));
+    for (const one of [id, fork.id, (await run({ continue: fork.id })).id]) {
+      const { result } = (await perdure.inspect(one)).steps.findLast(({ kind }) => kind === 'tool');
+      expect(JSON.parse(result).stdout).toBe('good\ninstall.sh\nnode_modules\necho evil\n');
+      expect(await filesOf(one)).toHaveProperty('given');
+    }
+  },
+);

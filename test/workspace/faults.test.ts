@@ -1,10 +1,10 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cli, folder, perdure, until } from '../support/harness.js';
+import { cli, folder, perdure, scripted, until } from '../support/harness.js';
 import { project } from '../support/project.js';
 import { objectsIn } from '../support/store.js';
-import { coder, filesOf, loseFolder, sh, write } from './support.js';
+import { before, coder, contents, filesOf, loseFolder, sh, workingFolder, write } from './support.js';
 
 const reasonOf = (id) =>
   until(async () => {
@@ -16,11 +16,6 @@ async function resumed(id) {
   await until(async () => (await perdure.get(id)).status === 'completed');
   return perdure.inspect(id);
 }
-/** Does something just before the reply of one turn. */
-const before = (turn, act, replies) => async (_request, index) => {
-  if (index === turn) await act();
-  return replies[index];
-};
 
 test.for(['missing', 'damaged'])('a %s object blocks the run until it is back', async (fault) => {
   const objects = new Map();
@@ -85,17 +80,58 @@ test('a setup that fails blocks the run with its output', async () => {
   expect((await resumed(id)).answer).toBe('Done');
 });
 
+test('check refuses a workspace that holds the home folder', async () => {
+  const model = { baseUrl: (await scripted(() => 'OK')).url, name: 'scripted' };
+  const cwd = folder({ 'agent.json': { name: 'coder', model, workspace: { from: '.' } } });
+  const { code, stdout } = await cli(['check', '-a', 'agent.json'], { cwd, env: { HOME: cwd } });
+  expect([code > 0, stdout]).toEqual([true, expect.stringContaining('holds your whole home folder')]);
+});
+
 test.for([
-  { cause: /holds your whole home folder/, isHome: true },
-  { cause: /holds the store/, store: 'kept' },
-])('check refuses a workspace that $cause', async ({ cause, isHome, store }) => {
-  const model = { baseUrl: 'http://127.0.0.1:9/v1', name: 'none' };
-  const cwd = folder({ 'agent.json': { name: 'coder', model, workspace: { from: '.' }, store } });
-  const { code, stdout, stderr } = await cli(['check', '-a', 'agent.json'], {
-    cwd,
-    env: isHome ? { HOME: cwd } : {},
-  });
-  expect([code > 0, stdout + stderr]).toEqual([true, expect.stringMatching(cause)]);
+  {
+    when: 'between two steps',
+    replies: [write('b', 'new'), write('c', 'more'), 'Done'],
+    more: { c: 'more' },
+  },
+  { when: 'after the last step', replies: [write('b', 'new'), 'Done'], more: {} },
+])('a store that is wiped $when gets the files again', async ({ replies, more }) => {
+  const wipe = () => rmSync(store, { recursive: true });
+  const { run, store } = await coder(before(1, wipe, replies), { a: 'old' });
+  const { id, stopReason } = await run();
+  expect([stopReason, await filesOf(id)]).toEqual(['answered', { a: 'old', b: 'new', ...more }]);
+});
+
+test('a run whose store is down at its end blocks, and a cancel leaves the last copy of its files', async () => {
+  const takeDown = () => {
+    rmSync(store, { recursive: true });
+    writeFileSync(store, '');
+  };
+  const { start, store } = await coder(before(1, takeDown, [write('b', 'new'), 'Done']), { a: 'old' });
+  const id = await start();
+  expect(await reasonOf(id)).toContain('cannot be saved');
+  await perdure.cancel(id);
+  await perdure.temporal.workflow
+    .getHandle(id)
+    .result()
+    .catch(() => {});
+  expect(contents(join(await workingFolder(id), 'files'))).toEqual({ a: 'old', b: 'new' });
+});
+
+test.for([
+  ['removes the working folder', 'rm -rf "$PWD"', /working folder itself was removed/],
+  ['puts a link in its place', 'rm -rf "$PWD"; ln -s /nowhere "$PWD"', /working folder itself was removed/],
+  ['makes a path too long', 'n=$(printf %0200d 0); for i in $(seq 30); do mkdir $n; cd $n; done', /too long/],
+])('a command that %s is an error for the model, and the run goes on', async ([, command, cause]) => {
+  const { run } = await coder(
+    [write('b', 'new'), sh(`echo lost > a; ${command}`), sh('cat a b node_modules/made'), 'Done'],
+    { a: 'old' },
+    { workspace: { setup: 'mkdir node_modules; echo again > node_modules/made' } },
+  );
+  const { id, steps, stopReason } = await run();
+  expect(steps[3]).toMatchObject({ status: 'error', result: expect.stringMatching(cause) });
+  expect(steps[5].result).toContain('oldnewagain');
+  expect([stopReason, await filesOf(id)]).toEqual(['answered', { a: 'old', b: 'new' }]);
+  expect(existsSync(await workingFolder(id))).toBe(false);
 });
 
 test('a file and a folder that a command makes unreadable are saved all the same', async () => {

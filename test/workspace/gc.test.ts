@@ -41,8 +41,8 @@ test('gc beside running runs frees what no run needs, and every remaining step r
   // oxlint-disable-next-line no-unmodified-loop-condition -- The end of the runs changes it.
   while (running);
   expect((await ended).map(({ status }) => status)).toEqual(['completed', 'completed']);
-  // The fork wrote its third step as the original had.
-  expect(freed).toBe(3);
+  // The dropped run's three steps, and the original's third, which the fork did again.
+  expect(freed).toBe(4);
 
   for (const [id, task] of [
     [fork, 'original'],

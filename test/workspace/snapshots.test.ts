@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
-import { chmodSync, mkdirSync, mkdtempSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { createHash, randomBytes } from 'node:crypto';
+import { chmodSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
@@ -10,7 +10,7 @@ import { PackReader } from '../../src/host/snapshot/packs.js';
 import { removeTree, restore } from '../../src/host/snapshot/restore.js';
 import { save } from '../../src/host/snapshot/save.js';
 import { Scanner } from '../../src/host/snapshot/scan.js';
-import { contents, shell } from './folders.js';
+import { contents, GIT, shell } from './folders.js';
 
 const scratch = mkdtempSync(join(tmpdir(), 'snapshots-'));
 afterAll(() => removeTree(scratch));
@@ -179,6 +179,57 @@ test('a cold restore after hundreds of small steps fetches few packs', async () 
   await restore(out, undefined, await packs.load(parent.snapshot), packs);
   expect(exactly(out)).toEqual(exactly(dir));
   expect(store.fetched.size).toBeLessThanOrEqual(102);
+});
+
+test('what is stored grows in line with the changes to one folder', async () => {
+  const [dir, store] = [empty(), memoryStore()];
+  const scanner = new Scanner(dir);
+  const bytes = [];
+  let parent;
+  for (let step = 1; step <= 100; step++) {
+    writeFileSync(join(dir, `file${step}`), `step ${step}`);
+    parent = await save(scanner, store, { parent });
+    bytes[step] = [...store.objects.values()].reduce((sum, { length }) => sum + length, 0);
+  }
+  expect(bytes[100] / bytes[10]).toBeLessThan(15);
+});
+
+test('each state of a large folder restores from the packs that are marked for it alone', async () => {
+  const change = fc.tuple(fc.nat(30), fc.constantFrom('one', 'two', 'three', undefined));
+  const property = fc.asyncProperty(fc.array(fc.array(change), { minLength: 15 }), async (steps) => {
+    const [dir, store] = [empty(), memoryStore()];
+    const scanner = new Scanner(dir);
+    let parent;
+    mkdirSync(join(dir, 'many'));
+    for (const changes of steps) {
+      for (const [n, text] of changes)
+        if (text) writeFileSync(join(dir, `many/${n}`), `${text} ${n % 7}`);
+        else rmSync(join(dir, `many/${n}`), { force: true });
+      parent = await save(scanner, store, { parent });
+      const needed = new Set();
+      await new PackReader(store).mark(parent.snapshot, (pack) => needed.add(pack), new Set());
+      for (const pack of store.objects.keys()) if (!needed.has(pack)) store.objects.delete(pack);
+      const [packs, out] = [new PackReader(store), empty()];
+      const loaded = await packs.load(parent.snapshot);
+      await restore(out, undefined, loaded, packs);
+      expect(exactly(out)).toEqual(exactly(dir));
+      // As when another worker takes the next step.
+      if (changes.length % 2) parent = loaded;
+    }
+  });
+  await fc.assert(property, { seed: 1, numRuns: 5 });
+});
+
+test('a repository that git packs while a slow store takes its snapshot is saved whole', async () => {
+  const [dir, store] = [empty(), memoryStore()];
+  for (let n = 0; n < 40; n++) writeFileSync(join(dir, `file${n}`), randomBytes(400_000));
+  shell(dir, `git init -q; git -c core.compression=0 add .; ${GIT} commit -qm all`);
+  const commands = ['git -c core.compression=0 -c pack.window=0 gc -q'];
+  const put = (data) => (shell(dir, commands.pop() ?? 'true'), store.put(data));
+  const { snapshot } = await save(new Scanner(dir), { ...store, put });
+  const [packs, out] = [new PackReader(store), empty()];
+  await restore(out, undefined, await packs.load(snapshot), packs);
+  expect(shell(out, 'git fsck --full && git status --short && git log --format=%s')).toBe('all\n');
 });
 
 test('a scan sees every change to folders that it has long known', async () => {

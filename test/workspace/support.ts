@@ -43,3 +43,9 @@ export async function workingFolder(id, home = env.PERDURE_HOME) {
 export async function loseFolder(id, home = env.PERDURE_HOME) {
   rmSync(await workingFolder(id, home), { recursive: true });
 }
+
+/** A script that does something just before the reply of one turn. */
+export const before = (turn, act, replies) => async (_request, index) => {
+  if (index === turn) await act();
+  return replies[index];
+};

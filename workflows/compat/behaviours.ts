@@ -5,13 +5,16 @@
 import type { Setup } from '../../src/core/steps.js';
 
 export interface Behaviours {
-  /** Before its end, a run whose background jobs may have written files takes one more snapshot. */
+  /** Before its end, a run takes a last snapshot, and sees that the store has all its files. */
   savesFilesAtEnd: boolean;
+  /** While a background job is open, steps that read files take turns, since each of them leaves a snapshot. */
+  readsTakeTurnsBesideJobs: boolean;
 }
 
 export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
   const sinceRelease3 = version >= 3;
   return {
     savesFilesAtEnd: sinceRelease3,
+    readsTakeTurnsBesideJobs: sinceRelease3,
   };
 }

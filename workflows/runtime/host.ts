@@ -9,6 +9,7 @@ import {
 } from '@temporalio/workflow';
 import { CLAIM_MEMO, claimName, firstClaim, type HostClaim, hostQueue } from '../../src/core/host.js';
 import type { Activities } from '../../src/core/steps.js';
+import type { Snapshot, WorkspaceRef } from '../../src/core/workspace.js';
 import { RETRIED } from './gate.js';
 import type { Run } from './run.js';
 
@@ -45,8 +46,19 @@ export class Host {
     if (setup.firstHost) this.take(firstClaim(state.key, setup.firstHost));
   }
 
+  /** Has the host take the run's last snapshot. It passes no gate, since a pause or a spent budget must not hold it up. */
+  async saveFiles(workspace: WorkspaceRef, summary: string): Promise<Snapshot | undefined> {
+    const { claim: host } = this;
+    if (!host) return undefined;
+    const { heartbeatTimeout } = this.run.gate;
+    const options = { ...this.probing(host), ...RETRIED, scheduleToStartTimeout: heartbeatTimeout, summary };
+    return CancellationScope.nonCancellable(() =>
+      scheduleActivity<Snapshot>('saveFiles', [{ host, workspace }], options),
+    );
+  }
+
   /** Ends the run's commands and jobs, and removes its folder. A host that misses this sees for itself that the run has ended. */
-  async release(): Promise<void> {
+  async release(workspace: WorkspaceRef | undefined): Promise<void> {
     const { claim } = this;
     if (!claim) return;
     const options: ActivityOptions = {
@@ -54,9 +66,9 @@ export class Host {
       startToCloseTimeout: '10m',
       summary: 'release the host',
     };
-    await CancellationScope.nonCancellable(() => scheduleActivity('releaseHost', [claim], options)).catch(
-      () => {},
-    );
+    await CancellationScope.nonCancellable(() =>
+      scheduleActivity('releaseHost', [{ ...claim, workspace }], options),
+    ).catch(() => {});
   }
 
   private get claim(): HostClaim | undefined {

@@ -24,6 +24,7 @@ import { interruption, rollOver } from './rollover.js';
 import { Run } from './run.js';
 import { StatusBoard } from './status.js';
 import { type Strategy, work } from './work.js';
+import { saveLastFiles, savesFilesAtEnd, trySaveLastFiles, workspaceRef } from './workspace.js';
 
 /** Set by `check --running`. Temporal's replayer reports a failed task but not a failed run, so errors fail the task. */
 const REHEARSAL = 'PERDURE_REHEARSAL' in globalThis;
@@ -47,6 +48,11 @@ export function createWorkflow<Options>(
     try {
       const outcome = await Promise.race([work(run, strategy), interruption(run, board)]);
       if (!('answer' in outcome)) return await rollOver(run, outcome);
+      if (savesFilesAtEnd(run)) {
+        // A strategy that its budget stopped must not go on if the budget is raised now.
+        run.gate.shut = outcome.stopReason === 'budget';
+        await saveLastFiles(run);
+      }
       ending = { result: resultOf(run, outcome) };
     } catch (error) {
       if (error instanceof Error && error.name === 'ContinueAsNew') throw error;
@@ -62,7 +68,8 @@ export function createWorkflow<Options>(
       failure = cancelled ? error : ApplicationFailure.nonRetryable(reason, 'RunFailed');
     }
     run.gate.shut = true;
-    if (run.state.host) await run.host.release();
+    if (ending.failure && savesFilesAtEnd(run)) await trySaveLastFiles(run).catch(() => {});
+    if (run.state.host) await run.host.release(workspaceRef(run));
     await finish(run, ending);
     const end = {
       status: ending.failure?.status ?? 'completed',

@@ -1,10 +1,14 @@
-import { ActivityFailure, ApplicationFailure } from '@temporalio/workflow';
+import { ActivityFailure, ApplicationFailure, CancellationScope } from '@temporalio/workflow';
 import type { StepRef } from '../../src/core/steps.js';
 import { type Snapshot, snapshotOf, type WorkspaceRef } from '../../src/core/workspace.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import { faultOf, type Run } from './run.js';
 
 /** What a step gets beyond its own time limit, for a restore, `setup` and a snapshot. */
 export const FILES_MARGIN_MS = 3_600_000;
+const LAST_SNAPSHOT = 'save the files';
+/** A run that is ending can't roll over, so it retries seldom, to keep its history short. */
+const LONGEST_WAIT_AT_END_MS = 1_800_000;
 
 /** Schedules a step on the run's latest files, and takes the files that it leaves. A fault of the files blocks it. */
 export async function inWorkspace<Result extends { files?: Snapshot }>(
@@ -13,24 +17,22 @@ export async function inWorkspace<Result extends { files?: Snapshot }>(
   access: 'read' | 'write',
   schedule: (workspace: WorkspaceRef) => Promise<Result>,
 ): Promise<Result> {
-  const { key, input, workspace: state } = run.state;
-  return run.turns.take(access, async () => {
+  const { workspace: state, jobs } = run.state;
+  const besideJobs = behavioursOf(run.setup).readsTakeTurnsBesideJobs && jobs?.some(({ ended }) => !ended);
+  return run.turns.take(besideJobs ? 'write' : access, async () => {
     for (let tries = 0; ; tries++) {
       await run.meter.admit();
       const again = state!.unsaved?.includes(step) || undefined;
       const others = state!.unsaved?.filter((one) => one !== step) ?? [];
       try {
-        const { head: at, resets } = state!;
-        const result = await schedule({ key, at, tenant: input.tenant, again, resets });
+        const result = await schedule({ ...workspaceRef(run)!, again });
         if (result.files) state!.head = snapshotOf(result.files);
         state!.unsaved = others;
         run.blocks.delete(path);
         return result;
       } catch (error) {
-        const cause = error instanceof ActivityFailure && error.cause;
-        // A dead worker's attempt is failed as an outage too, but as one to retry: that step was cut short.
-        const final = cause instanceof ApplicationFailure && cause.nonRetryable;
-        if (!(final && (cause.type === 'blocked' || cause.type === 'outage'))) {
+        const cause = filesFault(error);
+        if (!cause) {
           run.blocks.delete(path);
           throw error;
         }
@@ -39,6 +41,50 @@ export async function inWorkspace<Result extends { files?: Snapshot }>(
       }
     }
   });
+}
+
+/** Names the run's latest files for its host. Undefined where it has no workspace. */
+export function workspaceRef({ state }: Run): WorkspaceRef | undefined {
+  const { key, input, workspace, setup } = state;
+  if (!workspace) return undefined;
+  const { base, origin = base } = setup!.workspace!;
+  return { key, at: workspace.head, origin, tenant: input.tenant, resets: workspace.resets };
+}
+
+export function savesFilesAtEnd({ state }: Run): boolean {
+  return state.workspace !== undefined && behavioursOf(state.setup!).savesFilesAtEnd;
+}
+
+/** Takes the last snapshot of a run that has its answer. The run blocks for as long as its files can't be stored. */
+export async function saveLastFiles(run: Run): Promise<void> {
+  for (let tries = 0, silences = 0; silences < 2; tries++) {
+    try {
+      await trySaveLastFiles(run);
+      break;
+    } catch (error) {
+      // A step also times out while every worker is down, so a host is asked twice before it counts as lost.
+      if (!filesFault(error)) silences++;
+      else {
+        const blocked = run.block(LAST_SNAPSHOT, faultOf(error), tries, LONGEST_WAIT_AT_END_MS);
+        await Promise.race([blocked, CancellationScope.current().cancelRequested]);
+      }
+    }
+  }
+  run.blocks.delete(LAST_SNAPSHOT);
+}
+
+/** The same with no second try, for a run that has failed or was cancelled. */
+export async function trySaveLastFiles(run: Run): Promise<void> {
+  const workspace = workspaceRef(run)!;
+  run.state.workspace!.head = (await run.host.saveFiles(workspace, LAST_SNAPSHOT)) ?? workspace.at;
+}
+
+/** The cause of an activity's failure, where its files could not be put in place or saved. */
+function filesFault(error: unknown): ApplicationFailure | undefined {
+  const cause = error instanceof ActivityFailure && error.cause;
+  // A dead worker's attempt is failed as an outage too, but as one to retry: that step was cut short.
+  const final = cause instanceof ApplicationFailure && cause.nonRetryable;
+  return final && (cause.type === 'blocked' || cause.type === 'outage') ? cause : undefined;
 }
 
 /** Goes back to earlier files. No worker needs to act, since the next step is told which files to find. */

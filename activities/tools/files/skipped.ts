@@ -4,7 +4,7 @@ import { join, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { DEFAULT_EXCLUDE } from '../../../src/core/workspace.js';
 import { GitIgnore } from '../../../src/host/git/ignore.js';
-import { skipping } from '../../../src/host/snapshot/scan.js';
+import { matching } from '../../../src/host/snapshot/patterns.js';
 import { toBytePath, toText } from '../../../src/host/snapshot/tree.js';
 import { foldersFromRoot } from '../../context/places.js';
 import { locate } from './paths.js';
@@ -22,7 +22,7 @@ export async function skippedIn(root: string, exclude: string[] | undefined): Pr
       .then(bytesOf)
       .then(buffer, () => undefined);
   });
-  const isExcluded = skipping(exclude ?? DEFAULT_EXCLUDE);
+  const isExcluded = matching(exclude ?? DEFAULT_EXCLUDE);
   const inRepository = (path: string): string => toBytePath(relative(top, path));
   const isRootIgnored = top !== root && (await git.ignores(inRepository(root), true));
   return async (path, isFolder) => {

@@ -5,6 +5,7 @@ import { Sandbox } from '../../../activities/commands/sandbox.js';
 import { loadAgent } from '../../config/load-agent.js';
 import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
+import { askGit } from '../../host/git/ask.js';
 import { fileFault } from '../../host/text-file.js';
 import { TEMPLATES, TOOLCHAINS } from '../agent-templates.js';
 import { emit, type JsonFlag, quoted, tell } from '../output.js';
@@ -18,10 +19,11 @@ export async function init(kind: string = 'coder', dir: string = '.', flags: Jso
     );
   }
   const file = join(dir, 'agent.yaml');
-  const toolchain = Object.entries(TOOLCHAINS).find(([marker]) => existsSync(join(dir, marker)))?.[1];
+  const [marker, toolchain] = Object.entries(TOOLCHAINS).find(([name]) => existsSync(join(dir, name))) ?? [];
   if (existsSync(file)) throw new UsageError(`${file} exists; move it away, or give another folder`);
   const project = {
     toolchain,
+    modules: marker && toolchain?.builds ? await modulesIn(dir, marker) : [],
     hasAgentsMd: existsSync(join(dir, 'AGENTS.md')),
     sandboxWorks: kind === 'coder' && (await sandboxWorks()),
   };
@@ -34,6 +36,13 @@ export async function init(kind: string = 'coder', dir: string = '.', flags: Jso
   const agent = `-a ${quoted(file)}`;
   tell(`Read it over, and then:\n  perdure check ${agent}\n  perdure run ${agent} ${quoted(template.task)}`);
   emit(flags, { file, kind }, () => file);
+}
+
+/** The folder itself, and those below it in which git tracks such a file. */
+async function modulesIn(dir: string, marker: string): Promise<string[]> {
+  const listed = await askGit(dir, ['ls-files', '-z', `*/${marker}`], process.env);
+  const paths = listed?.split('\0').filter(Boolean) ?? [];
+  return ['/', ...paths.map((path) => `/${path.slice(0, -marker.length)}`)];
 }
 
 async function sandboxWorks(): Promise<boolean> {

@@ -18,6 +18,7 @@ import type {
 import { strategyOf } from '../../core/strategies.js';
 import { oneLine } from '../../core/text.js';
 import { addUsage } from '../../core/usage.js';
+import type { Snapshot } from '../../core/workspace.js';
 import type { Note, RunEvent } from '../types.js';
 import { ActionLog } from './action-log.js';
 import type { HistoryEvent } from './events.js';
@@ -259,6 +260,8 @@ export class RunHistory {
     }
     if (event.type === 'completed' && activity === 'loadRecorded')
       this.files.reuse((event.result as { steps: RecordedStep[] }).steps);
+    if (event.type === 'completed' && activity === 'saveFiles')
+      this.files.left(this.steps + 1, event.result as Snapshot);
     if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
     if (!entry) return [];
     const admission = checksEdit && event.type === 'completed' && (event.result as Admission);

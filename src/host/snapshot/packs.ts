@@ -2,6 +2,9 @@
  * The stored form of a snapshot. A pack is the gzip of chunks and folder listings, one after another. A listing says
  * in which pack each of its parts lies, so there is no index to keep or to lock. A snapshot's own pack ends with
  * the listing of its top folder, and that listing's length in four bytes.
+ *
+ * A listing may name an earlier one as its `base`, and then holds only the names that differ from it. So a change to
+ * a large folder does not store the whole list again.
  */
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
@@ -19,15 +22,16 @@ const count = z.int().min(0);
 /** An object's hash, pack, offset and length. The pack is empty where it is that of the listing itself. */
 const partSchema = z.tuple([z.string(), z.string(), count, count]);
 const nameSchema = z.string().regex(/^(?!\.\.?$)[^/]+$/s);
-const listingSchema = z.array(
-  z.union([
-    z.object({ name: nameSchema, mode: count, chunks: z.array(partSchema) }),
-    z.object({ name: nameSchema, mode: count, folder: partSchema }),
-    z.object({ name: nameSchema, link: z.string() }),
-  ]),
-);
+const time = count.optional();
+const itemSchema = z.union([
+  z.object({ name: nameSchema, mode: count, time, chunks: z.array(partSchema) }),
+  z.object({ name: nameSchema, mode: count, time, folder: partSchema }),
+  z.object({ name: nameSchema, link: z.string() }),
+  z.object({ name: nameSchema, removed: z.literal(true) }),
+]);
+const listingSchema = z.array(z.union([itemSchema, z.object({ base: partSchema })]));
 export type Part = z.infer<typeof partSchema>;
-export type Listing = z.infer<typeof listingSchema>;
+export type Item = z.infer<typeof itemSchema>;
 
 export interface Place {
   pack: string;
@@ -35,14 +39,38 @@ export interface Place {
   length: number;
 }
 
-/** A snapshot's tree, and where each of its chunks and listings lies, by hash. */
+/** Where a listing lies, which names it holds, and the listing that has the rest. */
+export interface StoredListing {
+  place: Place;
+  names: string[];
+  base?: StoredListing;
+}
+
+/** The listings of a folder and of the folders in it. */
+export interface StoredFolder {
+  listing: StoredListing;
+  folders: Map<string, StoredFolder>;
+}
+
+/** A snapshot's tree, and where its parts lie. */
 export interface StoredTree {
   snapshot: Snapshot;
   top: FolderEntry;
+  /** Of each chunk, by hash. */
   places: Map<string, Place>;
+  listings: StoredFolder;
 }
 
-export class MissingObject extends Error {}
+/** A folder's items by name, each with the place of the listing that holds it. */
+type Items = Map<string, [Item, Place]>;
+
+export class MissingObject extends Error {
+  static of(sha256: string, { location }: Store): MissingObject {
+    return new MissingObject(
+      `The object ${sha256} is missing from the store ${location}, or damaged. All workers must share one store; if they do, put the object back from a backup`,
+    );
+  }
+}
 
 export class PackReader {
   private readonly packs = new LRUCache<string, Buffer>({
@@ -63,24 +91,35 @@ export class PackReader {
 
   async load(snapshot: Snapshot): Promise<StoredTree> {
     const places = new Map<string, Place>();
-    const folder = async (place: Place, mode: number): Promise<FolderEntry> => {
+    const folder = async (
+      place: Place,
+      mode: number,
+      time?: number,
+    ): Promise<[FolderEntry, StoredFolder]> => {
+      const { items, listing } = await this.folderAt(place);
       const entries = new Map<string, Entry>();
-      const placed = (part: Part): Place => places.set(part[0], placeOf(part, place)).get(part[0])!;
-      for (const item of await this.listingAt(place)) {
-        if ('link' in item) entries.set(item.name, linkTo(item.link));
-        else if ('folder' in item) entries.set(item.name, await folder(placed(item.folder), item.mode));
-        else {
-          const size = item.chunks.reduce((sum, part) => sum + placed(part).length, 0);
+      const folders = new Map<string, StoredFolder>();
+      for (const name of [...items.keys()].sort()) {
+        const [item, within] = items.get(name)!;
+        if ('link' in item) entries.set(name, linkTo(item.link));
+        else if ('folder' in item) {
+          const [entry, stored] = await folder(placeOf(item.folder, within), item.mode, item.time);
+          entries.set(name, entry);
+          folders.set(name, stored);
+        } else if ('chunks' in item) {
+          for (const part of item.chunks) places.set(part[0], placeOf(part, within));
+          const size = item.chunks.reduce((sum, [, , , length]) => sum + length, 0);
           const chunks = item.chunks.map(([hash]) => hash);
-          entries.set(item.name, { kind: 'file', mode: item.mode, size, hash: hashOfChunks(chunks), chunks });
+          const hash = hashOfChunks(chunks);
+          entries.set(name, { kind: 'file', mode: item.mode, size, hash, chunks, time: item.time });
         }
       }
-      return folderOf(mode, entries);
+      return [folderOf(mode, entries, time), { listing, folders }];
     };
-    const top = await folder(await this.topOf(snapshot), 0);
+    const [top, listings] = await folder(await this.topOf(snapshot), 0);
     if (top.hash !== snapshot.root)
       throw new MissingObject(`The object ${snapshot.pack} does not hold the files ${snapshot.root}`);
-    return { snapshot, top, places };
+    return { snapshot, top, places, listings };
   }
 
   async has({ pack }: Snapshot): Promise<boolean> {
@@ -96,9 +135,11 @@ export class PackReader {
       const key = `${place.pack} ${place.offset}`;
       if (visited.has(key)) return;
       need(place.pack);
-      for (const item of await this.listingAt(place)) {
-        if ('folder' in item) await visit(placeOf(item.folder, place));
-        if ('chunks' in item) for (const part of item.chunks) need(placeOf(part, place).pack);
+      const { items, listing } = await this.folderAt(place);
+      for (let { base } = listing; base; base = base.base) need(base.place.pack);
+      for (const [item, within] of items.values()) {
+        if ('folder' in item) await visit(placeOf(item.folder, within));
+        if ('chunks' in item) for (const part of item.chunks) need(placeOf(part, within).pack);
       }
       visited.add(key);
     };
@@ -112,8 +153,15 @@ export class PackReader {
     return { pack, offset: bytes.length - 4 - length, length };
   }
 
-  private async listingAt(place: Place): Promise<Listing> {
-    return listingSchema.parse(JSON.parse((await this.bytesAt(place)).toString()));
+  /** Reads a listing, and lays it over its base. */
+  private async folderAt(place: Place): Promise<{ items: Items; listing: StoredListing }> {
+    const all = listingSchema.parse(JSON.parse((await this.bytesAt(place)).toString()));
+    const [first] = all;
+    const base = first && 'base' in first ? await this.folderAt(placeOf(first.base, place)) : undefined;
+    const own = all.filter((item) => 'name' in item);
+    const items: Items = base?.items ?? new Map();
+    for (const item of own) items.set(item.name, [item, place]);
+    return { items, listing: { place, names: own.map(({ name }) => name), base: base?.listing } };
   }
 
   private async pack(sha256: string): Promise<Buffer> {
@@ -123,15 +171,24 @@ export class PackReader {
     const stored = await this.store.get(sha256).catch((error: unknown) => {
       throw new Error(`The store ${location} cannot be read (${messageOf(error)})`);
     });
-    if (!stored) {
-      throw new MissingObject(
-        `The object ${sha256} is missing from the store ${location}, or damaged. All workers must share one store; if they do, put the object back from a backup`,
-      );
-    }
+    if (!stored) throw MissingObject.of(sha256, this.store);
     const bytes = await inflate(stored, { chunkSize: 1 << 18 });
     this.packs.set(sha256, bytes);
     return bytes;
   }
+}
+
+/** How many bytes of a tree lie in each pack that it needs. */
+export function bytesByPack({ places, listings }: StoredTree): Map<string, number> {
+  const used = new Map<string, number>();
+  const add = ({ pack, length }: Place): unknown => used.set(pack, (used.get(pack) ?? 0) + length);
+  const addListings = ({ listing, folders }: StoredFolder): void => {
+    for (let one: StoredListing | undefined = listing; one; one = one.base) add(one.place);
+    folders.forEach(addListings);
+  };
+  places.forEach(add);
+  addListings(listings);
+  return used;
 }
 
 function placeOf([, pack, offset, length]: Part, listing: Place): Place {

@@ -6,6 +6,7 @@ import {
   mkdirSync,
   openSync,
   readdirSync,
+  renameSync,
   rmdirSync,
   symlinkSync,
   unlinkSync,
@@ -14,6 +15,7 @@ import {
 import { ifMissing } from '../files.js';
 import type { PackReader, StoredTree } from './packs.js';
 import { Slices } from './slices.js';
+import { restoreTimes } from './times.js';
 import {
   type Difference,
   differences,
@@ -24,16 +26,22 @@ import {
 } from './tree.js';
 
 const OWNER_ALL = 0o700;
+/** How far below the top of a removal a folder may lie, in bytes of path, before it is moved up. */
+const DEEPEST = 400;
 
-/** Turns a folder that holds `present` into the stored tree. What was left out of `present` stays. */
-export function restore(
+/**
+ * Turns a folder that holds `present` into the stored tree. What was left out of `present` stays.
+ * Without `present` the folder is taken to be new, and gets the stored times exactly.
+ */
+export async function restore(
   folder: string,
   present: FolderEntry | undefined,
   tree: StoredTree,
   packs: PackReader,
   signal?: AbortSignal,
 ): Promise<void> {
-  return writeEntries(folder, [...differences(present, tree.top)], tree, packs, signal);
+  await writeEntries(folder, [...differences(present, tree.top)], tree, packs, signal);
+  await restoreTimes(folder, present, tree.top, signal);
 }
 
 /** Makes each path what its `after` is. Whatever is in the way is removed first, so nothing is written through a link. */
@@ -83,18 +91,24 @@ export async function writeEntries(
   for (const [path, mode] of modes.reverse()) chmodSync(onDisk(path), mode);
 }
 
-/** Unlike `rm`, it also removes read-only folders, such as Go's module cache has. */
-export async function removeTree(bytePath: string, slices: Slices = new Slices()): Promise<void> {
-  if (slices.due) await slices.rest();
-  const path = onDisk(bytePath);
-  try {
-    if (!lstatSync(path).isDirectory()) return unlinkSync(path);
-    chmodSync(path, OWNER_ALL);
-    for (const name of readdirSync(path, 'latin1')) await removeTree(`${bytePath}/${name}`, slices);
-    rmdirSync(path);
-  } catch (error) {
-    // A worker and `delete` may remove one folder at once, and a command that is ending may add its last record.
-    if ((error as NodeJS.ErrnoException).code === 'ENOTEMPTY') return removeTree(bytePath, slices);
-    ifMissing(error);
-  }
+/** Unlike `rm`, it also removes read-only folders, such as Go's module cache has, and paths too long for the system. */
+export async function removeTree(top: string, slices: Slices = new Slices()): Promise<void> {
+  const remove = async (bytePath: string): Promise<void> => {
+    if (slices.due) await slices.rest();
+    const path = onDisk(bytePath);
+    try {
+      if (!lstatSync(path).isDirectory()) return unlinkSync(path);
+      chmodSync(path, OWNER_ALL);
+      // The top is then not empty, and is gone through again.
+      if (bytePath.length > top.length + DEEPEST)
+        return renameSync(path, onDisk(`${top}/${crypto.randomUUID()}`));
+      for (const name of readdirSync(path, 'latin1')) await remove(`${bytePath}/${name}`);
+      rmdirSync(path);
+    } catch (error) {
+      // A worker and `delete` may remove one folder at once, and a command that is ending may add its last record.
+      if ((error as NodeJS.ErrnoException).code === 'ENOTEMPTY') return remove(bytePath);
+      ifMissing(error);
+    }
+  };
+  await remove(top);
 }

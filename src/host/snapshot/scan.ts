@@ -9,10 +9,8 @@ import {
   realpathSync,
   type Stats,
 } from 'node:fs';
-import picomatch from 'picomatch';
 import { UsageError } from '../../core/errors.js';
 import { formatSize } from '../../core/workspace.js';
-import { ifMissing } from '../files.js';
 import { Slices } from './slices.js';
 import {
   CHUNK_BYTES,
@@ -37,8 +35,26 @@ const MISSING_IS_FINE = { throwIfNoEntry: false } as const;
 const READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const LARGE_PATHS = 5;
 
-/** Whether to leave out the entry of this name, at this path below the top. */
-export type Skip = (name: string, path: string) => boolean;
+/** Leaves room, within the 4,096 bytes that Linux allows a path, for the folder into which another machine restores it. */
+const LONGEST_PATH = 3500;
+
+/** Whether to leave out the entry of this name, at this path below the top. It is asked of a folder before its entries. */
+export type Skip = (name: string, path: string, stats: Stats) => boolean | Promise<boolean>;
+
+/** Changes what a scan takes from a folder, and leaves the folder as it is. */
+export interface Rewrites {
+  linkTarget(path: string, target: string): string;
+  /** How to change the text of the file at this path, if at all. The text is Latin-1: a character for each byte. */
+  textOf(path: string): ((text: string) => string) | undefined;
+}
+
+export class PathTooLong extends UsageError {
+  constructor(path: string) {
+    super(
+      `A path that starts with ${toText(path.slice(0, 60))} is too long: a workspace takes at most ${LONGEST_PATH} bytes`,
+    );
+  }
+}
 
 /** Takes the bytes that a scan reads. */
 export interface ChunkSink {
@@ -61,18 +77,6 @@ type Stamp = Pick<Stats, 'ino' | 'ctimeMs' | 'mtimeMs'>;
 type ScannedFile = FileEntry & { stamp?: Stamp };
 type Listings = Map<string, { stamp: Stamp | undefined; names: string[] }>;
 
-/** As in .gitignore, a pattern with no slash but its last matches a name at any depth. */
-export function skipping(patterns: readonly string[]): Skip {
-  const trimmed = patterns.map((pattern) => pattern.replace(/\/+$/, ''));
-  const names = new Set(trimmed.filter((pattern) => /^[\w.@-]+$/.test(pattern)));
-  const globs = trimmed
-    .filter((pattern) => !names.has(pattern))
-    .map((pattern) => (pattern.includes('/') ? pattern.replace(/^\.?\//, '') : `**/${pattern}`));
-  const matches = globs.length > 0 ? picomatch(globs, { dot: true, nonegate: true }) : undefined;
-  // A repository would break without the file of a branch named `build`.
-  return (name, path) => (names.has(name) || matches?.(toText(path)) === true) && !isInGit(path);
-}
-
 /** Reads a folder into a tree, and the next time reads only the files that have changed. It writes nothing. */
 export class Scanner {
   private last: FolderEntry | undefined;
@@ -81,6 +85,7 @@ export class Scanner {
   constructor(
     private readonly folder: string,
     private readonly skip: Skip = () => false,
+    private readonly rewrites?: Rewrites,
   ) {}
 
   async scan({ sink, stored, only, maxBytes = Infinity, signal }: ScanOptions = {}): Promise<FolderEntry> {
@@ -108,23 +113,26 @@ export class Scanner {
       way: string[],
     ): Promise<FolderEntry> => {
       const mode = (own?.mode ?? 0) & PERMISSIONS;
+      // git makes and removes a lock file even where it changes nothing.
+      const time = own && !isInGit(prefix) ? timeOf(own) : undefined;
       const before = entriesOf(known);
       const [wanted, ...rest] = known?.kind === 'folder' ? way : [];
       const names = wanted ? [...new Set([...before.keys(), wanted])].sort() : list(prefix, own);
       const entries = new Map<string, Entry>();
       let size = 0;
-      let same = known?.kind === 'folder' && known.mode === mode;
+      let same = known?.kind === 'folder' && known.mode === mode && known.time === time;
       for (const name of names) {
         const path = prefix + name;
         const old = before.get(name);
         let entry = old;
         if (!wanted || name === wanted) {
-          const stats = this.skip(name, path)
-            ? undefined
-            : lstatSync(onDisk(`${top}/${path}`), MISSING_IS_FINE);
-          if (stats?.isDirectory()) entry = await survey(`${path}/`, stats, old, rest);
-          else if (stats?.isSymbolicLink()) entry = linkTo(readlinkSync(onDisk(`${top}/${path}`), 'latin1'));
-          else if (!stats?.isFile()) entry = undefined;
+          const stats = statsOf(top, path);
+          const skip = stats && this.skip(name, path, stats);
+          // Most answers need no wait, and an `await` for each would slow the scan.
+          if (!stats || (skip && (await skip))) entry = undefined;
+          else if (stats.isDirectory()) entry = await survey(`${path}/`, stats, old, rest);
+          else if (stats.isSymbolicLink()) entry = linkAt(top, path, this.rewrites);
+          else if (!stats.isFile()) entry = undefined;
           else if (!isCurrent(old, stats, mayLack)) {
             entry = unreadFile(stats, began);
             unread.push({ path, file: entry, remove: () => entries.delete(name) });
@@ -133,28 +141,56 @@ export class Scanner {
         if (!entry) continue;
         entries.set(name, entry);
         size += entry.size;
-        same &&= isSame(entry, old);
+        same &&= entry.kind === 'link' ? isSame(entry, old) : entry === old;
         if (entries.size % 64 === 1 && slices.due) await slices.rest();
       }
       if (same && entries.size === before.size) return known as FolderEntry;
-      return { kind: 'folder', mode, size, hash: '', entries };
+      return { kind: 'folder', mode, size, hash: '', entries, time };
     };
 
     const draft = await survey('', undefined, this.last, only ? toBytePath(only).split('/') : []);
     this.listings = listings;
     if (draft.size > maxBytes) throw tooLarge(draft, maxBytes);
     for (const { path, file, remove } of unread) {
-      if (!(await read(`${top}/${path}`, file, sink, slices))) remove();
+      if (!(await read(`${top}/${path}`, file, sink, slices, this.rewrites?.textOf(path)))) remove();
     }
     return (this.last = sealed(draft));
   }
+}
+
+function statsOf(top: string, path: string): Stats | undefined {
+  try {
+    if (path.length <= LONGEST_PATH) return lstatSync(onDisk(`${top}/${path}`), MISSING_IS_FINE);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ENAMETOOLONG') return ifChanged(error);
+  }
+  throw new PathTooLong(path);
+}
+
+/** For a `catch`: undefined where a running job has just removed the entry, or put another kind in its place. */
+function ifChanged(error: unknown): undefined {
+  if (!/^(ENOENT|ENOTDIR|ELOOP|EINVAL)$/.test((error as NodeJS.ErrnoException).code ?? '')) throw error;
+  return undefined;
+}
+
+function linkAt(top: string, path: string, rewrites: Rewrites | undefined): Entry | undefined {
+  try {
+    const target = readlinkSync(onDisk(`${top}/${path}`), 'latin1');
+    return linkTo(rewrites?.linkTarget(path, target) ?? target);
+  } catch (error) {
+    return ifChanged(error);
+  }
+}
+
+function timeOf({ mtimeMs }: Stats): number {
+  return Math.min(Math.max(Math.round(mtimeMs * 1000), 0), Number.MAX_SAFE_INTEGER);
 }
 
 function namesIn(folder: string): string[] | undefined {
   try {
     return readdirSync(onDisk(folder), 'latin1').sort();
   } catch (error) {
-    return ifMissing(error);
+    return ifChanged(error);
   }
 }
 
@@ -174,8 +210,8 @@ function stampOf({ ino, ctimeMs, mtimeMs }: Stats, scanBegan: number): Stamp | u
 }
 
 function unreadFile(stats: Stats, scanBegan: number): ScannedFile {
-  const stamp = stampOf(stats, scanBegan);
-  return { kind: 'file', mode: stats.mode & PERMISSIONS, size: stats.size, hash: '', chunks: [], stamp };
+  const [mode, time, stamp] = [stats.mode & PERMISSIONS, timeOf(stats), stampOf(stats, scanBegan)];
+  return { kind: 'file', mode, size: stats.size, hash: '', chunks: [], time, stamp };
 }
 
 /** Fills in a file's hashes. False where the file has gone, as it may while a background job runs. */
@@ -184,22 +220,25 @@ async function read(
   file: FileEntry,
   sink: ChunkSink | undefined,
   slices: Slices,
+  rewrite: ((text: string) => string) | undefined,
 ): Promise<boolean> {
   let descriptor: number;
   try {
     descriptor = openSync(onDisk(path), READ);
   } catch (error) {
-    return ifMissing(error) ?? false;
+    return ifChanged(error) ?? false;
   }
   try {
     // A job in the sandbox could swap a folder for a link just now, to have us read a file outside for it.
     if (process.platform === 'linux' && readlinkSync(`/proc/self/fd/${descriptor}`, 'latin1') !== path)
       return false;
-    const length = file.size;
-    for (file.size = 0; file.size < length;) {
-      const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, length - file.size));
-      const bytes = buffer.subarray(0, readSync(descriptor, buffer));
+    let left = file.size;
+    for (file.size = 0; left > 0;) {
+      const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, left));
+      const found = buffer.subarray(0, readSync(descriptor, buffer));
+      const bytes = rewrite ? Buffer.from(rewrite(found.toString('latin1')), 'latin1') : found;
       if (bytes.length === 0) break;
+      left -= found.length;
       const hash = hashOf('chunk', bytes);
       file.chunks.push(hash);
       file.size += bytes.length;
@@ -208,6 +247,9 @@ async function read(
     }
     file.hash = hashOfChunks(file.chunks);
     return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EISDIR') return false;
+    throw error;
   } finally {
     closeSync(descriptor);
   }
@@ -217,7 +259,7 @@ function sealed(folder: FolderEntry): FolderEntry {
   if (folder.hash) return folder;
   for (const [name, entry] of folder.entries)
     if (entry.kind === 'folder' && !entry.hash) folder.entries.set(name, sealed(entry));
-  return folderOf(folder.mode, folder.entries);
+  return folderOf(folder.mode, folder.entries, folder.time);
 }
 
 function tooLarge(top: FolderEntry, maxBytes: number): UsageError {

@@ -5,7 +5,15 @@
 import { createHash } from 'node:crypto';
 import type { FileChange } from '../../core/workspace.js';
 
-export interface FileEntry {
+interface Timed {
+  /**
+   * When it was last modified, in microseconds, since build tools go by that. It is part of no hash. Links, the
+   * folders of `.git` and whatever release 2 stored have none.
+   */
+  time?: number;
+}
+
+export interface FileEntry extends Timed {
   kind: 'file';
   mode: number;
   size: number;
@@ -14,7 +22,7 @@ export interface FileEntry {
   chunks: string[];
 }
 
-export interface LinkEntry {
+export interface LinkEntry extends Timed {
   kind: 'link';
   mode: 0;
   size: 0;
@@ -22,7 +30,7 @@ export interface LinkEntry {
   target: string;
 }
 
-export interface FolderEntry {
+export interface FolderEntry extends Timed {
   kind: 'folder';
   mode: number;
   /** Of all the files below it. */
@@ -56,18 +64,26 @@ export function linkTo(target: string): LinkEntry {
   return { kind: 'link', mode: 0, size: 0, hash: hashOf('link', target), target };
 }
 
-export function folderOf(mode: number, entries: Map<string, Entry>): FolderEntry {
+export function folderOf(mode: number, entries: Map<string, Entry>, time?: number): FolderEntry {
   let listing = '';
   let size = 0;
   for (const [name, entry] of entries) {
     listing += `${entry.kind} ${entry.mode} ${entry.hash} ${name}\0`;
     size += entry.size;
   }
-  return { kind: 'folder', mode, size, hash: hashOf('folder', listing), entries };
+  return { kind: 'folder', mode, size, hash: hashOf('folder', listing), entries, time };
 }
 
 export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
   return a === b || (a?.hash === b?.hash && a?.mode === b?.mode);
+}
+
+/** Whether two entries are the same, and so are their times and those of all that they hold. */
+export function isSameWithTimes(a: Entry | undefined, b: Entry | undefined): boolean {
+  if (a === b) return true;
+  if (!isSame(a, b) || a?.time !== b?.time) return false;
+  for (const [name, entry] of entriesOf(a)) if (!isSameWithTimes(entry, entriesOf(b).get(name))) return false;
+  return true;
 }
 
 export function entriesOf(entry: Entry | undefined): ReadonlyMap<string, Entry> {

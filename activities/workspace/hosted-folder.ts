@@ -1,0 +1,148 @@
+import { join } from 'node:path';
+import type { AgentConfig } from '../../src/core/agent-file.js';
+import { clip } from '../../src/core/text.js';
+import { fill, REFUSALS } from '../../src/core/wording.js';
+import { isOffline, type Snapshot, type StepFiles, type WorkspaceRef } from '../../src/core/workspace.js';
+import { withLock } from '../../src/host/files.js';
+import { absolutePath, childEnv, runProcess } from '../../src/host/process.js';
+import type { RunCommands } from '../commands/run-commands.js';
+import type { WorkingFolder } from './working-folder.js';
+
+const SETUP_TIMEOUT_MS = 1_800_000;
+/** Run as a command, so that in the sandbox no link can lead it outside. */
+const MAKE_READABLE = 'chmod -R u+rX .';
+
+/** A run's working folder together with the commands that work in it, for one activity on the run's host. */
+export class HostedFolder {
+  constructor(
+    readonly folder: WorkingFolder,
+    readonly commands: RunCommands,
+    readonly epoch: number,
+    private readonly agent: AgentConfig,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** `setup` has the network. Where the model's commands have none, it must not run anything that the model wrote. */
+  get isolatesSetup(): boolean {
+    return isOffline(this.agent.durable!.sandbox);
+  }
+
+  /** Runs `work` while no other worker of this machine restores the folder. */
+  exclusively<T>(work: () => Promise<T>): Promise<T> {
+    return withLock(join(this.folder.dir, 'restore'), () => (this.signal.throwIfAborted(), work()));
+  }
+
+  /** Makes the folder hold the files that a step must find. Gives what the model should be told of that, if anything. */
+  async ready(ref: WorkspaceRef): Promise<string | undefined> {
+    // Writing steps take turns, so the command of any other one has been given up, and must write no more.
+    await this.commands.drop('steps');
+    if ((await this.isCurrent(ref)) && !(await this.needsSetup())) return undefined;
+    return this.exclusively(() => this.restore(ref));
+  }
+
+  /** Whether the folder holds the step's files, or those and what the run's jobs have written since. */
+  async isCurrent(ref: WorkspaceRef): Promise<boolean> {
+    return (await this.isOf(ref)) && ((await this.hasJobWrites()) || (await this.folder.holds(ref.at)));
+  }
+
+  /** Whether the folder is there, and the run has neither moved nor gone back to earlier files since it was filled. */
+  async isOf({ resets }: WorkspaceRef): Promise<boolean> {
+    const note = await this.folder.note();
+    return note.epoch === this.epoch && note.resets === resets && this.folder.exists;
+  }
+
+  /** Whether the folder may hold a job's writes that no snapshot has. Those of a job that was lost don't count. */
+  async hasJobWrites(): Promise<boolean> {
+    const { jobs = [] } = await this.folder.note();
+    const held = await Promise.all(jobs.map((job) => this.commands.holds(job)));
+    return held.includes(true) || (await this.commands.liveJobs()).length > 0;
+  }
+
+  /** Stores what has changed since the snapshot `at`. `written` is the one file that the step wrote, if it knows. */
+  async store(at: Snapshot, written?: string): Promise<StepFiles> {
+    const { folder, commands } = this;
+    const only = (await this.hasJobWrites()) ? undefined : written;
+    // Listed before the scan, which may miss the last writes of a job that ends meanwhile.
+    const jobs = await commands.liveJobs();
+    await folder.buildOn(at);
+    if (written) folder.keep(written);
+    try {
+      return await this.save({ only, jobs, pauseWriters: () => commands.signalJobs(jobs, 'SIGSTOP') });
+    } finally {
+      // Also for jobs that were paused by a worker which then died.
+      await commands.signalJobs(jobs, 'SIGCONT');
+    }
+  }
+
+  /** Stores the files. A command may have left one that its owner can't read, which would fail every save. */
+  async save(options?: Parameters<WorkingFolder['save']>[1]): Promise<StepFiles> {
+    const { folder, commands, signal } = this;
+    try {
+      return await folder.save(signal, options);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EACCES') throw error;
+      await folder.makeTopReadable();
+      const env = childEnv(this.agent.env);
+      // With "." on the PATH, a file in the workspace could pose as `chmod`.
+      env.PATH = absolutePath(env.PATH);
+      const given = { cwd: folder.path, env, timeoutMs: SETUP_TIMEOUT_MS, signal };
+      await runProcess(MAKE_READABLE, await commands.confine(given, { keepNetwork: false }));
+      return folder.save(signal, options);
+    }
+  }
+
+  /** Ends the run's jobs and removes its files, so that the next step starts from the last snapshot. */
+  async discard(): Promise<void> {
+    await this.commands.drop('jobs');
+    await this.folder.empty();
+    await this.folder.remark({ jobs: undefined });
+  }
+
+  /** Leaves nothing but these files where `setup` can see it. */
+  async startAfresh(files: Snapshot): Promise<void> {
+    await this.folder.empty();
+    if (this.isolatesSetup) await this.commands.emptySandboxHome();
+    await this.folder.checkOut(files, this.signal);
+  }
+
+  /** Runs `setup`, and says how it failed, if it did. It needs no supervisor, since it is simply run again. */
+  async runSetup(command: string): Promise<string | undefined> {
+    const { folder, commands, agent, signal } = this;
+    await folder.begin();
+    const env = childEnv(agent.env, agent.tools.shell?.env);
+    const given = { cwd: folder.path, env, timeoutMs: SETUP_TIMEOUT_MS, signal };
+    const options = await commands.confine(given, { keepNetwork: true });
+    const { returncode, stdout, stderr } = await runProcess(command, options);
+    signal.throwIfAborted();
+    const end = returncode === null ? 'It was stopped after 30 minutes' : `Exit code ${returncode}`;
+    return returncode === 0 ? undefined : `${end}: ${clip(`${stdout}\n${stderr}`.trim(), 800)}`;
+  }
+
+  private async restore(ref: WorkspaceRef): Promise<string | undefined> {
+    const { folder, commands, epoch, signal } = this;
+    const { at, resets, origin = at } = ref;
+    if (!(await this.isOf(ref))) {
+      await commands.drop('jobs');
+      // What snapshots leave out may be stale from an earlier stay.
+      const isSameStay = (await folder.note()).epoch === epoch && folder.exists;
+      await (isSameStay ? folder.begin() : folder.empty());
+      await folder.remark({ epoch, resets, jobs: undefined });
+    } else if (await this.hasJobWrites()) return undefined;
+
+    if (!(await this.needsSetup())) await folder.checkOut(at, signal);
+    // Asked again, since `checkOut` may have had to remove what `setup` made.
+    if (!(await this.needsSetup())) return undefined;
+    const command = this.agent.durable!.setup!;
+    await this.startAfresh(this.isolatesSetup ? origin : at);
+    const fault = await this.runSetup(command);
+    // It is run for what snapshots leave out. Whatever else it changed is put back.
+    await folder.checkOut(at, signal);
+    await folder.remark({ setUp: true });
+    // The model may have broken `setup` itself, so it is told of a failure, and can mend it.
+    return fault && fill(REFUSALS.setupFailed, { command, fault });
+  }
+
+  private async needsSetup(): Promise<boolean> {
+    return this.agent.durable!.setup !== undefined && !(await this.folder.note()).setUp;
+  }
+}
