@@ -1,17 +1,19 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { serve } from '@hono/node-server';
-import { createMcpHandler } from '@modelcontextprotocol/server';
+import { createMcpHandler, Server } from '@modelcontextprotocol/server';
 import { expect, onTestFinished, test } from 'vitest';
 import { connectMcp } from '../../activities/tools/mcp/index.js';
 import { capableCaller } from './calling.js';
 import { harbour } from './modern-mcp-server.mjs';
 
-async function connect(config) {
+async function open(config) {
   const box = await connectMcp('harbour', config, { dir: import.meta.dirname, env: {}, taken: new Set() });
   onTestFinished(() => box.close!());
-  return capableCaller(box.tools, '');
+  return box;
 }
+
+const connect = async (config) => capableCaller((await open(config)).tools, '');
 
 async function listening(fetch) {
   const server = serve({ fetch, hostname: '127.0.0.1', port: 0, overrideGlobalObjects: false });
@@ -58,5 +60,61 @@ test.each(['reject', 'stateless'])(
     expect((await call('book', { port: 'Oban' })).content).toBe(
       'booked at Oban\n{"id":"1234567890123456789"}',
     );
+  },
+);
+
+/** A server with `book` on its first page, whose cursor is the empty string, and `survey` on the page after it. */
+const paged = (legacy) =>
+  listening((request) =>
+    createMcpHandler(
+      () => {
+        const server = new Server({ name: 'paged', version: '1' }, { capabilities: { tools: {} } });
+        const page = (name) => ({ tools: [{ name, inputSchema: { type: 'object' } }] });
+        server.setRequestHandler('tools/list', ({ params }) =>
+          params?.cursor === '' ? page('survey') : { ...page('book'), nextCursor: '' },
+        );
+        return server;
+      },
+      { legacy },
+    ).fetch(request),
+  );
+
+test.each([
+  ['leads to the next page in the 2026 revision', 'reject', ['book', 'survey']],
+  ['ends the list in the earlier revisions', 'stateless', ['book']],
+])('an empty cursor %s', async (_name, legacy, names) => {
+  expect((await open(await paged(legacy))).tools.map(({ name }) => name)).toEqual(names);
+});
+
+const METADATA = 'resource_metadata="http://127.0.0.1/.well-known/oauth-protected-resource"';
+const refusal = (status, challenge) =>
+  new Response('No', { status, headers: { 'www-authenticate': challenge } });
+
+test.each([
+  [401, `Bearer ${METADATA}`, /HTTP 401.*It asks for OAuth.*apiKeyEnv/],
+  [401, 'Bearer realm="OAuth", error="invalid_token"', /HTTP 401.*It asks for OAuth/],
+  [403, 'Bearer error="insufficient_scope", scope="berths:write"', /berths:write.*It asks for OAuth/],
+  [401, 'Bearer realm="harbour"', /HTTP 401.*Check its apiKeyEnv or headers$/],
+])('a %i with the challenge %s gets its own remedy', async (status, challenge, message) => {
+  await expect(open(await listening(() => refusal(status, challenge)))).rejects.toThrow(message);
+});
+
+test.each([
+  [401, `Bearer ${METADATA}`],
+  [403, 'Bearer error="insufficient_scope", scope="berths:write"'],
+])(
+  'a call that is refused with a %i for want of OAuth says so, and has no unknown outcome',
+  async (status, challenge) => {
+    const call = await connect(
+      await listening(async (request) =>
+        (await request.clone().text()).includes('"tools/call"')
+          ? refusal(status, challenge)
+          : createMcpHandler(harbour, { legacy: 'stateless' }).fetch(request),
+      ),
+    );
+    expect(await call('book', { port: 'Oban' })).toMatchObject({
+      status: 'error',
+      content: expect.stringContaining('It asks for OAuth'),
+    });
   },
 );

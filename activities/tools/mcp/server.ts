@@ -23,14 +23,15 @@ export class Server {
     const session = await this.live();
     if (!session.hasTools) return [];
     const tools: unknown[] = [];
-    let cursor: string | null | undefined;
+    let cursor: string | undefined;
     try {
       for (let pages = 0; pages < MOST_PAGES; pages++) {
         const page = pageSchema.safeParse(await session.listPage(cursor));
         if (!page.success) throw new Error(`its tool list is malformed (${explain(page.error)})`);
         tools.push(...page.data.tools);
-        cursor = page.data.nextCursor;
-        if (!cursor) return tools;
+        cursor = page.data.nextCursor ?? undefined;
+        // Revision 2026-07-28 makes the empty string a cursor like any other. Older servers send it on their last page.
+        if (cursor === undefined || (cursor === '' && !session.isModern)) return tools;
       }
       throw new Error(`its tool list goes on past ${MOST_PAGES} pages`);
     } catch (error) {
@@ -57,6 +58,8 @@ export class Server {
             this.settings.hideKeys(`the tool ran, but its result is malformed (${messageOf(error)})`),
           );
         const failure = `MCP server "${this.settings.name}" failed during the call: ${session.describe(error)}`;
+        const remedy = session.oauthRemedy(error);
+        if (remedy) throw new Error(`${failure}. ${remedy}`);
         const turnedAway = Math.floor((statusOf(error) ?? 0) / 100) === 4 || neverConnected(error);
         if (effect === 'unsafe') throw turnedAway ? new Error(failure) : new OutcomeUnknown(failure);
         if (attempt === 2) throw new Error(failure);

@@ -1,5 +1,6 @@
 import {
   Client,
+  InsufficientScopeError,
   ProtocolError,
   type RequestOptions,
   SdkError,
@@ -21,6 +22,10 @@ import { GroupTransport, HttpTransport } from './transports.js';
 const START_MS = 30_000;
 /** Results are not validated by the SDK where that can be helped: its strict schemas let one bad item sink the rest. */
 const anyResult = z.looseObject({});
+/** What sets a `WWW-Authenticate` header of OAuth apart from that of a server which takes a plain key. */
+const OAUTH_CHALLENGE = /resource_metadata=|insufficient_scope|realm="?OAuth/i;
+const OAUTH_REMEDY =
+  'It asks for OAuth, and perdure cannot sign in. Put a valid access token in the variable that apiKeyEnv names, or reach it through a stdio bridge that signs in';
 
 /** A tool as its server lists it. */
 export interface ServerTool {
@@ -37,6 +42,8 @@ export class Session {
   private readonly client: Client;
   private readonly transport: Transport;
   private probing?: Promise<boolean>;
+  /** The `WWW-Authenticate` header of the server's latest refusal. */
+  private challenge = '';
 
   /** `legacy` opens with `initialize`. `auto` first asks with `server/discover`, which revision 2026-07-28 has instead. */
   constructor(
@@ -46,7 +53,10 @@ export class Session {
     const { target } = settings;
     const onLost = (cause: string) => void this.close(cause);
     this.client = new Client({ name: 'perdure', version: '1' }, { versionNegotiation: { mode }, logger: {} });
-    this.transport = 'url' in target ? new HttpTransport(target, onLost) : new GroupTransport(target, onLost);
+    this.transport =
+      'url' in target
+        ? new HttpTransport(target, onLost, (header) => (this.challenge = header))
+        : new GroupTransport(target, onLost);
   }
 
   async open(): Promise<void> {
@@ -71,8 +81,8 @@ export class Session {
     return this.client.getServerCapabilities()?.tools !== undefined;
   }
 
-  listPage(cursor: string | null | undefined): Promise<unknown> {
-    const request = { method: 'tools/list', params: cursor ? { cursor } : {} };
+  listPage(cursor: string | undefined): Promise<unknown> {
+    const request = { method: 'tools/list', params: cursor === undefined ? {} : { cursor } };
     return this.client.request(request, anyResult, { timeout: this.patienceMs });
   }
 
@@ -112,15 +122,22 @@ export class Session {
 
   unusable(error: unknown): UsageError {
     const { name, target } = this.settings;
-    const denied = [401, 403].includes(statusOf(error) ?? 0);
     const remedy =
       'url' in target
-        ? `Check ${denied ? 'its apiKeyEnv or headers' : `that ${target.url.host} serves streamable HTTP at its url`}`
+        ? `Check ${isDenied(error) ? 'its apiKeyEnv or headers' : `that ${target.url.host} serves streamable HTTP at its url`}`
         : 'Check its command, args and env';
-    return new UsageError(`MCP server "${name}" cannot be used: ${this.describe(error)}. ${remedy}`);
+    return new UsageError(
+      `MCP server "${name}" cannot be used: ${this.describe(error)}. ${this.oauthRemedy(error) ?? remedy}`,
+    );
   }
 
-  private get isModern(): boolean {
+  /** What to do, where this error is the server's demand for OAuth. */
+  oauthRemedy(error: unknown): string | undefined {
+    return isDenied(error) && OAUTH_CHALLENGE.test(this.challenge) ? OAUTH_REMEDY : undefined;
+  }
+
+  /** Whether the server speaks revision 2026-07-28 or a later one. */
+  get isModern(): boolean {
     return this.client.getProtocolEra() === 'modern';
   }
 
@@ -146,7 +163,12 @@ export class Session {
 }
 
 export function statusOf(error: unknown): number | undefined {
+  if (error instanceof InsufficientScopeError) return 403;
   return error instanceof SdkHttpError ? error.status : undefined;
+}
+
+function isDenied(error: unknown): boolean {
+  return [401, 403].includes(statusOf(error) ?? 0);
 }
 
 export function isTimeout(error: unknown): boolean {

@@ -85,16 +85,17 @@ export class GroupTransport implements Transport {
   }
 }
 
-/** Adds a size limit on replies, and tells the server when the session is over. */
+/** Adds a size limit on replies, passes on a refusal's `WWW-Authenticate`, and tells the server when the session is over. */
 export class HttpTransport extends StreamableHTTPClientTransport {
   private ending?: Promise<void>;
 
-  constructor({ url, headers, env }: HttpTarget, onLost: OnLost) {
+  constructor({ url, headers, env }: HttpTarget, onLost: OnLost, onChallenge: (header: string) => void) {
     super(url, {
       requestInit: { headers },
       async fetch(address, init) {
         const response = await proxyFetch(env, address, init);
         if (typeof init?.body !== 'string') return response;
+        if (!response.ok) onChallenge(response.headers.get('www-authenticate') ?? '');
         return limited(response, onLost, init.body.includes('"method":"tools/call"'));
       },
     });
