@@ -2,7 +2,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { runInNewContext } from 'node:vm';
 import proto, { type temporal } from '@temporalio/proto';
-import protobuf from 'protobufjs/minimal.js';
 
 export {
   decodeArrayFromPayloads,
@@ -82,26 +81,4 @@ export function withCompletedTask(history: History): History {
 /** The replayer wraps the cause in a dump of Rust structures, stack trace and all. */
 export function replayCause({ message }: Error): string {
   return /message: "((?:[^"\\]|\\.)*)"/.exec(message)?.[1]?.replace(/\\(["'\\])/g, '$1') ?? message;
-}
-
-/**
- * The token of a started workflow task: the first five fields of the server's `token.v1.Task`. Temporal can fail
- * an activity by its id, but a workflow task only by its token. A server that refuses this one lets the task time out.
- */
-export function workflowTaskToken(task: {
-  namespaceId: string;
-  workflowId: string;
-  runId: string;
-  scheduledEventId: number;
-  attempt: number;
-}): Uint8Array {
-  const writer = protobuf.Writer.create();
-  const text = (field: number, value: string): unknown => writer.uint32((field << 3) | 2).string(value);
-  const number = (field: number, value: number): unknown => writer.uint32(field << 3).int64(value);
-  text(1, task.namespaceId);
-  text(2, task.workflowId);
-  text(3, task.runId);
-  number(4, task.scheduledEventId);
-  number(5, task.attempt);
-  return writer.finish();
 }

@@ -22,7 +22,6 @@ import { encodeToPayloads } from '../temporal-internals.js';
 import { REQUEST_HEADER } from './history/events.js';
 import { isGone, readings } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
-import { takeOver } from './takeover.js';
 
 type Request = Signal | ({ name: 'cancel' } & Actor);
 
@@ -49,8 +48,6 @@ export async function control(
     if (!sent) {
       if (name === 'cancel' && history.statusInfo.status === 'cancelled') return;
       request = checked(history, request);
-      // While a dead worker holds a workflow task, a signal is not in the history. If this fails, it only comes later.
-      if (history.taskPending) await takeOver(client, id).catch(() => {});
       await send(client, history, request, requestId);
       sent = true;
       if (!isDecision(request) && name !== 'steer') return;

@@ -5,9 +5,12 @@ import { attemptsFrom, SILENT_ATTEMPT } from '../core/attempts.js';
 import type { FaultType } from '../core/steps.js';
 import { hasDied } from '../host/worker-identity.js';
 import { candidates } from './visibility.js';
-import { decodeFromPayloadsAtIndex, ENUMS, workflowTaskToken } from '../temporal-internals.js';
+import { decodeFromPayloadsAtIndex, ENUMS } from '../temporal-internals.js';
 
 const RUNS_AT_ONCE = 8;
+/** The least time between an attempt's end and its retry, also after a time-out: see `RETRIED` in the runtime. */
+const RETRY_DELAY_MS = 500;
+const MOST_TRIES = 30;
 
 /** Frees the open runs of a queue from dead workers. A run that this misses is freed by its time-outs. */
 export async function takeOverQueue(client: Client, taskQueue: string, signal: AbortSignal): Promise<void> {
@@ -21,67 +24,45 @@ export async function takeOverQueue(client: Client, taskQueue: string, signal: A
   await queue.onIdle();
 }
 
-/** Fails the activities and the workflow task that a dead worker holds, so that Temporal hands them on. */
+/**
+ * Fails the activity attempts that a dead worker holds, so that Temporal retries them at once. A workflow task that
+ * it holds waits out its time-out, since Temporal lets only the holder of such a task fail it.
+ */
 export async function takeOver(client: Client, workflowId: string): Promise<void> {
   const { namespace, loadedDataConverter } = client.options;
-  const described = await client.workflowService.describeWorkflowExecution({
-    namespace,
-    execution: { workflowId },
-  });
-  const runId = described.workflowExecutionInfo!.execution!.runId!;
-  let unstuck: Promise<unknown> | undefined;
-  for (const {
-    activityId,
-    attempt,
-    state,
-    lastWorkerIdentity,
-    heartbeatDetails,
-  } of described.pendingActivities) {
-    if (state !== ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_STARTED) continue;
-    if (!(await hasDied(lastWorkerIdentity))) continue;
-    // The run's next task would otherwise wait for the dead worker, which had the run in memory.
-    await (unstuck ??= client.workflowService.resetStickyTaskQueue({
-      namespace,
-      execution: { workflowId, runId },
-    }));
-    const heartbeat = await decodeFromPayloadsAtIndex(loadedDataConverter, 0, heartbeatDetails?.payloads);
-    const failure = ApplicationFailure.create({
-      type: 'outage' satisfies FaultType,
-      message: SILENT_ATTEMPT.error,
-      details: [{ failedAttempts: attemptsFrom(heartbeat, attempt!) }],
-      nextRetryDelay: 1,
-    });
-    await client.activity.fail({ workflowId, runId, activityId: activityId! }, failure);
-  }
-  if (
-    described.pendingWorkflowTask?.state ===
-    ENUMS.PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
-  )
-    await takeOverWorkflowTask(client, workflowId, runId);
-}
+  for (let tries = 0; tries < MOST_TRIES; tries++) {
+    // Failing by id hits whichever attempt is running, and another worker or a time-out may end the dead one first.
+    // So the request expires before a retry could have started, and the next round looks again.
+    const deadline = Date.now() + RETRY_DELAY_MS;
+    const { workflowExecutionInfo, pendingActivities } =
+      await client.workflowService.describeWorkflowExecution({
+        namespace,
+        execution: { workflowId },
+      });
+    const execution = { workflowId, runId: workflowExecutionInfo!.execution!.runId! };
+    const started = pendingActivities.filter(
+      ({ state }) => state === ENUMS.PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
+    );
+    const died = await Promise.all(started.map(({ lastWorkerIdentity }) => hasDied(lastWorkerIdentity)));
+    const orphans = started.filter((_activity, index) => died[index]);
+    if (orphans.length === 0) return;
 
-async function takeOverWorkflowTask(client: Client, workflowId: string, runId: string): Promise<void> {
-  const { namespace, identity } = client.options;
-  const { events } = await client.workflow.getHandle(workflowId, runId).fetchHistory();
-  // Activities may end, and signals come, between a task's scheduling and its start.
-  const scheduled = events?.findLast(
-    (event) => event.workflowTaskScheduledEventAttributes,
-  )?.workflowTaskScheduledEventAttributes;
-  const started = events?.at(-1)?.workflowTaskStartedEventAttributes;
-  if (!scheduled || !(await hasDied(started?.identity))) return;
-  const { namespaceInfo } = await client.workflowService.describeNamespace({ namespace });
-  await client.workflowService.respondWorkflowTaskFailed({
-    namespace,
-    identity,
-    // After any other cause the next task counts as a retry, and Temporal does not say which worker holds a retry.
-    cause: ENUMS.WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_FAILOVER_CLOSE_COMMAND,
-    failure: { message: `The worker ${started!.identity} has died` },
-    taskToken: workflowTaskToken({
-      namespaceId: namespaceInfo!.id!,
-      workflowId,
-      runId,
-      scheduledEventId: Number(started!.scheduledEventId),
-      attempt: scheduled.attempt!,
-    }),
-  });
+    const failing = orphans.map(async ({ activityId, attempt, heartbeatDetails }) => {
+      const heartbeat = await decodeFromPayloadsAtIndex(loadedDataConverter, 0, heartbeatDetails?.payloads);
+      const failure = ApplicationFailure.create({
+        type: 'outage' satisfies FaultType,
+        message: SILENT_ATTEMPT.error,
+        details: [{ failedAttempts: attemptsFrom(heartbeat, attempt!) }],
+        nextRetryDelay: RETRY_DELAY_MS,
+      });
+      await client.withDeadline(deadline, () =>
+        client.activity.fail({ ...execution, activityId: activityId! }, failure),
+      );
+    });
+    // The run's next task would otherwise wait for the dead worker, which had the run in memory.
+    await Promise.allSettled([
+      ...failing,
+      client.workflowService.resetStickyTaskQueue({ namespace, execution }),
+    ]);
+  }
 }

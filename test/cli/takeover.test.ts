@@ -1,7 +1,7 @@
 // Workers that die, freeze or crawl. A `takeoverAfter` of ten minutes shows that no time-out did the work.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { takeOver } from '../../src/client/takeover.js';
 import { agentQueue } from '../../src/core/run.js';
 import { processIdentity } from '../../src/host/process-identity.js';
@@ -64,21 +64,50 @@ test("a run that is taken over no longer waits for the dead worker's queue", asy
   expect(tasks.at(-1).taskQueue.name).toBe(tasks[0].taskQueue.name);
 });
 
-test("a worker that starts takes a dead one's workflow task at once, death after death", async () => {
-  const { agent, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '10m' });
+test("of two workers that start together, the slower leaves the other's retry alone", async () => {
+  const reply = latch();
+  const { id, run, on, model } = await project(() => reply.opened.then(() => 'Done'), {
+    takeoverAfter: '10m',
+  });
+  const running = run();
+  await until(() => model.requests.length === 1);
+  await kill(running);
+
+  const [seenDead, goOn] = [latch(), latch()];
+  const { workflowService } = perdure.temporal;
+  const describe = workflowService.describeWorkflowExecution.bind(workflowService);
+  const spy = vi
+    .spyOn(workflowService, 'describeWorkflowExecution')
+    .mockImplementationOnce(async (request) => {
+      const stale = await describe(request);
+      seenDead.open();
+      await goOn.opened;
+      return stale;
+    });
+  onTestFinished(() => spy.mockRestore());
+  const slower = takeOver(perdure.temporal, id);
+  await seenDead.opened;
+  const resumed = on('resume');
+  await until(() => model.requests.length === 2);
+  goOn.open();
+  await slower;
+  expect((await described(id)).pendingActivities).toMatchObject([{ attempt: 2 }]);
+  reply.open();
+  expect(await resumed).toMatchObject({ code: 0, stdout: 'Done\n' });
+});
+
+test("a dead worker's workflow task waits out its time-out, and loses no steering", async () => {
+  const { agent, model, start, worker, startWorker } = await serve(['Done'], { takeoverAfter: '3s' });
   await worker.stop();
   const id = await start();
-  // This comes between the first task's scheduling and its start.
+  await holdTask(agent, (await workerIdentity()).replace(/\w{8}$/, '00000000'));
   await perdure.steer(id, 'Be brief.');
-  const dead = (await workerIdentity()).replace(/\w{8}$/, '00000000');
-  for (let deaths = 0; deaths < 2; deaths++) {
-    await holdTask(agent, dead);
-    await takeOver(perdure.temporal, id);
-  }
-  await holdTask(agent, dead);
-  await until(async () => (await perdure.list({ agent: agent.name })).length > 0);
   await startWorker();
-  expect(await perdure.wait(id)).toMatchObject({ answer: 'Done' });
+  expect(await perdure.result(id)).toMatchObject({ answer: 'Done' });
+  expect(JSON.stringify(model.requests[0].messages)).toContain('Be brief.');
+  const { events } = await perdure.temporal.workflow.getHandle(id).fetchHistory();
+  expect(events.find((event) => event.workflowTaskFailedEventAttributes)).toBeUndefined();
+  expect(events.find((event) => event.workflowTaskTimedOutEventAttributes)).toBeDefined();
 });
 
 test('a command and a model call that outlive their time-out are recorded, once', async () => {
