@@ -99,6 +99,22 @@ describe.runIf(SANDBOX_WORKS)('in the sandbox', () => {
     expect([...readdirSync(join(home, 'workspaces')), ...readdirSync(join(home, 'commands'))]).toEqual([]);
   });
 
+  test('a command whose host freezes runs again on another host', async () => {
+    const gates = folder();
+    const { worker, start, ended } = await fleet([sh(halfway(gates)), 'Done'], {
+      workspace: { setup, sandbox: { read: [gates] } },
+      takeoverAfter: '8s',
+    });
+    const frozen = worker();
+    const id = await start();
+    await whoHas('log', id, [frozen]);
+    frozen.running.child.kill('SIGSTOP');
+    writeFileSync(join(gates, 'go'), '');
+    worker();
+    expect(toolSteps(await ended(id))).toMatchObject([{ status: 'ok' }]);
+    expect((await filesOf(id)).log).toBe('half\ninstalled\n');
+  });
+
   test('a two-minute command outlives a killed worker: it starts once, and its output is whole', async () => {
     const command = 'echo >> starts; for n in $(seq 120); do echo $n; sleep 1; done';
     const { on, model } = await fleet([call('run_command', { command, timeout: 300 }), 'Done'], {

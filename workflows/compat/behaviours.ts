@@ -5,6 +5,8 @@
 import type { Setup } from '../../src/core/steps.js';
 
 export interface Behaviours {
+  /** A step whose every attempt fell silent on one host is scheduled once more, on another if that host is lost. */
+  leavesFrozenHost: boolean;
   /** Before its end, a run takes a last snapshot, and sees that the store has all its files. */
   savesFilesAtEnd: boolean;
   /** While a background job is open, steps that read files take turns, since each of them leaves a snapshot. */
@@ -14,6 +16,7 @@ export interface Behaviours {
 export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
   const sinceRelease3 = version >= 3;
   return {
+    leavesFrozenHost: sinceRelease3,
     savesFilesAtEnd: sinceRelease3,
     readsTakeTurnsBesideJobs: sinceRelease3,
   };

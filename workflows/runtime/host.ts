@@ -10,6 +10,7 @@ import {
 import { CLAIM_MEMO, claimName, firstClaim, type HostClaim, hostQueue } from '../../src/core/host.js';
 import type { Activities } from '../../src/core/steps.js';
 import type { Snapshot, WorkspaceRef } from '../../src/core/workspace.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import { RETRIED } from './gate.js';
 import type { Run } from './run.js';
 
@@ -82,7 +83,9 @@ export class Host {
     label: string,
     options: ActivityOptions,
   ): Promise<Output<Name>> {
-    const { gate, meter, state } = this.run;
+    const { gate, meter, setup, state } = this.run;
+    // Only once, since the step itself may be what freezes its hosts.
+    let mayLeaveFrozenHost = behavioursOf(setup).leavesFrozenHost;
     for (let silent: HostClaim | undefined; ;) {
       if (this.claim === silent || this.search) {
         await (this.search ??= this.find().finally(() => (this.search = undefined)));
@@ -100,9 +103,13 @@ export class Host {
         });
       } catch (error) {
         const cause = error instanceof ActivityFailure && error.cause;
-        if (!(cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START')) throw error;
+        if (!(cause instanceof TimeoutFailure)) throw error;
+        // A frozen worker's open polls go on taking tasks for a minute, and can use up every attempt of the step.
+        const frozen = cause.timeoutType === 'HEARTBEAT' && mayLeaveFrozenHost;
+        if (!frozen && cause.timeoutType !== 'SCHEDULE_TO_START') throw error;
+        if (frozen) mayLeaveFrozenHost = false;
         // The time-out of a retry has the attempt before as its cause, which the SDK leaves only in the raw failure.
-        if (resumed || cause.failure?.cause) state.resumed = [...(state.resumed ?? []), step.step];
+        if (frozen || resumed || cause.failure?.cause) state.resumed = [...(state.resumed ?? []), step.step];
         silent = host;
         await meter.admit();
       }
