@@ -15,7 +15,7 @@ x-perdure: &perdure
   stop_grace_period: 130s
   depends_on:
     namespace: { condition: service_completed_successfully }
-    store: { condition: service_healthy }
+    bucket: { condition: service_completed_successfully }
   environment:
     TEMPORAL_ADDRESS: temporal:7233
     PERDURE_UI_URL: http://localhost:8233
@@ -113,7 +113,7 @@ services:
       test: [CMD, nc, -z, 127.0.0.1, '8080']
       interval: 15s
 
-  # S3 for workspaces and pictures. It makes a bucket at the first write.
+  # S3 for workspaces and pictures.
   store:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
@@ -130,6 +130,19 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8333/healthz']
       interval: 5s
       retries: 30
+
+  bucket:
+    build: .
+    restart: on-failure:5
+    entrypoint: [node, make-bucket.mjs, perdure]
+    depends_on:
+      store: { condition: service_healthy }
+    environment:
+      AWS_ENDPOINT_URL_S3: http://store:8333
+      AWS_ACCESS_KEY_ID: perdure
+      AWS_SECRET_ACCESS_KEY: *store-password
+    volumes:
+      - ./deploy/make-bucket.mjs:/app/make-bucket.mjs:ro
 
   worker:
     <<: *perdure

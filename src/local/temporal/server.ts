@@ -23,11 +23,14 @@ const HEALTH_PATH = '/api/v1/system-info';
 const NO_NEWS_FLAG = '--ui-disable-news-fetch';
 
 const PRAGMAS = { journal_mode: 'WAL', synchronous: 'FULL' };
-const DYNAMIC_CONFIG = {
+/** deploy/dynamic-config.yaml is written from these, by a test. */
+export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   'frontend.enableServerVersionCheck': false,
+  // At the default rate, steps wait for the server to look at its own tasks.
   'history.transferProcessorMaxPollRPS': 1000,
   // By default, a time-out or a retry may fire up to a second late.
   'history.timerProcessorMaxTimeShift': '100ms',
+  // The worker that asks for a step runs it, with no trip through the queue.
   'system.enableActivityEagerExecution': true,
   // By default, a workflow cannot continue as new until it is one second old.
   'history.workflowIdReuseMinimalInterval': '0s',
