@@ -36,12 +36,11 @@ export interface OpenAgent {
 
 /** What activities need from their worker, since they import neither the client nor the embedded servers. */
 export interface Services
-  extends
-    ModelServices,
-    Pick<Setup, 'searchAttributes' | 'rollOverAt'>,
-    Pick<Activities, 'loadRecorded' | 'loadPage'> {
+  extends ModelServices, Pick<Setup, 'rollOverAt'>, Pick<Activities, 'loadRecorded' | 'loadPage'> {
   /** The whole result that a run's history holds under an id. */
   findResult(runId: string, id: string): Promise<string | undefined>;
+  /** Whether the namespace has the search attributes for a run's status by now. */
+  indexesStatus(): boolean;
   /** A run's page in the Temporal UI. */
   urlOf(runId: string): string;
   /** For an agent whose runs need one. */
@@ -106,12 +105,11 @@ export function createActivities(opened: OpenAgent, services: Services): Activit
           const files = agent.durable && (await (await workspaces()).create(key, input, signal));
           const setup = await setUp(files ? await within(opened, files) : opened, start, infos);
           const snapshot = await services.recorder?.started(currentRunId(), signal);
-          const { searchAttributes, rollOverAt } = services;
           return {
             ...setup,
             snapshot,
-            searchAttributes,
-            rollOverAt,
+            searchAttributes: services.indexesStatus(),
+            rollOverAt: services.rollOverAt,
             store: services.stores.location,
             record: agent.record,
             workspace: files?.first,

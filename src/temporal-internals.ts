@@ -16,7 +16,15 @@ type History = temporal.api.history.v1.IHistory;
 
 /** The enums of Temporal's gRPC API. */
 export const ENUMS = proto.temporal.api.enums.v1;
-export const GRPC_STATUS = { invalidArgument: 3, deadlineExceeded: 4, notFound: 5, unavailable: 14 };
+export const GRPC_STATUS = {
+  invalidArgument: 3,
+  deadlineExceeded: 4,
+  notFound: 5,
+  alreadyExists: 6,
+  permissionDenied: 7,
+  unavailable: 14,
+  unauthenticated: 16,
+};
 /** The name of the marker event in which the SDK records a local activity's result. */
 export const LOCAL_ACTIVITY_MARKER = 'core_local_activity';
 

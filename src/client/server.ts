@@ -8,7 +8,7 @@ import { messageOf, UsageError } from '../core/errors.js';
 import { goesDirect, splitHost } from '../host/proxy.js';
 import type { LocalOptions } from '../local/progress.js';
 import { codecFromEnv, KEYLESS } from './encryption.js';
-import { retentionDays } from './namespace.js';
+import { refusalIn, retentionDays } from './namespace.js';
 
 /** A page of history can pass gRPC's usual 4 MB. */
 const LARGEST_MESSAGE = 256 * 1024 * 1024;
@@ -69,8 +69,11 @@ export async function openClient(server: Server): Promise<Client> {
     channelArgs,
     connectTimeout: '5s',
   }).catch((error: unknown) => {
-    throw new UsageError(
-      `Temporal at ${address} does not answer (${messageOf(error)}); check TEMPORAL_ADDRESS, or unset it for the embedded server`,
+    throw (
+      refusalIn(error, namespace) ??
+      new UsageError(
+        `Temporal at ${address} does not answer (${messageOf(error)}); check TEMPORAL_ADDRESS, or unset it for the embedded server`,
+      )
     );
   });
   // History keeps this with every signal, which tells who paused, steered or approved.

@@ -168,7 +168,7 @@ function pairsOf({ labels = {} }: Attribution): string[] {
 }
 
 /** The SDK hands the server's refusal on as it is, as a cause, or as a TypeError with its words. */
-function lacksAttributes(error: unknown): boolean {
+export function lacksAttributes(error: unknown): boolean {
   if (!(error instanceof Error)) return false;
   const refused = isGrpcServiceError(error)
     ? Number(error.code) === GRPC_STATUS.invalidArgument

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { loadCheckModule } from '../../activities/checks/code-checks.js';
 import { ignoredWarning } from '../../activities/context/situation.js';
@@ -5,12 +6,16 @@ import type { OpenAgent } from '../../activities/index.js';
 import { settingsFor } from '../../activities/model/endpoint.js';
 import type { Findings, Needs } from '../../activities/model/probe.js';
 import { aidsOf, basePrompt, projectContext } from '../../activities/setup.js';
+import { requireAccess } from '../client/namespace.js';
 import { findServer, openClient } from '../client/server.js';
+import type { Bucket } from '../client/store/bucket.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { messageOf } from '../core/errors.js';
 import type { Role } from '../core/model.js';
 import { isSmall } from '../core/provider.js';
+import { isS3 } from '../core/store.js';
 import type { Effect } from '../core/tools.js';
+import { storeLocation } from '../host/paths.js';
 import { checkCorpus, checkNewRun, openAgent } from './open-agent.js';
 
 export interface Diagnosis {
@@ -124,7 +129,13 @@ function otherChecks(opened: OpenAgent): Promise<unknown>[] {
     if (fault) throw new Error(fault);
   };
   const temporal = async (): Promise<void> => {
-    if (env.TEMPORAL_ADDRESS) await (await openClient(await findServer({ env }))).connection.close();
+    if (!env.TEMPORAL_ADDRESS) return;
+    const client = await openClient(await findServer({ env }));
+    await requireAccess(client).finally(() => client.connection.close());
+  };
+  const store = async (): Promise<void> => {
+    const location = storeLocation(opened.agent);
+    if (isS3(location)) await tryBucket(new (await import('../client/store/s3.js')).S3Bucket(location, env));
   };
   const bundle = async (): Promise<void> => {
     if (workflows) await (await import('./bundle.js')).requireStrategy(workflows, strategy);
@@ -138,6 +149,27 @@ function otherChecks(opened: OpenAgent): Promise<unknown>[] {
     checkCorpus(opened.agent),
     web(),
     temporal(),
+    store(),
     bundle(),
   ];
+}
+
+/** Puts, gets, lists and deletes one object, and throws if any of these fails. */
+async function tryBucket(bucket: Bucket): Promise<void> {
+  const folder = `check/${randomUUID()}/`;
+  const [key, data] = [`${folder}object`, Buffer.from('perdure check')];
+  const failed =
+    (action: string) =>
+    (error: unknown): never => {
+      throw new Error(`Could not ${action} an object of the store: ${messageOf(error)}`);
+    };
+  await bucket.write(key, data).catch(failed('put'));
+  try {
+    const read = await bucket.read(key).catch(failed('get'));
+    const listed = await bucket.list(folder)[Symbol.asyncIterator]().next().catch(failed('list'));
+    if (!read || !data.equals(read) || listed.done)
+      throw new Error('The store does not show an object just after it was put; use one that does');
+  } finally {
+    await bucket.remove(key).catch(failed('delete'));
+  }
 }

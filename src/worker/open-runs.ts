@@ -3,7 +3,7 @@ import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
 import { Gauge, type Registry } from 'prom-client';
 import { z } from 'zod';
-import { anyOf, executions, isRun, keywordIn } from '../client/visibility.js';
+import { anyOf, executions, isRun, keywordIn, lacksAttributes } from '../client/visibility.js';
 import { messageOf } from '../core/errors.js';
 import { agentQueue } from '../core/run.js';
 import { decodeMapFromPayloads, tsToMs } from '../temporal-internals.js';
@@ -11,6 +11,12 @@ import { decodeMapFromPayloads, tsToMs } from '../temporal-internals.js';
 const OPEN = ['running', 'waiting', 'blocked', 'paused'] as const;
 /** Half of Prometheus's usual time-out, so that the other metrics still arrive while Temporal is down. */
 const DEADLINE_MS = 5000;
+/**
+ * All clients of a namespace share 10 visibility calls a second on a stock cluster. So a reading is kept for a time that
+ * grows with the calls that it took, and a failed one for a time that doubles with each failure in a row.
+ */
+const KEEP_MS = { perCall: 5000, afterFailure: 5000, longest: 120_000 };
+const PAGE = 1000;
 
 const memoSchema = z.object({
   state: z
@@ -28,29 +34,29 @@ interface OpenRun {
   since: number;
 }
 
+interface Reading {
+  /** For each queue, how many runs the index has as running. */
+  counted: Map<string, number>;
+  /** The other open runs. */
+  listed: OpenRun[];
+}
+
 export function trackOpenRuns(
   registry: Registry,
   client: Client,
   agents: readonly { name: string }[],
   log: Logger,
 ): void {
-  const queues = agents.map(({ name }) => agentQueue(name));
-  let reading: Promise<OpenRun[] | undefined> | undefined;
-  // Both gauges, and scrapes that overlap, share one reading.
-  const read = (): Promise<OpenRun[] | undefined> =>
-    (reading ??= client
-      .withDeadline(Date.now() + DEADLINE_MS, () => openRuns(client, queues))
-      .catch((error: unknown) => {
-        log.warn(`Could not count the open runs: ${messageOf(error)}`);
-        return undefined;
-      })
-      .finally(() => (reading = undefined)));
-
+  const read = cachedReader(
+    client,
+    agents.map(({ name }) => agentQueue(name)),
+    log,
+  );
   const gauge = (
     name: string,
     help: string,
     statuses: readonly string[],
-    of: (runs: OpenRun[]) => number,
+    of: (listed: OpenRun[], counted: number) => number,
   ): Gauge =>
     new Gauge({
       name,
@@ -58,18 +64,26 @@ export function trackOpenRuns(
       labelNames: ['agent', 'status'],
       registers: [registry],
       async collect() {
-        const runs = await read();
+        const reading = await read();
         // With no answer there is no sample, since a zero would end an alert.
         this.reset();
-        if (!runs) return;
+        if (!reading) return;
         for (const { name: agent } of agents) {
-          const own = runs.filter(({ queue }) => queue === agentQueue(agent));
-          for (const status of statuses)
-            this.set({ agent, status }, of(own.filter((run) => run.status === status)));
+          const queue = agentQueue(agent);
+          for (const status of statuses) {
+            const listed = reading.listed.filter((run) => run.queue === queue && run.status === status);
+            const counted = status === 'running' ? reading.counted.get(queue) : undefined;
+            this.set({ agent, status }, of(listed, counted ?? 0));
+          }
         }
       },
     });
-  gauge('perdure_open_runs', "Open runs on the agent's queue", OPEN, (runs) => runs.length);
+  gauge(
+    'perdure_open_runs',
+    "Open runs on the agent's queue",
+    OPEN,
+    (listed, counted) => listed.length + counted,
+  );
   gauge(
     'perdure_oldest_run_age_seconds',
     'The longest that a run has now been waiting, blocked or paused',
@@ -78,12 +92,48 @@ export function trackOpenRuns(
   );
 }
 
-async function openRuns(client: Client, queues: string[]): Promise<OpenRun[]> {
+/** Both gauges, and scrapes that come close together, share one reading. It is undefined where Temporal gave none. */
+function cachedReader(client: Client, queues: string[], log: Logger): () => Promise<Reading | undefined> {
+  let latest: Promise<Reading | undefined>;
+  let [keptUntil, failures] = [0, 0];
+  const keepFor = (ms: number): void => void (keptUntil = Date.now() + Math.min(ms, KEEP_MS.longest));
+  const refresh = async (): Promise<Reading | undefined> => {
+    keptUntil = Infinity;
+    try {
+      const reading = await client.withDeadline(Date.now() + DEADLINE_MS, () => readOpenRuns(client, queues));
+      failures = 0;
+      keepFor(KEEP_MS.perCall * (queues.length + 1 + Math.floor(reading.listed.length / PAGE)));
+      return reading;
+    } catch (error) {
+      log.warn(`Could not count the open runs: ${messageOf(error)}`);
+      keepFor(KEEP_MS.afterFailure * 2 ** failures++);
+      return undefined;
+    }
+  };
+  return () => (Date.now() < keptUntil ? latest : (latest = refresh()));
+}
+
+/** Running runs are only counted. The others are listed, since only its memo says how long a run has been held up. */
+async function readOpenRuns(client: Client, queues: string[]): Promise<Reading> {
+  const openOn = (some: string[]): string => `ExecutionStatus = "Running" AND ${anyOf('TaskQueue', some)}`;
+  const counted = new Map<string, number>();
+  try {
+    for (const queue of queues)
+      counted.set(
+        queue,
+        (await client.workflow.count(`${openOn([queue])} AND PerdureStatus = "running"`)).count,
+      );
+  } catch (error) {
+    if (!lacksAttributes(error)) throw error;
+    return { counted: new Map(), listed: await listRuns(client, openOn(queues)) };
+  }
+  const others = `${openOn(queues)} AND (PerdureStatus != "running" OR PerdureStatus IS NULL)`;
+  return { counted, listed: await listRuns(client, others) };
+}
+
+async function listRuns(client: Client, query: string): Promise<OpenRun[]> {
   const runs: OpenRun[] = [];
-  for await (const info of executions(
-    client,
-    `ExecutionStatus = "Running" AND ${anyOf('TaskQueue', queues)}`,
-  )) {
+  for await (const info of executions(client, query, PAGE)) {
     if (!isRun(info)) continue;
     const memo = await decodeMapFromPayloads(client.options.loadedDataConverter, info.memo?.fields ?? {})
       .then((fields) => memoSchema.parse(fields))

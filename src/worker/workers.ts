@@ -13,7 +13,7 @@ import { journalPages } from '../client/history/journal-pages.js';
 import { findResult } from '../client/history/find-result.js';
 import { urlOf } from '../client/history/views.js';
 import type { MemoryStore } from '../client/memory-store.js';
-import { examineNamespace } from '../client/namespace.js';
+import { awaitAttributes, examineNamespace, indexesStatus } from '../client/namespace.js';
 import type { Perdure } from '../client/perdure.js';
 import { Stores } from '../client/store/index.js';
 import { removeWorkingFolders } from '../client/workspace/working-folders.js';
@@ -122,7 +122,7 @@ export async function runWorkers(
   } satisfies Partial<TemporalWorkerOptions>;
 
   const services = {
-    searchAttributes: facts.searchAttributes,
+    indexesStatus: () => indexesStatus(facts),
     rollOverAt: tuning.rollOverAt ?? ROLL_OVER_AT,
     prompts: new PromptCache(tuning.promptCacheEntries),
     apiKeyFor: tuning.apiKeyFor,
@@ -179,6 +179,7 @@ export async function runWorkers(
     await running;
   };
   if (stores.length > 0 && !memoryDue) runs.push(serveMemoryLater().finally(shutDown));
+  runs.push(awaitAttributes(client, facts, stopping.signal));
   for (const host of hosts) if (host) runs.push(keepLeases(host, client, stopping.signal));
   for (const { taskQueue } of bindings) {
     takeOverQueue(client, taskQueue, stopping.signal).catch((error: unknown) =>

@@ -13,6 +13,9 @@ import { checkStart } from '../../src/client/start.js';
 import { findTemporalBinary } from '../../src/local/temporal/binary.js';
 import { cli, env, folder, scripted, serve, until } from '../support/harness.js';
 
+/** A real cluster sees new search attributes only after seconds. */
+const AS_A_REAL_CLUSTER = '--dynamic-config-value system.forceSearchAttributesCacheRefreshOnRead=false';
+
 let server, client, address;
 
 beforeAll(async () => {
@@ -21,7 +24,7 @@ beforeAll(async () => {
   const { port } = probe.address();
   await once(probe.close(), 'close');
   address = `127.0.0.1:${port}`;
-  const flags = `--headless --ip 127.0.0.1 --port ${port} --dynamic-config-value frontend.enableServerVersionCheck=false`;
+  const flags = `--headless --ip 127.0.0.1 --port ${port} --dynamic-config-value frontend.enableServerVersionCheck=false ${AS_A_REAL_CLUSTER}`;
   server = execa(await findTemporalBinary({ env }), ['server', 'start-dev', ...flags.split(' ')], {
     stdio: 'ignore',
     reject: false,
