@@ -35,7 +35,10 @@ export function briefingOf(
   const lines = [
     ...section(
       SAY.mistakes,
-      mistakes.filter(({ fix }) => !fix).map((mistake) => `${fault(mistake)} (${mistake.count}x)`),
+      // One failure, such as a look for a file that is not there, is no habit to warn of.
+      mistakes
+        .filter(({ fix, count }) => !fix && count > 1)
+        .map((mistake) => `${fault(mistake)} (${mistake.count}x)`),
     ),
     ...section(
       SAY.fixes,

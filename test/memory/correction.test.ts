@@ -5,6 +5,11 @@ import { emptyState, reduce, startState } from '../../src/core/memory/reducer.js
 
 test.for([
   ['kph', 'km/h', true],
+  ['kgs', 'kg', true],
+  ['km/hr', 'km/h', true],
+  ['5 gr', '5 g', true],
+  ['cat a.txt', 'cat ab.txt', false],
+  ['v12', 'v1', false],
   ['Monday', 'MON', true],
   ['Oban', 'OBN', true],
   ['"5"', '5', true],

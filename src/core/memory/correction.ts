@@ -28,7 +28,7 @@ function wordsOf(value: string): string[] {
 }
 
 function isRespelt(a: string, b: string): boolean {
-  if (a === b) return true;
+  if (a === b || hasExtraLetter(a, b)) return true;
   // Another number is another thing, however alike it looks.
   if (/^\d+$/.test(a) && /^\d+$/.test(b)) return Number(a) === Number(b);
   const [short, long] = a.length < b.length ? [a, b] : [b, a];
@@ -40,4 +40,12 @@ function isRespelt(a: string, b: string): boolean {
   return (
     short[0] === long[0] && (found === short.length || (long.length - short.length <= 1 && strangers <= 1))
   );
+}
+
+/** As `kgs` has over `kg`. Units are too short for the other rules, which would take any word for a respelling of `g`. */
+function hasExtraLetter(failed: string, worked: string): boolean {
+  if (failed.length !== worked.length + 1 || !/^\p{L}+$/u.test(failed)) return false;
+  return failed
+    .split('')
+    .some((_letter, at) => at > 0 && failed.slice(0, at) + failed.slice(at + 1) === worked);
 }
