@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Picture } from '../../src/core/attachments.js';
+import { allowsType, withoutNulls } from '../../src/core/blank-arguments.js';
 import { milliseconds } from '../../src/core/duration.js';
 import { explain } from '../../src/core/errors.js';
 import { isRecord, type Json, type JsonSchema, parseJson } from '../../src/core/json.js';
@@ -15,7 +16,6 @@ import {
 import { isZod, jsonSchemaOf } from '../../src/core/zod-schema.js';
 import { schemaFault } from '../../src/host/json-schema.js';
 import { modernSchema } from '../../src/host/modern-schema.js';
-import { resolveRef } from '../model/protocols/output-schema.js';
 import { Annotated, ExplainedError } from './built-in.js';
 import type { CallContext, RawContext } from './environment.js';
 import { lostConnection } from './lost-connection.js';
@@ -90,33 +90,16 @@ export function withoutQuoting(tool: ToolDefinition, args: unknown): unknown {
   });
   if (quoted.length === 0 || !argumentsFault(tool, args)) return args;
   const { input } = specOf(tool);
-  const decoded = quoted.filter(([key]) => !allowsString((input.properties as JsonSchema)[key], input));
+  const decoded = quoted.filter(
+    ([key]) => !allowsType('string', (input.properties as JsonSchema)[key], input),
+  );
   return decoded.length > 0 ? { ...args, ...Object.fromEntries(decoded) } : args;
 }
 
-function allowsString(schema: unknown, root: JsonSchema, depth: number = 0): boolean {
-  if (!isRecord(schema) || depth > 8) return true;
-  const allows = (part: unknown): boolean => allowsString(part, root, depth + 1);
-  const { type = 'string', enum: values, anyOf, oneOf, allOf, $ref } = schema;
-  return (
-    [type].flat().includes('string') &&
-    (!Array.isArray(values) || values.some((value) => typeof value === 'string')) &&
-    [anyOf, oneOf].every((choices) => !Array.isArray(choices) || choices.some(allows)) &&
-    [allOf, resolveRef($ref, root)].flat().every(allows)
-  );
-}
-
-/** Small models send null for an argument that they mean to leave out. A null that the tool takes is kept. */
+/** Arguments that fit as they are keep their nulls. */
 function withoutBlanks(tool: ToolDefinition, args: unknown): unknown {
-  if (!isRecord(args) || !Object.values(args).includes(null) || !argumentsFault(tool, args)) return args;
-  const { properties, required = [] } = specOf(tool).input as { properties: object; required?: string[] };
-  const kept = Object.fromEntries(
-    Object.entries(args).filter(([key, value]) => value !== null || required.includes(key)),
-  );
-  const taken = Object.keys(properties).filter(
-    (key) => args[key] === null && !argumentsFault(tool, { ...kept, [key]: null }),
-  );
-  return { ...kept, ...Object.fromEntries(taken.map((key) => [key, null])) };
+  const hasNull = isRecord(args) && JSON.stringify(args).includes(':null');
+  return hasNull && argumentsFault(tool, args) ? withoutNulls(args, specOf(tool).input) : args;
 }
 
 /** The run's context as the tool's schema parses it, else the agent's. The model reads a tool's error, so this one quotes nothing. */

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
+import { withoutNulls } from '../core/blank-arguments.js';
 import { parseInput, UsageError } from '../core/errors.js';
 import { type JsonObject, nestsTooDeep } from '../core/json.js';
 import { isFinished, type Pending } from '../core/run.js';
@@ -62,7 +63,8 @@ export async function control(
 function checked(history: RunHistory, request: Request): Request {
   const { id, log, statusInfo } = history;
   if (isFinished(statusInfo.status)) {
-    const remedy = cameFirst(history, request) ?? '`perdure fork` can start a new run from its steps';
+    const remedy =
+      cameFirst(history, request) ?? '`perdure fork ID --at STEP` can start a new run from its steps';
     throw new Conflict(`Run ${id} is ${statusInfo.status}; ${remedy}`);
   }
   if (request.name === 'resume' && log.models) requirePrices(request.budget?.usd, Object.values(log.models));
@@ -132,11 +134,9 @@ function cameFirst({ actions }: RunHistory, request: Request): string | undefine
 /** The worker has the last word, since it alone has the tool's own validator. */
 function requireFit({ id, setup }: RunHistory, { step, tool }: Pending, args: JsonObject): void {
   const schema = setup?.tools.find(({ name }) => name === tool)?.input ?? {};
-  // The worker takes a null as an argument that is left out.
-  const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
   let fault: string | undefined;
   try {
-    fault = schemaFault(schema, args) && schemaFault(schema, given);
+    fault = schemaFault(schema, args) && schemaFault(schema, withoutNulls(args, schema));
   } catch {
     // Not every schema that zod writes is one that ajv compiles.
   }

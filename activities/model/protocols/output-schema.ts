@@ -1,4 +1,4 @@
-import { isRecord, type JsonObject, type JsonSchema } from '../../../src/core/json.js';
+import { isRecord, type JsonObject, type JsonSchema, resolveRef } from '../../../src/core/json.js';
 
 /** The property that holds a value which is not an object, since a root must be one. */
 export const WRAPPER = 'value';
@@ -77,16 +77,6 @@ export function allowsNull({ keywords, anyOf }: Shape): boolean {
   return Array.isArray(keywords.enum)
     ? keywords.enum.includes(null)
     : [keywords.type].flat().includes('null');
-}
-
-/** Follows a reference within the schema. */
-export function resolveRef(ref: unknown, root: JsonSchema): JsonSchema | undefined {
-  if (typeof ref !== 'string' || !/^#(\/|$)/.test(ref)) return undefined;
-  let node: unknown = root;
-  for (const step of ref.split('/').slice(1)) {
-    node = isRecord(node) ? node[step.replaceAll('~1', '/').replaceAll('~0', '~')] : undefined;
-  }
-  return isRecord(node) ? node : undefined;
 }
 
 /** OpenAI's strict mode has bounds but no optional properties; Anthropic has the reverse. */

@@ -4,10 +4,10 @@ import {
   wellFormed,
   type JsonObject,
   type JsonSchema,
+  resolveRef,
 } from '../../../src/core/json.js';
 import { WITHDRAWN_TOOL } from '../wording.js';
 import type { Call } from './index.js';
-import { resolveRef } from './output-schema.js';
 
 const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
 const REFUSED_AT_ROOT = new Set([...COMBINERS, '$schema', '$ref', 'not', 'enum', 'if', 'then', 'else']);
