@@ -64,6 +64,8 @@ export interface Agent {
   toolsToLookWith(role: Role): ToolSpec[];
   /** @internal Whether a call of this tool can change nothing. */
   onlyReads(tool: string): boolean;
+  /** @internal Whether this call sleeps, as the built-in `wait` does. */
+  callWaits(tool: string, args: Record<string, unknown>): boolean;
   /** @internal The tool that reads an earlier result from the history. Runs of version 1 have none. */
   readonly resultReader: ToolSpec | undefined;
 

@@ -9,6 +9,8 @@ export interface BuiltInTool<Args = unknown> extends ToolDefinition<Args> {
   companion?: ToolDefinition;
   /** It is safe to repeat only once the workspace has been put back as it was before the call. */
   needsRestore?: true;
+  /** A call that sets this argument first waits for that long, so repeating it is polling and not a loop. */
+  waitArgument?: string;
 }
 
 export function formOf(tool: BuiltInTool, capable: boolean | undefined): ToolDefinition {

@@ -239,13 +239,14 @@ export class ToolRegistry {
   }
 
   private register(definition: BuiltInTool, extra?: Partial<ToolInfo>): void {
-    const { name, effect = 'unsafe', inline, capable } = definition;
+    const { name, effect = 'unsafe', inline, capable, waitArgument } = definition;
     const form = formOf(definition, true);
     const info = {
       ...specOf(definition),
       effect,
       timeoutMs: timeLimitOf(definition),
       ...(inline && { inline }),
+      ...(waitArgument && { waitArgument }),
       ...(capable && { capable: { ...specOf(form), timeoutMs: timeLimitOf(form) } }),
     };
     this.tools.set(name, { definition, info: { ...info, ...extra } });

@@ -39,6 +39,8 @@ export interface ToolInfo extends ToolSpec {
   taskQueue?: string;
   /** The tool is `ask_user` or `wait`. */
   waitsFor?: 'answer' | 'time';
+  /** A call that sets this argument first waits for that long. */
+  waitArgument?: string;
   /** How long a question stays open; for ever unless said. */
   answerWithinMs?: number;
   /** The runtime's tool that reads an earlier result from the run's history. */

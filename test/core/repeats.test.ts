@@ -2,11 +2,11 @@ import { expect, test } from 'vitest';
 import { countRepeats, NO_REPEATS } from '../../workflows/strategies/repeats.js';
 
 /** Each letter is a turn. `w` waits, and `x` fails. */
-function countAfter(turns, version = 2) {
+function countAfter(turns, version = 3) {
   return turns.split('').reduce((before, turn) => {
     const call = { name: turn === 'w' ? 'wait' : turn, arguments: '{}' };
     return countRepeats(
-      { version },
+      { version, callWaits: (name) => name === 'wait' },
       before,
       [call],
       [{ status: turn === 'x' ? 'error' : 'ok', content: '' }],
@@ -25,7 +25,7 @@ test.each([
   ['ababc', 1],
   ['awawawawawa', 1],
 ])('the turns %s have come round %i times', (turns, count) => {
-  expect(countAfter(turns)).toBe(count);
+  expect([countAfter(turns), countAfter(turns, 2)]).toEqual([count, count]);
 });
 
 test('a run of version 1 counts only a turn that repeats the one before', () => {

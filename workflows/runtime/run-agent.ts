@@ -59,6 +59,11 @@ export class RunAgent implements Agent {
     return this.profile.tools.some(({ name, effect }) => name === tool && effect === 'read');
   }
 
+  callWaits(tool: string, args: Record<string, unknown>): boolean {
+    const { waitsFor, waitArgument } = this.profile.tools.find(({ name }) => name === tool) ?? {};
+    return waitsFor === 'time' || Boolean(waitArgument && args[waitArgument]);
+  }
+
   get resultReader(): ToolSpec | undefined {
     return resultReaderOf(this.profile);
   }

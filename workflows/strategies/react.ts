@@ -4,6 +4,7 @@ import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import { clip } from '../../src/core/text.js';
 import type { Agent, Reply } from '../agent.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import { finalAnswerOf } from '../text/final-answer.js';
 import { listTools } from '../text/prompt-parts.js';
 import { parseReactTurn, plainAnswer, type ReactTurn } from '../text/react-turn.js';
@@ -12,11 +13,11 @@ import { countRepeats, NO_REPEATS } from './repeats.js';
 import { shown } from './tool-loop.js';
 import { lastCall, limitAt, type Limits, type Turn, warned } from './turn-limits.js';
 
-/** A small model copies an example's action, so it had best be a real one. */
+/** A small model copies an example's action, so it had best be a real one: a tool, with the argument shown. */
 const EXAMPLES = [
-  ['read_file', 'reactFileExample'],
-  ['unit_convert', 'reactUnitExample'],
-  ['evaluate_expression', 'reactMathExample'],
+  ['read_file', 'reactFileExample', 'path'],
+  ['unit_convert', 'reactUnitExample', 'from_unit'],
+  ['evaluate_expression', 'reactMathExample', 'expression'],
 ] as const;
 /** Longer work stays as it is, where compaction and the prompt cache can serve it. */
 const LONGEST_RECAP = 8000;
@@ -33,7 +34,13 @@ export function reasonAndAct(
   { final }: { final?: boolean } = {},
 ): Promise<Outcome> {
   const names = agent.tools.map(({ name }) => name);
-  const real = EXAMPLES.filter(([tool]) => names.includes(tool)).map(([, phrase]) => agent.say(phrase));
+  const offers = (tool: string, argument: string): boolean =>
+    behavioursOf(agent).tellsOwnToolsFromBuiltIns
+      ? agent.tools.some(({ name, input }) => name === tool && argument in Object(input.properties))
+      : names.includes(tool);
+  const real = EXAMPLES.filter(([tool, , argument]) => offers(tool, argument)).map(([, phrase]) =>
+    agent.say(phrase),
+  );
   const examples = real.join('\n\n') || agent.say('reactExample');
   const guide = agent.say('react', { examples, tools: listTools(agent.tools), names: names.join(', ') });
   const messages: Message[] = [{ role: 'system', content: `${system?.content}\n\n${guide}` }, ...rest];

@@ -2,6 +2,7 @@ import { canonicalJson, isRecord, parseJson } from '../../src/core/json.js';
 import { digest } from '../../src/core/text.js';
 import type { ToolResult } from '../../src/core/tools.js';
 import type { Agent } from '../agent.js';
+import { behavioursOf } from '../compat/behaviours.js';
 
 const LONGEST_CYCLE = 50;
 
@@ -33,7 +34,7 @@ export function countRepeats(
   const asked = calls.map((call) => [call.name, parseJson(call.arguments)]);
   const of = digest(canonicalJson([asked, results.map(({ status, content }) => [content, status])]));
   if (agent.version < 2) return countSameTurns(before, digest(canonicalJson([asked, results])), succeeded);
-  if (succeeded && calls.some(waits)) return NO_REPEATS;
+  if (succeeded && calls.some((call) => waits(agent, call))) return NO_REPEATS;
 
   const earlier = [before.of, ...(before.earlier ?? [])].slice(0, LONGEST_CYCLE);
   const streaks = earlier.map((turn, n) => (turn === of ? (before.streaks?.[n] ?? 0) + 1 : 0));
@@ -43,9 +44,11 @@ export function countRepeats(
 }
 
 /** To look again after a wait is polling, which is how a job sees progress that others make. */
-function waits({ name, arguments: given }: Call): boolean {
-  const args = parseJson(given);
-  return name === 'wait' || (name === 'read_job' && isRecord(args) && Boolean(args.wait));
+function waits(agent: Agent, { name, arguments: given }: Call): boolean {
+  const parsed = parseJson(given);
+  const args = isRecord(parsed) ? parsed : {};
+  if (behavioursOf(agent).tellsOwnToolsFromBuiltIns) return agent.callWaits(name, args);
+  return name === 'wait' || (name === 'read_job' && Boolean(args.wait));
 }
 
 /** Version 1 saw only cycles of one turn. */

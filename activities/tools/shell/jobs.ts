@@ -41,7 +41,10 @@ export function jobTools(outputs: SavedOutputs): BuiltInTool[] {
         return reportOn(stopped, 0, context, saved);
       },
     });
-  return [read, stop].map((form) => ({ ...form(), capable: form(outputs) }));
+  return [
+    { ...read(), capable: read(outputs), waitArgument: 'wait' },
+    { ...stop(), capable: stop(outputs) },
+  ];
 }
 
 export async function startJob(
