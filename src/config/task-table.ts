@@ -17,6 +17,8 @@ const BAD_QUOTE = 'a quote is never closed; close it, and double each quote insi
 export interface RawRow {
   line: number;
   fields: Record<string, unknown>;
+  /** What separates its cells, where it is a table's row. */
+  delimiter?: string;
 }
 export type Refuse = (line: number, message: string) => never;
 interface Header {
@@ -74,7 +76,11 @@ export function tableRows(lines: string[], { index, delimiter, columns }: Header
     }
     const isHeader = columns.every((column, at) => column === (cells[at] ?? '').trim().toLowerCase());
     if (!isHeader && cells.some((cell) => cell.trim())) {
-      rows.push({ line, fields: Object.fromEntries(columns.map((column, at) => [column, cells[at]])) });
+      rows.push({
+        line,
+        delimiter,
+        fields: Object.fromEntries(columns.map((column, at) => [column, cells[at]])),
+      });
     }
     line += height;
     return null;

@@ -29,3 +29,8 @@ export function lowerBudget(allowed: Budget, asked: Budget = {}): Budget {
   }
   return { ...allowed, ...asked };
 }
+
+/** The limit that a run has paused at, from the reason that it gives. Undefined for any other reason. */
+export function limitPausedAt(reason: string | null): string | undefined {
+  return /^budget reached: (\w+)/.exec(reason ?? '')?.[1];
+}

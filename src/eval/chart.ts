@@ -90,14 +90,19 @@ function bar({ strategy, accuracy, interval }: Summary): unknown {
 
 function misses(strategy: string, results: CaseResult[]): unknown {
   const wrong = results.filter((result) => result.strategy === strategy && result.correct === false);
-  const rows = wrong.map(({ id, task, expected, failures = [], answer, reason }) => {
-    const cells = [id, task, expected ?? failures.map(({ detail }) => detail).join('\n'), answer ?? reason];
+  const rows = wrong.map(({ id, task, expected, failures = [], answer, reason, ambiguous }) => {
+    const cells = [
+      ambiguous ? `${id} (ambiguous)` : id,
+      task,
+      expected ?? failures.map(({ detail }) => detail).join('\n'),
+      answer ?? reason,
+    ];
     return html`<tr>
       ${cells.map((cell) => html`<td class="text">${clip(cell ?? '', SHOWN)}</td>`)}
     </tr>`;
   });
   return html`<details>
-    <summary>${strategy}: ${wrong.length} wrong</summary>
+    <summary>${strategy}: ${wrong.length} not correct</summary>
     <table>
       <tr>
         <th>run</th>

@@ -3,10 +3,11 @@ import type { Batch } from '../client/batch.js';
 import { readHistory } from '../client/history/reader.js';
 import type { Perdure } from '../client/perdure.js';
 import type { Run } from '../client/types.js';
+import { limitPausedAt } from '../core/budget.js';
 import { isFinished } from '../core/run.js';
 import { EVAL_CHECK } from '../core/strategies.js';
 import { NO_USAGE } from '../core/usage.js';
-import { finalValue, matches } from './score.js';
+import { finalValue, score } from './score.js';
 import type { CaseResult } from './summary.js';
 
 /** A case as it stands before it is scored. */
@@ -28,10 +29,15 @@ export function unscored({ row, start }: Item, run?: Run): CaseResult {
 }
 
 export async function judge(perdure: Perdure, batch: Batch, item: Item, run: Run): Promise<CaseResult> {
-  if (!isFinished(run.status)) return unscored(item, run);
   const result = { ...unscored(item, run), seconds: await workingSeconds(perdure, run.id) };
+  // A strategy that spends its budget has failed the case. Leaving that out would flatter it.
+  if (limitPausedAt(run.reason)) return { ...result, correct: false };
+  if (!isFinished(run.status)) return result;
   if (run.answer === null) return { ...result, correct: false };
-  if (item.row.expected !== undefined) return { ...result, correct: matches(run.answer, item.row.expected) };
+  if (item.row.expected !== undefined) {
+    const scored = score(run.answer, item.row.expected, item.row.task);
+    return { ...result, correct: scored === 'correct', ...(scored === 'ambiguous' && { ambiguous: true }) };
+  }
 
   // A run of its own, so that its verdict is kept and its cost is not the strategy's.
   const id = `${run.id}:check`;

@@ -14,8 +14,10 @@ export interface CaseResult {
   task: string;
   expected: string | null;
   answer: string | null;
-  /** Null until the run, and its check where there is one, has ended. */
+  /** Null until the run has ended or paused at its budget, and its check, if any, has ended. */
   correct: boolean | null;
+  /** The answer holds the expected value, but does not clearly state it. It is not correct. */
+  ambiguous?: true;
   /** What the agent's checks found, where they decided. */
   failures?: Failure[];
   status: Status | 'unstarted';
@@ -25,13 +27,14 @@ export interface CaseResult {
   seconds: number;
 }
 
-/** A strategy's totals over the cases that were scored. */
+/** A strategy's totals. Its usage and time cover every case, and the rest those that were scored. */
 export interface Summary {
   strategy: string;
   scored: number;
-  /** The cases that no other figure counts, such as those paused at their budget. */
+  /** The cases that have no score yet, such as those that wait for a person. */
   unfinished: number;
   correct: number;
+  ambiguous: number;
   accuracy: number | null;
   /** Wilson's, at 95%. */
   interval: [number, number];
@@ -49,11 +52,14 @@ export function summarise(strategy: string, results: readonly CaseResult[]): Sum
     scored: scored.length,
     unfinished: cases.length - scored.length,
     correct,
+    ambiguous: scored.filter((result) => result.ambiguous).length,
     accuracy: scored.length > 0 ? correct / scored.length : null,
     interval: wilson(correct, scored.length),
-    atLimit: scored.filter(({ stopReason }) => stopReason && !isSuccess(stopReason)).length,
-    usage: scored.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
-    seconds: Math.round(scored.reduce((sum, { seconds }) => sum + seconds * 1000, 0)) / 1000,
+    atLimit: scored.filter(
+      ({ status, stopReason }) => status === 'paused' || (stopReason && !isSuccess(stopReason)),
+    ).length,
+    usage: cases.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
+    seconds: Math.round(cases.reduce((sum, { seconds }) => sum + seconds * 1000, 0)) / 1000,
   };
 }
 
@@ -85,9 +91,15 @@ export function cellsOf(summaries: readonly Summary[]): string[][] {
       'time',
     ],
     ...summaries.map(
-      ({ strategy, scored, unfinished, correct, accuracy, interval, atLimit, usage, seconds }) => [
+      ({ strategy, scored, unfinished, correct, ambiguous, accuracy, interval, atLimit, usage, seconds }) => [
         strategy,
-        `${correct}/${scored}${unfinished > 0 ? `, ${unfinished} unfinished` : ''}`,
+        [
+          `${correct}/${scored}`,
+          ambiguous && `${ambiguous} ambiguous`,
+          unfinished && `${unfinished} unfinished`,
+        ]
+          .filter(Boolean)
+          .join(', '),
         percent(accuracy),
         interval.map(percent).join(' to '),
         ...[atLimit, usage.modelCalls, usage.toolCalls, usage.inputTokens + usage.outputTokens].map(String),

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { matches } from '../../src/eval/score.js';
+import { score } from '../../src/eval/score.js';
 import { cellsOf, summarise } from '../../src/eval/summary.js';
 import { NO_USAGE } from '../../src/core/usage.js';
-import { cli, folder, lastOf, scripted, unique, until } from '../support/harness.js';
+import { call, cli, folder, lastOf, scripted, unique, until } from '../support/harness.js';
 
 describe('scoring', () => {
   it.each([
@@ -12,8 +12,6 @@ describe('scoring', () => {
     ['3 + 4 = 7, so 18.00 in all', '18'],
     ['It is −5.', '-5'],
     ['a loss: -$5', '−5'],
-    ['pages 10-15', '15'],
-    ['1,2,3', '3'],
     ['\\boxed{\\$70{,}000}', '70000'],
     ['42 m^2 of CO2', '42'],
     ['7784.396928 km', '7784.4'],
@@ -23,20 +21,65 @@ describe('scoring', () => {
     ['0.00000012', '1e-7'],
     ['12345678901234567891', '12345678901234567891'],
     ['  STRASSE\n', 'Straße'],
-  ])('takes %j for %j', (answer, expected) => expect(matches(answer, expected)).toBe(true));
+    ['**42** (6 boxes of 7)', '42'],
+    ['42, not 41', '42'],
+    ['The answer is 42. I checked it 3 times.', '42'],
+    ['**Step 1:** take 6\n**Final answer:**\n42\nThat took 2 steps.', '42'],
+    ['Answer: 6 * 7 = 42', '42'],
+    ['42\n\nThere are 6 boxes of 7.', '42'],
+    ['With 6 boxes of 7 she has 42 eggs.', '42', 'She has 6 boxes of 7 eggs. How many eggs?'],
+    ['She does not have 50 but 42.', '42'],
+    ['\\boxed{\\frac{1}{8}}', '0.125'],
+    ['0.5', '1/2'],
+    ['-3.75', '(3.75)'],
+    ['-3.75', '3.75-'],
+    ['(3)', '(3)'],
+    ['12.5', '１２．５'],
+    ['12.5', '12,5'],
+    ['Es sind 12,50 €.', '12.5'],
+    ['It is 1250.', '1 250'],
+    ['1\u202f250,5', '1.250,5'],
+    ['It rose by 12%.', '12 %'],
+    ['1,2,3', '1,2,3'],
+    ['**Paris**.', 'Paris'],
+    ['Not Lyon.\nAnswer: Paris', 'Paris'],
+  ])('takes %j for %j', (answer, expected, task = '') =>
+    expect(score(answer, expected, task)).toBe('correct'),
+  );
 
   it.each([
-    ['18, or perhaps 19', '18'],
+    ['41, not 42', '42'],
+    ['41 rather than 42', '42'],
+    ["It isn't 42.", '42'],
+    ['1/42', '42'],
+    ['\\frac{1}{42}', '42'],
+    ['1/0', '0'],
+    ['**41** (one short of 42)', '42'],
+    ['The answer is 41. Some say 42.', '42'],
     ['18.4', '18'],
     ['5', '-5'],
     ['-5', '5'],
     ['7784', '7784.4'],
     ['3.14', '3.142'],
+    ['12,5', '5'],
     ['12345678901234567890', '12345678901234567891'],
     ['no idea', '0'],
-    ['It is Paris', 'Paris'],
     ['66', 'Route 66'],
-  ])('refuses %j for %j', (answer, expected) => expect(matches(answer, expected)).toBe(false));
+    ['Parisian', 'Paris'],
+  ])('refuses %j for %j', (answer, expected) => expect(score(answer, expected, '')).toBe('wrong'));
+
+  it.each([
+    ['18, or perhaps 19', '18'],
+    ['18, or perhaps 19', '19'],
+    ['pages 10-15', '15'],
+    ['1,2,3', '3'],
+    ['**41** or **42**', '42'],
+    ['She has 42 eggs. That fills 6 boxes.', '42'],
+    ['1.250', '1250'],
+    ['Lyon or Paris', 'Paris'],
+  ])('cannot tell whether %j means %j', (answer, expected) =>
+    expect(score(answer, expected, '')).toBe('ambiguous'),
+  );
 
   it("gives Wilson's interval over the scored cases", () => {
     const results = [...Array(17).fill(true), ...Array(23).fill(false), null].map((correct) => ({
@@ -131,6 +174,21 @@ describe('perdure eval', () => {
     expect(json().strategies).toMatchObject([{ correct: 1, scored: 2, usage: { modelCalls: 2 } }]);
     expect(results()[1]).toMatchObject({ correct: false, failures: [{ detail: 'too long' }] });
     expect(model.requests).toHaveLength(4);
+  });
+
+  it('scores the stated answer, and counts a run that paused at its budget against its strategy', async () => {
+    const model = await scripted((request) => {
+      const { content } = request.messages[1];
+      return content === 'loop' ? call('evaluate_expression', { expression: '1+1' }) : content.slice(4);
+    });
+    const tasks = ['say 41, not 42', 'say **42** (6 boxes of 7)', 'say 41 or 42', 'loop'];
+    const cases = tasks.map((task) => ({ task, expected: 42 }));
+    const { evaluate, results } = setUp(model, cases, { budget: { modelCalls: 2 } });
+    const { code, stdout, stderr } = await evaluate();
+    expect(results().map(({ correct }) => correct)).toEqual([false, true, false, false]);
+    expect(results()[2].ambiguous).toBe(true);
+    expect(stdout).toMatch(/^tool-loop +1\/4, 1 ambiguous +25% +\d+% to \d+% +1 +5 +2 /m);
+    expect([code, stderr]).toEqual([4, expect.stringContaining('--budget modelCalls=4 --detach')]);
   });
 
   it('refuses a case that nothing can score', async () => {

@@ -29,6 +29,8 @@ test.each([
   ['tasks', table(','), [2, 5]],
   ['t.jsonl', JSONL, [1, 3]],
   ['tasks', JSONL, [1, 3]],
+  ['t.json', JSON.stringify(ROWS, undefined, 2), [2, 7]],
+  ['tasks', JSON.stringify(ROWS), [1, 1]],
 ])('%s holding %j, however it is saved', async (name, text, lines) => {
   const wanted = ROWS.map((row, index) => ({ ...row, line: lines[index] }));
   for (const [, save] of SAVED_AS) expect(await read(name, save(text))).toStrictEqual(wanted);
@@ -68,7 +70,8 @@ test('any quoted text comes back as it went in', async () => {
 test.each([
   ['t.jsonl', '"a"\n{"task": "b"', ':2: not a JSON object'],
   ['tasks', '{"task": "a"}\nb', ':2: not a JSON object'],
-  ['tasks', '[{"task": "a"}]', ':1: not a JSON object'],
+  ['t.json', '[\n{"task": "a"},\n7]', ':3: not a JSON object'],
+  ['t.json', '[\n{"task": "a"}\n{"task": "b"}]', ':1: the array is not valid JSON'],
   ['t.jsonl', '"a"\n{"task": " "}', ':2: the task is empty'],
   ['t.jsonl', '{"task": ["a"]}', ':1: task is not text'],
   ['t.jsonl', '{"task": "a", "id": 12345678901234567890}', ':1: id is too large'],
@@ -85,6 +88,29 @@ test.each([
   const error = await read(name, text).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(UsageError);
   expect(error.message).toContain(name + wanted);
+});
+
+test.each([
+  [';', ['12,5', '1,250', '1.250', '1 250'], ['12,5', '1.250', '1250', '1 250']],
+  [';', ['12.5', '1,250', '3.142'], ['12.5', '1,250', '3.142']],
+  ['\t', ['1,250', '3.142'], ['1,250', '3.142']],
+])(
+  'in a table with %j, the expected values %j tell which mark is the decimal one',
+  async (d, cells, meant) => {
+    const rows = await read('t.csv', [`task${d}expected`, ...cells.map((cell) => `a${d}${cell}`)].join('\n'));
+    expect(rows.map(({ expected }) => expected)).toEqual(meant);
+  },
+);
+
+test.each([
+  ['1,250', '1,250 could be 1250 or 1.250'],
+  ['#DIV/0!', 'is the spreadsheet error #DIV/0!'],
+])('the expected value %s stops an eval, but no batch', async (cell, cause) => {
+  const path = join(tree({ 't.csv': `task;expected\na;7\nb;${cell}` }), 't.csv');
+  await expect(readTaskFile(path, undefined, { scored: true })).rejects.toThrow(
+    `:3: the expected value ${cause}`,
+  );
+  expect(await readTaskFile(path)).toHaveLength(2);
 });
 
 test('the limit on a task is in bytes', async () => {

@@ -29,7 +29,7 @@ export async function evaluate(
   const id = batchId('eval', flags);
   const attribution = attributionFrom(flags);
   const [all, loaded] = await Promise.all([
-    readTaskFile(file, (warning) => tell(`Warning: ${warning}`)),
+    readTaskFile(file, (warning) => tell(`Warning: ${warning}`), { scored: true }),
     loadAgent(flags.agent),
   ]);
   // Cases must not teach each other, or call for anyone.
@@ -47,7 +47,7 @@ export async function evaluate(
   const passes = strategies.map((strategy) => {
     if (strategy !== BARE) checkStrategy(strategy, undefined, agent.workflows !== undefined);
     return planRuns(file, rows, `${id}:${strategy}`, (task, runId) =>
-      here({ ...checkStart({ agent, task, id: runId, ...attribution }), strategy }),
+      here({ ...checkStart({ agent, task, id: runId, ...attribution }), strategy, namesStrategy: true }),
     );
   });
   const paths = {
