@@ -135,8 +135,12 @@ export interface Action {
 }
 
 /** One change in a run. A step comes when it starts, and again whenever its status changes. */
-export type RunEvent =
+export type RunEvent = (
   | { type: 'step'; step: Step }
   | { type: 'note'; note: Note }
   | { type: 'action'; action: Action }
-  | { type: 'status'; status: Status; reason: string | null; wakeAt?: string };
+  | { type: 'status'; status: Status; reason: string | null; wakeAt?: string }
+) & {
+  /** Its place in the run's history, which never changes. A status that no history holds has none. */
+  id?: string;
+};

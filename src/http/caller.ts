@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Run } from '../client/types.js';
 import { attributionSchema } from '../core/attribution.js';
 import { actorSchema } from '../core/signals.js';
 import { HttpError } from './errors.js';
@@ -35,4 +36,13 @@ export function requireRights({ name, tenant, can }: Caller, rights: readonly Ri
   const missing = rights.find((right) => !can.includes(right) || (right === 'admin' && tenant !== undefined));
   if (missing === 'admin') throw new HttpError(403, `${name} may not use this route; use PERDURE_API_TOKEN`);
   if (missing) throw new HttpError(403, `${name} lacks the right "${missing}"; ask an operator for it`);
+}
+
+/** What an answer may hold of an existing run: without the right `read`, only its id and its status. */
+export function visibleTo(caller: Caller, run: Run): Run | Pick<Run, 'id' | 'status'> {
+  return mayRead(caller) ? run : { id: run.id, status: run.status };
+}
+
+export function mayRead({ can }: Caller): boolean {
+  return can.includes('read');
 }

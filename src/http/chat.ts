@@ -9,6 +9,7 @@ import type { Run } from '../client/types.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { isFinished } from '../core/run.js';
 import { answerSchemaOf } from './answer-shape.js';
+import { type Caller, mayRead } from './caller.js';
 import {
   chatRequestSchema,
   completionOf,
@@ -99,9 +100,12 @@ export function chatRoutes(service: Service): Route[] {
             throw new HttpError(409, 'This Idempotency-Key was used with other messages; use a new key');
           });
         c.header('x-perdure-run-id', run.id);
-        if (body.stream) return streamed(c, service, run, body.stream_options?.include_usage === true);
+        if (body.stream)
+          return streamed(c, service, caller, run, body.stream_options?.include_usage === true);
         try {
-          const ended = await whileWanted(c, service, (signal) => answered(service.perdure, run.id, signal));
+          const ended = await whileWanted(c, service, (signal) =>
+            answered(service.perdure, caller, run.id, signal),
+          );
           unanswered.delete(fingerprint);
           return c.json(completionOf(ended));
         } catch (error) {
@@ -122,7 +126,7 @@ function hashOf(text: string): string {
 }
 
 /** The answer comes in one piece: until a run ends, nobody knows which of its replies that will be. */
-function streamed(c: Context, service: Service, run: Run, withUsage: boolean): Response {
+function streamed(c: Context, service: Service, caller: Caller, run: Run, withUsage: boolean): Response {
   return eventStream(c, service, async (stream, signal) => {
     const send = (value: object): Promise<void> => stream.writeSSE({ data: JSON.stringify(value) });
     const head = { ...headOf(run), object: 'chat.completion.chunk' };
@@ -132,7 +136,9 @@ function streamed(c: Context, service: Service, run: Run, withUsage: boolean): R
     });
     await send(chunk({ role: 'assistant', content: '' }));
     try {
-      const { choices, usage, perdure } = completionOf(await answered(service.perdure, run.id, signal));
+      const { choices, usage, perdure } = completionOf(
+        await answered(service.perdure, caller, run.id, signal),
+      );
       await send(chunk({ content: choices[0].message.content }));
       await send({ ...chunk({}, choices[0].finish_reason), perdure });
       if (withUsage) await send({ ...head, choices: [], usage });
@@ -144,7 +150,7 @@ function streamed(c: Context, service: Service, run: Run, withUsage: boolean): R
 }
 
 /** The completed run. Unlike `wait`, this does not sit out an outage: somebody is watching a chat. */
-async function answered(perdure: Perdure, id: string, signal: AbortSignal): Promise<Run> {
+async function answered(perdure: Perdure, caller: Caller, id: string, signal: AbortSignal): Promise<Run> {
   let retrying: boolean | undefined;
   const run = await followUntil(perdure, id, signal, (history) => {
     retrying = history.statusInfo.retrying;
@@ -154,7 +160,8 @@ async function answered(perdure: Perdure, id: string, signal: AbortSignal): Prom
     throw signal.aborted ? new HttpError(503, stopped) : error;
   });
   if (run.status === 'completed') return run;
-  throw new HttpError(422, whyNoAnswer(run, retrying), `run_${run.status}`);
+  const withheld = `Run ${id} has no answer, and its status is ${run.status}; only a caller with the right "read" is told why`;
+  throw new HttpError(422, mayRead(caller) ? whyNoAnswer(run, retrying) : withheld, `run_${run.status}`);
 }
 
 function whyNoAnswer(

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { control } from '../client/control.js';
 import { isRecord } from '../core/json.js';
 import { REQUEST_BODIES } from '../core/signals.js';
-import { requireRights } from './caller.js';
+import { requireRights, visibleTo } from './caller.js';
 import { type Route, runRoute } from './route.js';
-import { runSchema } from './schemas.js';
+import { visibleRunSchema } from './schemas.js';
 import type { Service } from './service.js';
 
 const CONTROLS = [
@@ -27,11 +27,11 @@ export function controlRoutes({ perdure }: Service): Route[] {
       operationId: name,
       summary,
       body: name === 'cancel' ? z.strictObject({}) : REQUEST_BODIES[name],
-      replies: { 200: { description: 'The run, with the request in its history', json: runSchema } },
+      replies: { 200: { description: 'The run, with the request in its history', json: visibleRunSchema } },
       async handle(c, { id, body, caller }) {
         if (isRecord(body) && body.budget) requireRights(caller, ['budget']);
         await control(perdure.temporal, id, name, { ...body, by: caller.name });
-        return c.json(await perdure.get(id));
+        return c.json(visibleTo(caller, await perdure.get(id)));
       },
     }),
   );

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { watchWithDeltas } from '../client/history/deltas.js';
+import { EVENT_ID, idOfEnd, isAfter } from '../client/history/event-id.js';
 import type { Perdure } from '../client/perdure.js';
 import { HttpError, httpErrorOf } from './errors.js';
 import { isOn, type Route, runRoute, switchSchema } from './route.js';
@@ -27,16 +28,17 @@ export function eventsRoute(service: Service): Route {
     },
     async handle(c, { id, described, query }) {
       const last = c.req.header('last-event-id') || '0';
-      if (!/^\d{1,12}$/.test(last)) throw new HttpError(400, 'Last-Event-ID must be the number of an event');
-      const after = Number(last);
+      if (!EVENT_ID.test(last)) throw new HttpError(400, 'Last-Event-ID must be the id of an event');
       // An EventSource connects again whenever a stream ends, until it gets a 204.
-      if (after > 0 && described.closeTime && (await eventsOf(perdure, id, after).next()).done)
+      if (last !== '0' && described.closeTime && (await eventsOf(perdure, id, last).next()).done)
         return c.body(null, 204);
 
       return eventStream(c, service, async (stream, signal) => {
         try {
-          for await (const [n, event] of eventsOf(perdure, id, after, signal, isOn(query.deltas)))
-            await stream.writeSSE({ id: n?.toString(), event: event.type, data: JSON.stringify(event) });
+          for await (const event of eventsOf(perdure, id, last, signal, isOn(query.deltas))) {
+            const eventId = event.type === 'delta' ? undefined : event.id;
+            await stream.writeSSE({ id: eventId, event: event.type, data: JSON.stringify(event) });
+          }
         } catch (error) {
           if (signal.aborted) return;
           await stream.writeSSE({ event: 'error', data: JSON.stringify(httpErrorOf(error, log).body) });
@@ -46,22 +48,18 @@ export function eventsRoute(service: Service): Route {
   });
 }
 
-/**
- * Events are a pure function of history, so every server numbers them alike and none has to remember. Deltas are not
- * in history, and have no number.
- */
+/** The events after `last`. Their ids come from the history, so no server has to remember them. */
 async function* eventsOf(
   perdure: Perdure,
   id: string,
-  after: number,
+  last: string,
   signal?: AbortSignal,
   withDeltas?: boolean,
-): AsyncGenerator<[number | undefined, StreamedEvent]> {
-  let n = 0;
+): AsyncGenerator<StreamedEvent> {
   const events = withDeltas ? watchWithDeltas(perdure.temporal, id, signal) : perdure.watch(id, { signal });
-  for await (const event of events) {
-    if (event.type === 'delta') yield [undefined, event];
-    else if (++n > after) yield [n, event];
-  }
-  if (++n > after) yield [n, { type: 'end', run: await perdure.get(id) }];
+  for await (const event of events)
+    if (event.type === 'delta' || !event.id || isAfter(event.id, last)) yield event;
+  const run = await perdure.get(id);
+  const end = idOfEnd(run.endedAt!);
+  if (isAfter(end, last)) yield { type: 'end', id: end, run };
 }

@@ -1,9 +1,11 @@
+import { isUtf8 } from 'node:buffer';
 import type { Context } from 'hono';
 import { z } from 'zod';
-import { decodeFile } from '../host/encoding.js';
-import { messageOf, parseInput } from '../core/errors.js';
+import { Conflict } from '../client/control.js';
+import { UnknownRun } from '../client/history/reader.js';
+import { messageOf, parseInput, UsageError } from '../core/errors.js';
 import { nestsTooDeep } from '../core/json.js';
-import type { Caller, Right } from './caller.js';
+import { type Caller, mayRead, type Right } from './caller.js';
 import { HttpError } from './errors.js';
 import type { FoundRun, ServedRuns } from './served-runs.js';
 
@@ -52,12 +54,26 @@ export function route<Body, Query>(definition: Route<Body, Query>): Route {
   return definition;
 }
 
-/** A route under `/runs/:id`. It answers 404 unless the caller may see that run. */
+/**
+ * A route under `/runs/:id`. It answers 404 unless the caller may see that run. A refusal may quote the run's tools,
+ * models or operators, so a caller without the right `read` gets only its HTTP status.
+ */
 export function runRoute<Body, Query>(definition: Route<Body, Query, FoundRun>): Route {
   return route<Body, Query>({
     ...definition,
-    handle: async (c, input) =>
-      definition.handle(c, { ...input, ...(await input.runs.find(c.req.param('id')!)) }),
+    async handle(c, input) {
+      const found = await input.runs.find(c.req.param('id')!);
+      try {
+        return await definition.handle(c, { ...input, ...found });
+      } catch (error) {
+        if (mayRead(input.caller) || !(error instanceof UsageError) || error instanceof UnknownRun)
+          throw error;
+        throw new HttpError(
+          error instanceof Conflict ? 409 : 400,
+          `This ${definition.operationId} does not fit run ${found.id} as it is now; only a caller with the right "read" is told why`,
+        );
+      }
+    },
   });
 }
 
@@ -82,9 +98,10 @@ async function readJson(c: Context, limitMb: number): Promise<unknown> {
   const bytes = await readBytes(c, limitMb);
   if (bytes.length === 0) return {};
   if (type === undefined) throw notJson();
+  if (!isUtf8(bytes)) throw new HttpError(400, 'The body is not UTF-8; encode it as UTF-8 and send it again');
   let value: unknown;
   try {
-    value = JSON.parse(decodeFile(bytes));
+    value = JSON.parse(new TextDecoder().decode(bytes));
   } catch (error) {
     throw new HttpError(400, `The body is not JSON: ${messageOf(error)}`);
   }

@@ -6,11 +6,11 @@ import { runIdSchema } from '../client/start.js';
 import type { Run } from '../client/types.js';
 import { usageFilterSchema } from '../client/usage.js';
 import { runInputSchema, textMessageSchema } from '../core/run-input.js';
-import { requireRights } from './caller.js';
+import { requireRights, visibleTo } from './caller.js';
 import { HttpError } from './errors.js';
 import { filterOf, filterQuerySchema } from './filters.js';
 import { isOn, type Route, route, runRoute, switchSchema } from './route.js';
-import { inspectedRunSchema, runSchema, usageRowSchema } from './schemas.js';
+import { inspectedRunSchema, runSchema, usageRowSchema, visibleRunSchema } from './schemas.js';
 import type { Service } from './service.js';
 
 const newId = runIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional();
@@ -55,7 +55,7 @@ export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
       body: startSchema,
       replies: {
         201: { description: 'The new run', json: runSchema },
-        200: { description: 'The run that has this id and task already', json: runSchema },
+        200: { description: 'The run that has this id and task already', json: visibleRunSchema },
       },
       async handle(c, { body: { agent, ...options }, caller, runs }) {
         if (options.continue !== undefined) requireRights(caller, ['read']);
@@ -68,7 +68,7 @@ export function runRoutes({ perdure, agents, basePath }: Service): Route[] {
           throw new HttpError(400, `${cause}; use one of ${names.join(', ')}`);
         }
         const started = await runs.start(served, options);
-        return started.created ? created(c, started.run) : c.json(started.run);
+        return started.created ? created(c, started.run) : c.json(visibleTo(caller, started.run));
       },
     }),
     route({

@@ -65,7 +65,7 @@ export const runSchema = describing<Run>()(
         step: count,
         kind: z.enum(QUESTION_KINDS),
         since: time.optional(),
-        expiresAt: time.optional().describe('When an approval that has a time-out is denied'),
+        expiresAt: time.optional().describe('When the run stops waiting for it, and goes on'),
         tool: text,
         arguments: jsonObjectSchema,
       }),
@@ -82,6 +82,11 @@ export const runSchema = describing<Run>()(
     unreadable: flag.describe('Only in a list: its history cannot be decoded, and `reason` says why'),
   }),
 ).meta({ id: 'Run' });
+
+export const visibleRunSchema = z.union([
+  runSchema,
+  z.strictObject({ id: text, status }).describe('For a caller without the right `read`'),
+]);
 
 export const usageRowSchema = describing<UsageRow>()(
   z.object({ key: text.nullable(), runs: count, usage }),
@@ -175,20 +180,22 @@ export const stepPageSchema = describing<StepPage>()(
   inspectedRunSchema.pick({ steps: true, notes: true, actions: true }),
 ).meta({ id: 'StepPage' });
 
-export type StreamedEvent = RunEvent | Delta | { type: 'end'; run: Run };
+const anyEvent = z.object({ id: text.optional().describe('For Last-Event-ID') });
+
+export type StreamedEvent = RunEvent | Delta | { type: 'end'; id?: string; run: Run };
 export const eventSchema = describing<StreamedEvent>()(
   z.discriminatedUnion('type', [
-    z.object({ type: z.literal('step'), step }),
-    z.object({ type: z.literal('note'), note }),
-    z.object({ type: z.literal('action'), action }),
-    z.object({ type: z.literal('status'), status, reason: text.nullable(), wakeAt: time.optional() }),
+    anyEvent.extend({ type: z.literal('step'), step }),
+    anyEvent.extend({ type: z.literal('note'), note }),
+    anyEvent.extend({ type: z.literal('action'), action }),
+    anyEvent.extend({ type: z.literal('status'), status, reason: text.nullable(), wakeAt: time.optional() }),
     z.object({
       type: z.literal('delta'),
       step: count,
       offset: count.describe('In UTF-16 code units'),
       text: text.describe('Takes the place of the reply from `offset` on'),
     }),
-    z.object({ type: z.literal('end'), run: runSchema }),
+    anyEvent.extend({ type: z.literal('end'), run: runSchema }),
   ]),
 ).meta({ id: 'Event' });
 

@@ -14,7 +14,7 @@ import { providerLabel } from '../core/provider.js';
 import type { RunInput } from '../core/run-input.js';
 import { agentQueue, type Origin } from '../core/run.js';
 import { isBuiltIn } from '../core/strategies.js';
-import type { Caller } from './caller.js';
+import { type Caller, mayRead } from './caller.js';
 import { HttpError } from './errors.js';
 import type { Service } from './service.js';
 
@@ -83,8 +83,10 @@ export class ServedRuns {
       const history = Object.assign(new RunHistory(id), { strategy, input, origin });
       return { run: runOf(history, { startTime: new Date() }, perdure.server), created: true };
     }
-    // The same words whatever the task, so that a guess at another tenant's task is not confirmed.
-    if ((await tenantOf(perdure.temporal, await describe(perdure.temporal, id))) !== input.tenant)
+    // The same words whatever differs, so that a caller learns nothing of a run that it may not read.
+    const isForeign =
+      (await tenantOf(perdure.temporal, await describe(perdure.temporal, id))) !== input.tenant;
+    if (isForeign || (launched && !mayRead(this.caller)))
       throw new Conflict(`The id ${id} is taken; choose another id`);
     if (launched) throw launched;
     const run = await perdure.get(id);

@@ -64,6 +64,30 @@ describe('rights', () => {
     }
   });
 
+  test('without read, no answer or error of any route tells more of a run than its id and status', async () => {
+    const blind = as({ can: RIGHTS.filter((right) => right !== 'read') });
+    const task = 'call refund {"to":"narwhal"}';
+    const [waiting, decided] = [await settled(anyone, task), await settled(anyone, task)];
+    await as({ name: 'narwhal' })('POST', `/runs/${decided}/approve`);
+    await perdure.result(decided);
+    const ending = /\/(approve|deny|cancel)$|^DELETE/;
+    const ofRuns = routes.filter((route) => route.includes('{id}'));
+    const replies = [await blind('POST', '/v1/chat/completions', chat(task))];
+    for (const id of [waiting, decided]) {
+      replies.push(await blind('POST', '/runs', { id, task }));
+      replies.push(await blind('POST', `/runs/${id}/approve`, { step: 9 }));
+      replies.push(await blind('POST', `/runs/${id}/resume`, { budget: { usd: 1 } }));
+      for (const route of ofRuns.toSorted((a, b) => ending.test(a) - ending.test(b)))
+        replies.push(await send(blind, route, id));
+    }
+    for (const { status, text, body } of replies) {
+      expect(text).not.toMatch(/narwhal|refund|scripted/);
+      if (status === 200) expect(Object.keys(body)).toEqual(['id', 'status']);
+    }
+    expect(replies.slice(0, 3).map(({ status }) => status)).toEqual([422, 200, 409]);
+    expect(replies[1].body).toEqual({ id: waiting, status: 'waiting' });
+  });
+
   test('a budget needs its right, and continuing needs read', async () => {
     const id = await settled(anyone, 'call refund');
     const budget = { modelCalls: 9 };

@@ -2,8 +2,9 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/client/perdure.js';
 import { memoryWorkflowId } from '../../src/core/memory/memory.js';
+import { createHandler } from '../../src/http/index.js';
 import { eventSchema, inspectedRunSchema, runSchema, wholeStepSchema } from '../../src/http/schemas.js';
-import { env, folder, perdure, unique, until } from '../support/harness.js';
+import { call, env, folder, perdure, serve, unique, until } from '../support/harness.js';
 import { eventsIn, serveHere } from './support.js';
 
 const [agent, other] = [unique('clerk'), unique('other')];
@@ -178,6 +179,35 @@ describe('events', () => {
     );
     expect((await api.get(path, { 'last-event-id': 'x' })).status).toBe(400);
   });
+
+  test('ids stay the same once retention has deleted the start of a run', async () => {
+    const turns = [1, 2, 3].map((n) => call('evaluate_expression', { expression: `${n}+1` }));
+    const { agent: rolling, run } = await serve([...turns, 'Done'], {}, { rollOverAt: 20 });
+    const { id } = await run();
+    const handler = createHandler(perdure, {
+      agents: [rolling],
+      authenticate: () => ({ name: 'app', can: ['read'] }),
+    });
+    const eventsAfter = async (last) => {
+      const request = new Request(`http://app/runs/${id}/events`, { headers: { 'last-event-id': last } });
+      return eventsIn(await (await handler(request)).text());
+    };
+    const whole = await eventsAfter('');
+    const { workflowService, workflow } = perdure.temporal;
+    const runId = (await workflow.getHandle(id).describe()).raw.workflowExecutionInfo.firstRunId;
+    // Temporal takes up to a minute to delete an execution, so the client is told that it has.
+    const read = workflowService.getWorkflowExecutionHistory.bind(workflowService);
+    const retention = vi
+      .spyOn(workflowService, 'getWorkflowExecutionHistory')
+      .mockImplementation((request) =>
+        read(request.execution.runId === runId ? { ...request, execution: { workflowId: 'gone' } } : request),
+      );
+    onTestFinished(() => retention.mockRestore());
+    expect((await eventsAfter('')).length).toBeLessThan(whole.length);
+
+    const idsOf = (events) => events.map((event) => [event.id, event.event]);
+    expect(idsOf(await eventsAfter(whole.at(-6).id))).toEqual(idsOf(whole.slice(-5)));
+  });
 });
 
 describe('the OpenAPI document', () => {
@@ -310,8 +340,17 @@ describe('guards', () => {
     expect([reply.status, reply.body.error]).toEqual([status, expect.stringContaining(cause)]);
   });
 
+  test('a body with one byte that is not UTF-8 starts nothing', async () => {
+    const id = unique('garbled');
+    const raw = Buffer.from(JSON.stringify({ id, agent, task: 'say grüß ?' }));
+    raw[raw.indexOf('?')] = 0xff;
+    const { status, body } = await api.send('POST', '/runs', { raw });
+    expect([status, body.error]).toEqual([400, expect.stringContaining('not UTF-8')]);
+    expect((await api.get(`/runs/${id}`)).status).toBe(404);
+  });
+
   test('a body saved with a BOM is read, and a wrong method, path or query is named', async () => {
-    const raw = Buffer.from(`\ufeff${JSON.stringify({ agent, task: 'say grüß' })}`, 'utf16le');
+    const raw = Buffer.from(`\ufeff${JSON.stringify({ agent, task: 'say grüß' })}`);
     expect((await api.send('POST', '/runs', { raw })).body.task).toBe('say grüß');
     expect(await api.send('DELETE', '/runs')).toMatchObject({ status: 405, headers: { allow: 'POST, GET' } });
     expect(await api.get('/run')).toMatchObject({ status: 404, body: { code: 'not_found' } });

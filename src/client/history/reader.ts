@@ -14,6 +14,7 @@ import type { ForkPoint } from '../../core/steps.js';
 import { oneLine } from '../../core/text.js';
 import { ENUMS, GRPC_STATUS, tsToMs } from '../../temporal-internals.js';
 import type { RunEvent } from '../types.js';
+import { withId } from './event-id.js';
 import { decodeEvent, type HistoryEvent, type RawEvent } from './events.js';
 import { RunHistory } from './run-history.js';
 
@@ -101,6 +102,7 @@ export async function* readings(client: Client, id: string, options: ReadOptions
   while (runId) {
     const execution: string = runId;
     runId = undefined;
+    let beganAt = 0;
     for await (const page of pages(client, id, execution, options)) {
       const events: RunEvent[] = [];
       for (const raw of page) {
@@ -108,7 +110,8 @@ export async function* readings(client: Client, id: string, options: ReadOptions
         live ||= execution === described.runId && Number(raw.eventId) >= described.historyLength;
         if (!event) continue;
         options.onEvent?.(event);
-        events.push(...history.apply(event, execution));
+        if (event.type === 'started') beganAt = event.at;
+        events.push(...history.apply(event, execution).map((news) => withId(news, beganAt, event.id)));
         if (event.type === 'continued') runId = event.next;
         if (event.type === 'started' && history.fork && history.executions.length === 1)
           await inherit(client, history, from);
