@@ -16,6 +16,7 @@ import { oneLine } from '../core/text.js';
 import { BARE } from '../core/strategies.js';
 import { requireStrategy } from '../worker/bundle.js';
 import { checkNewRun } from '../worker/open-agent.js';
+import { budgetFlag } from './advice.js';
 import { open } from './connection.js';
 import { foregroundQueue, interruption, tryWebhooks, whileServing } from './foreground.js';
 import { commandsFor } from './format.js';
@@ -23,6 +24,7 @@ import type { AttributionFlags } from './input.js';
 import { providerLabel } from '../core/provider.js';
 import { ready } from './origin.js';
 import { type JsonFlag, quoted, tell } from './output.js';
+import { announce, hasTerminal } from './questions.js';
 
 const CONCURRENCY = 8;
 const RUNS_NAMED = 10;
@@ -85,7 +87,7 @@ export async function workBatch(
     perdure = await open(agent.env);
     const leaving = interruption();
     setMaxListeners(0, leaving);
-    const batch = new Batch(perdure, leaving, outageTeller());
+    const batch = new Batch(perdure, leaving, outageTeller(), hasTerminal() ? undefined : announce);
     try {
       await batch.survey(file, items);
       const done = [...batch.runs.values()].filter(({ status }) => isFinished(status)).length;
@@ -130,13 +132,18 @@ export function tellLeftovers(id: string, batch: Batch, items: readonly Item[]):
   return left;
 }
 
-function troubleOf({ id, status, reason, pending: [question] }: Run): string {
-  const run = quoted(id);
+function troubleOf(run: Run): string {
+  const {
+    id,
+    status,
+    reason,
+    pending: [question],
+  } = run;
   if (status === 'waiting' && question) {
     const call = oneLine(`${question.tool} ${JSON.stringify(question.arguments)}`, 200);
     return `${id} waits on ${call}\n  ${commandsFor(id, question)[0]}`;
   }
-  return `${id} is ${status}${reason ? `: ${reason}` : ''}${status === 'paused' ? `\n  perdure resume ${run} --detach` : ''}`;
+  return `${id} is ${status}${reason ? `: ${reason}` : ''}${status === 'paused' ? `\n  perdure resume ${quoted(id)}${budgetFlag(run)} --detach` : ''}`;
 }
 
 function howToGoOn(id: string): string {

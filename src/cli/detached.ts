@@ -1,16 +1,12 @@
+import { describe } from '../client/history/reader.js';
 import type { Perdure } from '../client/perdure.js';
 import { isServed } from '../client/workers.js';
 import { agentQueue, isFinished } from '../core/run.js';
 import { emit, type JsonFlag, quoted, tell } from './output.js';
 
 /** Prints the id of a run that is left to the workers, and says so where there is none. */
-export async function leaveToWorkers(
-  perdure: Perdure,
-  id: string,
-  taskQueue: string,
-  flags: JsonFlag,
-): Promise<void> {
-  const run = await perdure.get(id);
+export async function leaveToWorkers(perdure: Perdure, id: string, flags: JsonFlag): Promise<void> {
+  const [run, { taskQueue }] = await Promise.all([perdure.get(id), describe(perdure.temporal, id)]);
   tell(`Run ${id}: ${run.url}`);
   const resume = `\`perdure resume ${quoted(id)}\``;
   const open = !isFinished(run.status);

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
+import type { Reading } from '../client/history/reader.js';
 import { runOf, needsNoWorker, urlOf } from '../client/history/views.js';
 import type { Perdure } from '../client/perdure.js';
-import type { Run } from '../client/types.js';
 import { afterOneAttempt } from '../client/webhooks.js';
 import type { AgentConfig } from '../core/agent-file.js';
 import { agentQueue } from '../core/run.js';
@@ -10,7 +10,7 @@ import { createLogger } from '../worker/logger.js';
 import { type QueueBinding, runWorkers } from '../worker/workers.js';
 import { follow } from './follow.js';
 import { EXIT, type JsonFlag, printJson, quoted, tell } from './output.js';
-import { askPerson, hasTerminal } from './questions.js';
+import { announce, askPerson, hasTerminal } from './questions.js';
 import { report } from './report.js';
 
 const GRACE_MS = 2000;
@@ -77,7 +77,8 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   const leaving = interruption();
   try {
     return await whileServing(perdure, binding ? [binding] : [], async () => {
-      const code = report(await settle(perdure, job, leaving), job);
+      const { history, described } = await settle(perdure, job, leaving);
+      const code = report(runOf(history, described, perdure.server), history, job);
       if (binding?.opened.agent.notify) await tryWebhooks(perdure, [id], leaving);
       return code;
     });
@@ -91,10 +92,10 @@ export async function work(perdure: Perdure, job: Job): Promise<number> {
   }
 }
 
-async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal): Promise<Run> {
+async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal): Promise<Reading> {
   const leftOpen = new AbortController();
   let asking: { step: number; withdrawn: AbortController } | undefined;
-  let run: Run | undefined;
+  let last: Reading | undefined;
   try {
     const options = {
       from: fresh ? 'first' : 'latest',
@@ -102,15 +103,20 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
       signal: AbortSignal.any([signal, leftOpen.signal]),
     } as const;
     for await (const reading of follow(perdure, id, options)) {
-      run = runOf(reading.history, reading.described, perdure.server);
+      last = reading;
+      const run = runOf(reading.history, reading.described, perdure.server);
       // Someone may answer from another terminal while this one still asks.
       if (asking && !run.pending.some(({ step }) => step === asking?.step)) {
         asking.withdrawn.abort();
         asking = undefined;
       }
       if (!needsNoWorker(reading.history)) continue;
+      if (!hasTerminal() && reading.history.waitTimesOut) {
+        for (const pending of run.pending) announce(id, pending);
+        continue;
+      }
       const [question] = run.pending;
-      if (run.status !== 'waiting' || !question || !hasTerminal()) return run;
+      if (run.status !== 'waiting' || !question || !hasTerminal()) return reading;
       if (asking) continue;
       asking = { step: question.step, withdrawn: new AbortController() };
       askPerson(perdure, id, question, asking.withdrawn.signal).then(
@@ -123,5 +129,5 @@ async function settle(perdure: Perdure, { id, fresh }: Job, signal: AbortSignal)
   } finally {
     asking?.withdrawn.abort();
   }
-  return run!;
+  return last!;
 }

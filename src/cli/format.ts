@@ -5,6 +5,7 @@ import { asText } from '../core/json.js';
 import type { Pending } from '../core/run.js';
 import { oneLine } from '../core/text.js';
 import type { Usage } from '../core/usage.js';
+import { budgetFlag } from './advice.js';
 import { quoted } from './output.js';
 
 const GIST = 100;
@@ -92,7 +93,7 @@ export function formatPending(pending: Pending, indent?: number): string {
   return `Step ${step} ${need}${deadline}: ${tool} ${JSON.stringify(args, undefined, indent)}`;
 }
 
-function formatUtc(time: string): string {
+export function formatUtc(time: string): string {
   return `${time.slice(0, 19).replace('T', ' ')} UTC`;
 }
 
@@ -111,14 +112,13 @@ export function commandsFor(id: string, { kind, step }: Pending): string[] {
 }
 
 /** What to type next, for a run that needs a person. */
-export function nextSteps({ id, status, reason, pending }: Run): string[] {
-  const run = quoted(id);
+export function nextSteps(run: Run): string[] {
+  const { id, status, pending } = run;
   const questions = pending.flatMap((one) => [
     formatPending(one),
     ...commandsFor(id, one).map((command) => `  ${command}`),
   ]);
-  const limit = status === 'paused' && /^budget reached: (\w+)/.exec(reason ?? '')?.[1];
   const lead =
     status === 'blocked' ? 'Mend that, and then:' : questions.length > 0 ? 'And then:' : 'To go on:';
-  return [...questions, lead, `  perdure resume ${run}${limit ? ` --budget ${limit}=MORE` : ''}`];
+  return [...questions, lead, `  perdure resume ${quoted(id)}${budgetFlag(run)}`];
 }

@@ -9,6 +9,9 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
   process.exit(error.code === 'EPIPE' ? 0 : EXIT.failed),
 );
 
+// Node undoes what `nohup` sets up, so a command that writes to no terminal ignores the hang-up itself.
+if (!process.stdout.isTTY && !process.stderr.isTTY) process.on('SIGHUP', () => {});
+
 try {
   await program.parseAsync();
 } catch (error) {

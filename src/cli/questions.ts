@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline/promises';
 import type { Perdure } from '../client/perdure.js';
 import { messageOf, UsageError } from '../core/errors.js';
 import type { Pending } from '../core/run.js';
-import { choicesOf, formatPending } from './format.js';
+import { choicesOf, commandsFor, formatPending, formatUtc } from './format.js';
 import { jsonObjectFrom } from './input.js';
 import { tell } from './output.js';
 
@@ -47,6 +47,20 @@ async function menu(
 
 export function hasTerminal(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY;
+}
+
+const announced = new Set<string>();
+
+/** With no terminal to ask on: says once what a run waits for, how to settle it, and until when this process stays. */
+export function announce(id: string, pending: Pending): void {
+  const key = `${id} ${pending.step} ${pending.since}`;
+  if (announced.has(key)) return;
+  announced.add(key);
+  const commands = commandsFor(id, pending).map((command) => `  ${command}`);
+  const stay = pending.expiresAt
+    ? [`Waiting until ${formatUtc(pending.expiresAt)}, when the run goes on by itself.`]
+    : [];
+  tell([formatPending(pending), ...commands, ...stay].join('\n'));
 }
 
 /** Asks the person at the terminal to settle a question. False where they leave it open. */

@@ -1,18 +1,20 @@
+import type { RunHistory } from '../client/history/run-history.js';
 import type { Run } from '../client/types.js';
 import { isFinished, isSuccess } from '../core/run.js';
+import { budgetFlag, iterationsFlag } from './advice.js';
 import { formatUsage, nextSteps } from './format.js';
 import { EXIT, type JsonFlag, print, printJson, quoted, tell } from './output.js';
 
 /** Prints how a run stands, and returns the exit code for it. */
-export function report(run: Run, { json }: JsonFlag): number {
+export function report(run: Run, history: RunHistory, { json }: JsonFlag): number {
   const { status, stopReason, reason, answer } = run;
   const outcome =
     stopReason && !isSuccess(stopReason) ? `stopped at a limit (${stopReason})` : (stopReason ?? status);
   tell(`${outcome}${reason ? `: ${reason}` : ''} [${formatUsage(run.usage)}]`);
   if (!isFinished(status)) tell(nextSteps(run).join('\n'));
   else if (stopReason === 'budget' || stopReason === 'max_iterations') {
-    const more = stopReason === 'budget' ? '--budget' : '--option';
-    tell(`To go on from there:\n  perdure fork ${quoted(run.id)} ${more} LIMIT=MORE`);
+    const more = stopReason === 'budget' ? budgetFlag(run) : iterationsFlag(history);
+    tell(`To go on from there:\n  perdure fork ${quoted(run.id)}${more}`);
   }
   if (json) printJson(run);
   else if (answer) print(answer);

@@ -1,9 +1,7 @@
-import { attributionDifference } from '../core/attribution.js';
-import { taskOf } from '../core/run-input.js';
-import { isFinished } from '../core/run.js';
-import { workflowTypeOf } from '../core/strategies.js';
+import { isFinished, type Pending } from '../core/run.js';
 import type { Item } from './batch-plan.js';
 import { Conflict } from './control.js';
+import { differenceFromRun } from './create-run.js';
 import { readHistory, UnknownRun } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 import { followUntil, needsNoWorker, runOf } from './history/views.js';
@@ -31,6 +29,8 @@ export class Batch {
     private readonly perdure: Perdure,
     private readonly signal?: AbortSignal,
     private readonly onOutage?: (reason: string) => void,
+    /** With this, `work` stays for the waits that have a time-out, and calls it for what they wait on. */
+    private readonly onTimedWait?: (id: string, pending: Pending) => void,
   ) {}
 
   /** Finds the runs that exist already, and refuses a row that was edited after its run started. */
@@ -63,7 +63,7 @@ export class Batch {
   ): Promise<void> {
     const pass = (some: readonly Item[], lift: boolean): Promise<void> =>
       this.forEachLimited(some, concurrency, async (item) => {
-        const run = await (lift ? this.settle(item.start) : this.follow(item.start.id));
+        const run = await (lift ? this.settle(item.start) : this.follow(item.start.id, this.onTimedWait));
         if (run) await then(item, run);
       });
     const begun = ({ start }: Item): boolean => this.runs.has(start.id);
@@ -113,9 +113,13 @@ export class Batch {
     });
   }
 
-  private async follow(id: string): Promise<Run> {
+  private async follow(id: string, onTimedWait?: Batch['onTimedWait']): Promise<Run> {
     const run = await followUntil(this.perdure, id, this.signal, (history) => {
       this.replied ||= history.answered;
+      if (onTimedWait && history.waitTimesOut) {
+        for (const pending of history.pending) onTimedWait(id, pending);
+        return false;
+      }
       if (needsNoWorker(history, this.replied)) return true;
       if (history.statusInfo.retrying) this.onOutage?.(history.statusInfo.reason ?? '');
       return false;
@@ -144,9 +148,7 @@ export class Batch {
   }
 }
 
-function differenceOf({ input, strategy, origin }: RunHistory, start: Start): string | undefined {
-  if (taskOf(input) !== taskOf(start.input)) return 'another task';
-  if (workflowTypeOf(strategy) !== workflowTypeOf(start.strategy)) return `the strategy ${strategy}`;
-  if (origin && origin.agent !== start.origin.agent) return `the agent ${origin.agent}`;
-  return attributionDifference(input, start.input);
+function differenceOf(history: RunHistory, start: Start): string | undefined {
+  const { agent = start.origin.agent } = history.origin ?? {};
+  return agent === start.origin.agent ? differenceFromRun(history, start) : `the agent ${agent}`;
 }

@@ -11,7 +11,7 @@ export function forkPoint({ id, closed, log, steps: count }: RunHistory): number
   const stopReason = closed?.status === 'completed' ? closed.result.stopReason : null;
   if (isSuccess(stopReason)) {
     throw new UsageError(
-      `Run ${id} met no limit; name the step to fork it at with --at, or go on from its answer with \`run --continue\``,
+      `Run ${id} met no limit; name the step to fork it at with --at, or go on from its answer with \`perdure run --continue ID TASK\``,
     );
   }
   const steps = [...log.entries.values()].map(({ step }) => step).sort((a, b) => a.n - b.n);

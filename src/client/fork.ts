@@ -55,7 +55,7 @@ export async function forkState(
   const state = checkpoint ? unpack(checkpoint) : initialState(history.input, '');
   const steering = history.actions.all
     .slice(execution.firstAction)
-    .filter(({ action, after }) => action === 'steer' && after < at)
+    .filter(({ action, after, ignored }) => action === 'steer' && !ignored && after < at)
     .map(({ details, after }) => ({ text: details.text as string, from: after + 1 }));
   return {
     ...state,

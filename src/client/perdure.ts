@@ -5,15 +5,14 @@ import type { OutputOf } from '../config/define-agent.js';
 import { loadEnv } from '../config/env.js';
 import type { AgentConfig, Env } from '../core/agent-file.js';
 import { attachmentsIn } from '../core/attachments.js';
-import { attributionDifference, tenantSchema } from '../core/attribution.js';
+import { tenantSchema } from '../core/attribution.js';
 import { parseInput, UsageError } from '../core/errors.js';
-import { canonicalJson, type Json } from '../core/json.js';
-import type { RunInput } from '../core/run-input.js';
+import type { Json } from '../core/json.js';
 import type { Actor, SignalBody } from '../core/signals.js';
 import type { Progress } from '../local/progress.js';
 import { continuing } from './continuation.js';
 import { Conflict, control } from './control.js';
-import { createRun } from './create-run.js';
+import { createRun, differenceFromRun } from './create-run.js';
 import type { Deleted, DeleteTarget } from './delete.js';
 import type { Exported, ExportOptions } from '../record/export.js';
 import { type GivenFiles, readGivenFiles, storeGivenFiles, withPictures } from './given-files.js';
@@ -99,12 +98,9 @@ export class Perdure {
       if (await createRun(this.temporal, start, { ...input, given }, holdsAll)) return true;
     }
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
-    const difference = attributionDifference(history.input, start.input);
+    const difference = differenceFromRun(history, { ...start, input: { ...start.input, given } });
     if (difference) throw new Conflict(`Run ${start.id} exists with ${difference}; choose another id`);
-    const asked = ({ task, messages, output }: RunInput): string => canonicalJson([task ?? messages, output]);
     const agent = history.origin?.agent ?? history.setup?.agent ?? start.origin.agent;
-    if (asked(history.input) !== asked(start.input))
-      throw new Conflict(`Run ${start.id} exists with another task; choose another id`);
     if (agent !== start.origin.agent && start.origin.agent !== 'default') {
       throw new Conflict(`Run ${start.id} exists with the agent ${agent}; choose another id`);
     }

@@ -58,7 +58,6 @@ export async function startFork(
     cwd: '',
     ...history.origin,
     agent,
-    at: new Date().toISOString(),
     forkedFrom: { id, at },
   };
   const start = {

@@ -55,6 +55,8 @@ export type StartOptionsFor<Agent> = Omit<StartOptions, 'agent' | 'context'> & {
 export interface Start {
   id: string;
   strategy: string;
+  /** The starter named the strategy, and did not leave it to the agent. */
+  namesStrategy?: boolean;
   taskQueue: string;
   input: RunInput;
   origin: Origin;
@@ -93,11 +95,11 @@ export function checkStart({
     workspace: config?.workspace,
     file: config?.file,
     store: parent?.store ?? store,
-    at: new Date().toISOString(),
   };
   return {
     id: parseInput(runIdSchema, id, 'Bad id'),
     strategy,
+    namesStrategy: chosen !== undefined,
     taskQueue: taskQueue ?? agentQueue(name),
     input,
     origin,

@@ -88,7 +88,7 @@ export interface Question {
   kind: (typeof QUESTION_KINDS)[number];
   /** When it began to wait. */
   since?: string;
-  /** When an approval that has a time-out is denied. */
+  /** When the run stops waiting for it and goes on. An approval is then denied. */
   expiresAt?: string;
 }
 

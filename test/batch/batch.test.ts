@@ -77,6 +77,18 @@ describe('perdure batch', () => {
     expect([answered.length, new Set(answered)]).toEqual([12, new Set(tasks)]);
   });
 
+  it('gives each row its own start time', async () => {
+    const { batch } = setUp(await scripted(echo), numbered(2));
+    const [first, second] = (await batch(['--concurrency', '1', '--json'])).json();
+    expect(Date.parse(second.startedAt)).toBeGreaterThanOrEqual(Date.parse(first.endedAt));
+  });
+
+  it('stays for a question that has a time-out', async () => {
+    const model = await scripted([call('ask_user', { question: 'Which?' }), 'Done']);
+    const { code, stdout } = await setUp(model, ['ask'], { tools: { ask: { timeout: '2s' } } }).batch();
+    expect([code, linesOf(stdout)[0].answer]).toEqual([0, 'Done']);
+  });
+
   it('halts at a bad key, and lifts the blocks when run again', async () => {
     const model = await scripted(echo, { apiKey: 'right' });
     const { batch } = setUp(model, numbered(7));

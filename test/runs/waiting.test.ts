@@ -95,6 +95,7 @@ describe('wait', () => {
       expect.stringContaining('CI is green'),
     ]);
     expect(await eventsOf(id)).toContainEqual({
+      id: expect.any(String),
       type: 'status',
       status: 'running',
       reason: null,

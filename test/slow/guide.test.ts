@@ -4,7 +4,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { call, cli, env, folder, latch, scripted } from '../support/harness.js';
+import { call, cli, env, folder, latch, scripted, until } from '../support/harness.js';
 
 const TASK = 'Make the failing test pass';
 const done = (result) => call('finish_step', { status: 'done', result });
@@ -47,12 +47,11 @@ test('the guide takes a job through a crash and a question to diff and apply', a
   rmSync(join(env.PERDURE_HOME, 'workspaces'), { recursive: true });
   await prompt('# The process is killed, and its working folder is deleted.');
 
-  expect(await perdure('resume', 'night')).toMatchObject({
-    code: 4,
-    stderr: expect.stringContaining('for eleven?'),
-  });
+  const resumed = perdure('resume', 'night');
+  await until(() => resumed.output().stderr.includes('perdure answer night'));
+  expect(resumed.output().stderr).toContain('for eleven?');
   expect((await perdure('answer', 'night', 'No need')).code).toBe(0);
-  expect(await perdure('resume', 'night')).toMatchObject({
+  expect(await resumed).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('Both tests pass'),
   });

@@ -7,10 +7,9 @@ import type { Setup } from '../../src/core/steps.js';
 export interface Behaviours {
   /** A step whose every attempt fell silent on one host is scheduled once more, on another if that host is lost. */
   leavesFrozenHost: boolean;
-  /** Before its end, a run takes a last snapshot, and sees that the store has all its files. */
   /** A user's tool that has a built-in's name gets none of that built-in's treatment, such as `wait` in loop detection. */
   tellsOwnToolsFromBuiltIns: boolean;
-  /** Before its end, a run whose background jobs may have written files takes one more snapshot. */
+  /** Before its end, a run takes a last snapshot, and sees that the store has all its files. */
   savesFilesAtEnd: boolean;
   /** While a background job is open, steps that read files take turns, since each of them leaves a snapshot. */
   readsTakeTurnsBesideJobs: boolean;

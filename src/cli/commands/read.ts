@@ -85,10 +85,10 @@ export async function watch(id: string, flags: JsonFlag): Promise<number> {
     streamText: true,
   })) {
     const run = runOf(history, described, perdure.server);
-    if (isFinished(run.status)) return report(run, flags);
+    if (isFinished(run.status)) return report(run, history, flags);
     const advice = run.status === 'running' || history.statusInfo.retrying ? '' : nextSteps(run).join('\n');
     if (advice && advice !== told) tell(advice);
     told = advice;
   }
-  return report(await perdure.get(id), flags);
+  throw new Error(`The history of run ${id} ends before the run does`);
 }

@@ -38,7 +38,7 @@ export async function attach(
 ): Promise<number | void> {
   const { history, described } = await readHistory(perdure.temporal, id, { from: 'latest' });
   const { status } = history.statusInfo;
-  const finished = (): number => report(runOf(history, described, perdure.server), flags);
+  const finished = (): number => report(runOf(history, described, perdure.server), history, flags);
   // A run that failed before it had a setup may have webhooks too.
   const notifies = !history.setup || history.setup.notify;
   if (history.closed && !(notifies && (await undelivered(perdure.temporal, [id]))[0])) return finished();
@@ -48,7 +48,7 @@ export async function attach(
   const opened = agent && (await ready(agent, () => perdure));
   if (!isFinished(status)) await lift?.(status);
   const { taskQueue } = history;
-  if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
+  if (flags.detach) return leaveToWorkers(perdure, id, flags);
   if (!opened) tell(ELSEWHERE);
   const { work } = await import('../foreground.js');
   return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: false });
@@ -71,7 +71,7 @@ export async function fork(
     ? foregroundQueue(agent, id)
     : agentQueue(runOf(history, described, perdure.server).agent);
   await perdure.fork(source, { at, id, model, steer, options, budget, taskQueue, ...attribution });
-  if (flags.detach) return leaveToWorkers(perdure, id, taskQueue, flags);
+  if (flags.detach) return leaveToWorkers(perdure, id, flags);
   if (!opened) tell(ELSEWHERE);
   return work(perdure, { ...flags, id, binding: opened && { opened, taskQueue }, fresh: true });
 }

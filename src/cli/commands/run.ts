@@ -70,7 +70,7 @@ export async function run(given: string, flags: RunFlags): Promise<number | void
       perdure ??= await open(agent.env);
       await perdure.launch(start, files);
       const { leaveToWorkers } = await import('../detached.js');
-      return await leaveToWorkers(perdure, id, start.taskQueue, flags);
+      return await leaveToWorkers(perdure, id, flags);
     }
     // The server starts in its own process while this one loads the worker.
     await launchServer(agent.env);

@@ -101,15 +101,26 @@ export class RunHistory {
   }
 
   get pending(): Pending[] {
-    return (this.statusInfo.pending ?? []).flatMap(({ step, kind, since: published, expiresAt }) => {
+    return (this.statusInfo.pending ?? []).flatMap(({ step, kind, ...published }) => {
       const logged = this.log.entries.get(step)?.step;
       const call = logged ?? this.carried.find((one) => one.step === step);
+      if (!call || !('tool' in call)) return [];
       // Release 1 did not publish the time.
-      const since = published ?? logged?.startedAt;
-      return call && 'tool' in call
-        ? [{ step, kind, tool: call.tool, arguments: call.arguments, since, ...(expiresAt && { expiresAt }) }]
-        : [];
+      const since = published.since ?? logged?.startedAt;
+      // A run publishes only an approval's deadline. A question's follows from its tool.
+      const withinMs =
+        kind === 'question' && this.setup?.tools.find(({ name }) => name === call.tool)?.answerWithinMs;
+      const expiresAt =
+        since && withinMs ? new Date(Date.parse(since) + withinMs).toISOString() : published.expiresAt;
+      return [
+        { step, kind, tool: call.tool, arguments: call.arguments, since, ...(expiresAt && { expiresAt }) },
+      ];
     });
+  }
+
+  /** Whether the run waits for a person, and will go on without one at a time-out. Only a worker can move it on then. */
+  get waitTimesOut(): boolean {
+    return this.statusInfo.status === 'waiting' && this.pending.some(({ expiresAt }) => expiresAt);
   }
 
   apply(event: HistoryEvent, runId: string): RunEvent[] {
