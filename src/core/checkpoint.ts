@@ -60,6 +60,8 @@ export interface RunState extends Conversation {
   steps: number;
   unfinished: Record<string, number>;
   usage: Usage;
+  /** What the calls with a price have cost. `usage.usd` is null for good once any call had none. */
+  pricedUsd?: number;
   elapsedMs: number;
   /** What `resume` has put in place of the budget's limits. */
   raised: Budget;

@@ -78,3 +78,21 @@ test('a call is reserved at the price of the model that takes it', async () => {
   expect([reason, usage.modelCalls]).toEqual(['budget reached: usd=0.1', 2]);
   expect(usage.usd).toBeLessThanOrEqual(0.1);
 });
+
+test('a usd budget holds after a call that had no price', async () => {
+  const refusedKey = { status: 401, body: {} };
+  const fiveCents = (_request, n) =>
+    n === 1 ? refusedKey : { ...call('step', { n }), usage: { inputTokens: 10, outputTokens: 50 } };
+  const tools = [
+    { name: 'step', description: 'Steps', effect: 'read', input: { type: 'object' }, run: ({ n }) => n },
+  ];
+  const file = { model: { maxTokens: 50 }, budget: { modelCalls: 2 } };
+  const { agent, run } = await serve(fiveCents, file, { tools });
+  const { id } = await run();
+  agent.model.price = { input: 0, output: 1000 };
+  await perdure.resume(id);
+  await until(async () => (await perdure.get(id)).status === 'paused');
+  await perdure.resume(id, { budget: { modelCalls: 10, usd: 0.16 } });
+  const { reason, usage } = await perdure.wait(id);
+  expect([reason, usage.modelCalls, usage.usd]).toEqual(['budget reached: usd=0.16', 4, null]);
+});

@@ -13,6 +13,10 @@ export interface Behaviours {
   savesFilesAtEnd: boolean;
   /** While a background job is open, steps that read files take turns, since each of them leaves a snapshot. */
   readsTakeTurnsBesideJobs: boolean;
+  /** The message with a failed call's result has `isError`, which adds to the prompt's size. */
+  marksFailedResults: boolean;
+  /** After a call with no price, a `usd` budget still counts the calls that have one. */
+  countsPricedSpend: boolean;
 }
 
 export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
@@ -22,5 +26,7 @@ export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
     tellsOwnToolsFromBuiltIns: sinceRelease3,
     savesFilesAtEnd: sinceRelease3,
     readsTakeTurnsBesideJobs: sinceRelease3,
+    marksFailedResults: sinceRelease3,
+    countsPricedSpend: sinceRelease3,
   };
 }

@@ -3,6 +3,7 @@ import type { RunState } from '../../src/core/checkpoint.js';
 import { milliseconds } from '../../src/core/duration.js';
 import type { ModelInfo } from '../../src/core/model.js';
 import { addUsage, type Usage } from '../../src/core/usage.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import { Clock } from './clock.js';
 import type { Gate } from './gate.js';
 
@@ -45,6 +46,10 @@ export class Meter {
     return time === undefined ? undefined : milliseconds(time);
   }
 
+  private get spentUsd(): number {
+    return this.state.usage.usd ?? this.state.pricedUsd ?? 0;
+  }
+
   /** Waits until a step may begin. */
   async admit(): Promise<void> {
     for (;;) {
@@ -62,7 +67,7 @@ export class Meter {
       [...this.reserved].reduce((sum, one) => sum + one[key]!, 0);
     const price = model.price ?? { input: 0, output: 0 };
     const promptUsd = (promptTokens * price.input) / 1e6;
-    const usdLeft = usd - (usage.usd ?? 0) - held('usd') - promptUsd;
+    const usdLeft = usd - this.spentUsd - held('usd') - promptUsd;
     // How many tokens of reply each limit still allows.
     const room = {
       modelCalls: usage.modelCalls + this.reserved.size < modelCalls ? Infinity : 0,
@@ -105,6 +110,9 @@ export class Meter {
   }
 
   charge(usage: Usage): void {
+    const { setup } = this.state;
+    if (setup && behavioursOf(setup).countsPricedSpend)
+      this.state.pricedUsd = this.spentUsd + (usage.usd ?? 0);
     this.state.usage = addUsage(this.state.usage, usage);
   }
 
