@@ -4,7 +4,7 @@ import { isRecord, type JsonObject } from '../../src/core/json.js';
 import { lostReply, ModelError, type Completion } from '../../src/core/model.js';
 import { ceilingOf, completionOf } from './completion.js';
 import { lineageOf } from './reasoning.js';
-import { classify, pictureRefusal } from './transport/classify.js';
+import { classify, contentRefusal, pictureRefusal } from './transport/classify.js';
 import { Draft } from './reply/draft.js';
 import { exchange } from './transport/exchange.js';
 import { PROTOCOLS, type Call, type Protocol } from './protocols/index.js';
@@ -42,11 +42,14 @@ export async function attempt(asked: Call, learnt: Set<Quirk>, watcher: Watcher)
       await receive(protocol, call, body, draft, watcher);
     } catch (error) {
       if (!(error instanceof ServerError)) throw withOutput(error, draft);
-      const refusal = call.pictures?.size && !draft.started && pictureRefusal(error, call.endpoint);
+      if (error.isMisalignment) throw withOutput(classify(error, call.endpoint, draft.started), draft);
+      const mayBePicture = call.pictures?.size && (!draft.started || error.codes.includes('image'));
+      const refusal = mayBePicture && pictureRefusal(error, call.endpoint);
       if (refusal) throw refusal;
+      draft.refusal = contentRefusal(error, call.endpoint);
       // OpenAI reports a cap that was used up by reasoning as an error.
       draft.cut = error.status === 400 && /output limit was reached/.test(error.message);
-      if (!draft.cut) {
+      if (!draft.cut && !draft.refusal) {
         const lowerCap =
           maxTokens && !call.endpoint.settings.maxTokens ? capQuirk(error, maxTokens) : undefined;
         const quirk = draft.started ? undefined : (lowerCap ?? quirkFor(error, body, quirks));
@@ -110,7 +113,7 @@ async function receive(
   };
   try {
     const end = await exchange(endpoint, {
-      send: (options) => protocol.post(body, options, endpoint),
+      send: (options) => protocol.post(body, options),
       onEvent: protocol.reader(draft),
       progress() {
         showText();

@@ -55,7 +55,7 @@ export async function listModels(
   let body: Json | undefined;
   try {
     await exchange(endpoint, {
-      send: (options) => protocol.listModels(options, endpoint),
+      send: (options) => protocol.listModels(options),
       onEvent: (event) => (body = event),
       timeoutMs,
     });

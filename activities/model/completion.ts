@@ -5,6 +5,7 @@ import { textTokens } from '../../src/core/tokens.js';
 import type { Call } from './protocols/index.js';
 import { knownCap, type Quirk } from './protocols/quirks.js';
 import type { Draft } from './reply/draft.js';
+import { unknownReasonWarning } from './reply/finish-reason.js';
 import { readReply } from './reply/reply.js';
 import { lowCountWarning, usageOf } from './usage.js';
 
@@ -39,6 +40,7 @@ export async function completionOf(
     reply.problem?.kind === 'truncated' && !draft.full && (draft.cut || usage.outputTokens >= maxTokens!);
   const mayGrow = !legacy && metCap && maxTokens !== undefined && maxTokens < ceilingOf(call, quirks);
   const warnings = [
+    unknownReasonWarning(draft),
     lowCountWarning(draft.tokens.input, Boolean(message.tool_calls), call),
     quirks.includes('no_reasoning_effort') && call.tools?.length && NO_REASONING,
     quirks.includes('no_temperature') && endpoint.settings.temperature !== undefined && NO_TEMPERATURE,
@@ -46,6 +48,7 @@ export async function completionOf(
   return {
     ...reply,
     ...(mayGrow && { cutAt: maxTokens }),
+    ...(draft.finishReason && { finishReason: draft.finishReason }),
     usage,
     model: draft.model ? oneLine(draft.model, 200) : call.model,
     dialect: {

@@ -21,10 +21,18 @@ const VENDORS = {
     model: 'claude-haiku-5-5',
   },
 };
+const NO_KEY = { apiKey: undefined, apiKeyEnv: undefined, apiKeyCommand: undefined };
 const OLLAMA_URL = 'http://127.0.0.1:11434';
 
 /** A role's model, with what it inherits filled in. */
 export type Settings = ModelConfig & { provider: Provider };
+
+/** A shell command that prints a key. */
+export interface KeyCommand {
+  command: string;
+  cwd: string;
+  env: Env;
+}
 
 /** Where a role's requests go. */
 export interface Endpoint {
@@ -39,6 +47,8 @@ export interface Endpoint {
   apiKey?: string;
   /** The variable that the key is read from. */
   keyEnv?: string;
+  /** Gives `apiKey` as each request goes out. */
+  keyCommand?: KeyCommand;
 }
 
 /** `name` replaces the main model's name, also for the roles that inherit it. */
@@ -56,12 +66,17 @@ export function settingsFor({ model, roles, env }: AgentConfig, role: Role, name
   const provider = override.provider ?? (override.baseUrl && !takesUrl ? 'openai' : main.provider);
   const mainUrl = addressOf(main, env).replace(/\/+$/, '');
   if (provider !== main.provider || (override.baseUrl && override.baseUrl.replace(/\/+$/, '') !== mainUrl)) {
-    const elsewhere = { baseUrl: undefined, apiKey: undefined, apiKeyEnv: undefined, headers: undefined };
+    const elsewhere = { baseUrl: undefined, ...NO_KEY, headers: undefined };
     const dialect = { api: undefined, effort: undefined, body: undefined };
     return { ...unnamed(main), ...elsewhere, ...dialect, ...override, provider };
   }
   const inherited = override.name && override.name !== main.name ? unnamed(main) : main;
-  return { ...inherited, ...(override.apiKeyEnv && { apiKey: undefined }), ...override, provider };
+  return {
+    ...inherited,
+    ...((override.apiKeyEnv || override.apiKeyCommand) && NO_KEY),
+    ...override,
+    provider,
+  };
 }
 
 /** Without the keys that describe one particular model. */
@@ -73,7 +88,7 @@ function vendorOf({ provider }: Settings): (typeof VENDORS)['openai'] | undefine
   return provider === 'openai' || provider === 'anthropic' ? VENDORS[provider] : undefined;
 }
 
-function addressOf(settings: Settings, env: Env): string {
+export function addressOf(settings: Settings, env: Env): string {
   const vendor = vendorOf(settings);
   return settings.baseUrl ?? (vendor ? env[vendor.urlEnv]?.trim() || vendor.url : OLLAMA_URL);
 }
@@ -83,8 +98,8 @@ function protocolOf({ provider, api }: Settings, atVendor: boolean): Dialect['pr
   return provider !== 'local' && (api ? api === 'responses' : atVendor) ? 'responses' : 'openai';
 }
 
-/** `runKey` is a key for one run, and wins over the agent's own. */
-export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpoint {
+/** `runKey` is a key for one run, and wins over the agent's own. A key's command runs in `cwd`. */
+export function endpointOf(settings: Settings, env: Env, runKey?: string, cwd: string = '.'): Endpoint {
   const vendor = vendorOf(settings);
   const address = URL.parse(addressOf(settings, env));
   if (!address || !/^https?:$/.test(address.protocol)) {
@@ -103,7 +118,9 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
   const protocol = protocolOf(settings, atVendor);
   const path =
     address.pathname.replace(PROTOCOLS[protocol].route, '') || (settings.provider === 'ollama' ? '/v1' : '');
-  const keyEnv = settings.apiKeyEnv ?? vendor?.keyEnv;
+  const { apiKeyCommand: command } = settings;
+  const keyEnv = command ? undefined : (settings.apiKeyEnv ?? vendor?.keyEnv);
+  const apiKey = (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined;
   return {
     settings,
     protocol,
@@ -111,8 +128,9 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string): Endpo
     query: Object.fromEntries(address.searchParams),
     proxy: proxyOf(address, env),
     vendor: atVendor ? vendor : undefined,
-    apiKey: (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined,
+    apiKey,
     keyEnv,
+    ...(command && !apiKey && { keyCommand: { command, cwd, env } }),
   };
 }
 
@@ -125,9 +143,9 @@ function proxyOf(address: URL, env: Env): URL | undefined {
 }
 
 /** A key is required at a vendor's own address, and wherever the agent file names a variable for one. */
-export function requireKey({ settings, url, vendor, apiKey, keyEnv }: Endpoint): void {
+export function requireKey({ settings, url, vendor, apiKey, keyEnv, keyCommand }: Endpoint): void {
   const inHeader = Object.keys(settings.headers ?? {}).some((name) => /^authorization$|api-key$/i.test(name));
-  if (!apiKey && (settings.apiKeyEnv || (vendor && !inHeader))) {
+  if (!apiKey && !keyCommand && (settings.apiKeyEnv || (vendor && !inHeader))) {
     throw blocked(`There is no key for ${url}. Set ${keyEnv} in the environment or in .env.`);
   }
 }

@@ -76,7 +76,7 @@ export function createModels(agent: AgentConfig, hooks: ModelHooks): Models {
     }
     // A run that began on chat completions stays there, unless the agent file now says otherwise.
     const api = settings.api ?? (isLegacy(step) ? 'chat' : undefined);
-    const endpoint = endpointOf({ ...settings, api }, agent.env, runKey);
+    const endpoint = endpointOf({ ...settings, api }, agent.env, runKey, agent.dir);
     const name = settings.name ?? endpoint.vendor?.model;
     if (name) return { endpoint, name, listing: step?.listing?.name === name ? step.listing : undefined };
     // The result is cached and not the promise, so that one run's bad key fails no other run.

@@ -1,7 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import { type Attachment, attachmentsIn, describePicture } from '../../src/core/attachments.js';
 import { messageOf } from '../../src/core/errors.js';
-import { type Completion, ModelError, type ModelRequest } from '../../src/core/model.js';
+import {
+  type Completion,
+  ModelError,
+  type ModelRequest,
+  type PictureComplaint,
+} from '../../src/core/model.js';
 import { shownIn, withDescriptions } from '../../src/core/shown-pictures.js';
 import type { Store } from '../../src/core/store.js';
 
@@ -56,7 +61,8 @@ export class PictureLoader {
         if (!(error instanceof ModelError && error.details.aboutPictures && pictures.size > 0)) throw error;
         // Servers do not say which picture they mean. The older ones were taken before, so the new ones go first.
         const isSent = ({ sha256 }: Attachment): boolean => pictures.has(sha256);
-        for (const picture of (unseen.some(isSent) ? unseen : shown).filter(isSent)) {
+        const suspects = (unseen.some(isSent) ? unseen : shown).filter(isSent);
+        for (const picture of culprits(suspects, error.details.aboutPictures)) {
           pictures.delete(picture.sha256);
           faults.set(picture.sha256, error.message);
           blamed.push(picture);
@@ -75,6 +81,14 @@ export class PictureLoader {
       return { fault: `It cannot be read from the store ${location}: ${messageOf(error)}` };
     }
   }
+}
+
+/** A complaint about size is laid to the largest picture alone. If another is too large as well, it comes again. */
+function culprits(suspects: Attachment[], complaint: PictureComplaint): Attachment[] {
+  if (complaint === 'other') return suspects;
+  const sizeOf = ({ bytes, width, height }: Attachment): number =>
+    complaint === 'bytes' ? bytes : Math.max(width, height);
+  return suspects.toSorted((a, b) => sizeOf(b) - sizeOf(a)).slice(0, 1);
 }
 
 function warningOf(picture: Attachment, fault: string | undefined): string[] {

@@ -1,6 +1,7 @@
 import type { Listing, ModelInfo } from '../../src/core/model.js';
 import { isSmall } from '../../src/core/provider.js';
 import type { Endpoint, Settings } from './endpoint.js';
+import { familyWindow } from './newer-models.js';
 import { tariffFor } from './price.js';
 
 const DEFAULT_WINDOW = 128_000;
@@ -9,6 +10,10 @@ const OLLAMA_WINDOW = 4096;
 /** The families that reason unless told not to. GPT-5.1 to 5.4 do so only when given an effort. */
 const THINKERS =
   /claude-[a-z]+-[5-9]|gpt-(5(?!\.[1-4]\b)|[6-9]|oss)(?!.*chat)|(^|\/)o[134]\b|gemini-(2\.5|[3-9])|deepseek-(r1|reasoner)|qwq|thinking/i;
+
+/** These think even at their least effort. */
+const ALWAYS_THINK =
+  /claude-(fable|mythos|opus-5[-.][5-9]\b|sonnet-5[-.][6-9]\b)|gpt-6(\.\d+)?-astra|gpt-6\.\d+-sol/i;
 
 /** The families that take pictures. */
 const SEERS =
@@ -25,7 +30,7 @@ export interface Located {
 }
 
 function thinks({ effort }: Settings, name: string, listing?: Listing): boolean {
-  return effort ? effort !== 'none' : (listing?.thinks ?? THINKERS.test(name));
+  return effort ? effort !== 'none' || ALWAYS_THINK.test(name) : (listing?.thinks ?? THINKERS.test(name));
 }
 
 /** A strategy's temperature is only a wish, so it is not sent where it would be refused. */
@@ -34,7 +39,16 @@ export function takesTemperature({ name, thinks }: ModelInfo): boolean {
 }
 
 /** The window, where anything but a guess is known. */
-export async function knownWindow({ endpoint, name, listing }: Located): Promise<number | undefined> {
+export async function knownWindow(located: Located): Promise<number | undefined> {
+  const { endpoint, name } = located;
+  return (
+    (await statedWindow(located)) ??
+    (endpoint.settings.provider === 'ollama' ? undefined : familyWindow(name))
+  );
+}
+
+/** The window that the agent file, the endpoint or the price library gives for this very model. */
+async function statedWindow({ endpoint, name, listing }: Located): Promise<number | undefined> {
   const { provider, contextTokens } = endpoint.settings;
   const listed = listing?.contextTokens;
   // Ollama drops what passes its own window in silence, whatever the agent file says.
@@ -48,7 +62,7 @@ export async function isWorthAsking(located: Located): Promise<boolean> {
   if (endpoint.settings.provider === 'ollama') return true;
   if (listing) return false;
   const unpriced = endpoint.url.startsWith('https:') && !(await tariffFor(endpoint, name)).price;
-  return unpriced || (await knownWindow(located)) === undefined;
+  return unpriced || (await statedWindow(located)) === undefined;
 }
 
 /** The agent file wins over the endpoint's list and the price library. */

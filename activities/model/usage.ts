@@ -13,7 +13,12 @@ const INPUT_DROPPED =
   "The server counted under half of the prompt's tokens, so it may have dropped input. Set model.contextTokens to its real window, or raise that window.";
 
 /** The server's counts, with an estimate for any that it left out or gave as zero. */
-export async function usageOf({ tokens, text, reasoning, calls }: Draft, call: Call): Promise<CallUsage> {
+export async function usageOf(draft: Draft, call: Call): Promise<CallUsage> {
+  const { tokens, text, reasoning, calls } = draft;
+  const tariff = await tariffFor(call.endpoint, call.model, call.listing);
+  // A request that is declined before any reply is free.
+  if (draft.refusal && !draft.started && !tokens.input)
+    return { inputTokens: 0, outputTokens: 0, estimated: true, usd: tariff.price && 0 };
   const written = (): string => text + reasoning + calls.map((made) => made.name + made.arguments).join('');
   const input =
     tokens.input || promptTokens(call.messages, call.tools) + pictureTokens(attachmentsIn(call.messages));
@@ -21,13 +26,12 @@ export async function usageOf({ tokens, text, reasoning, calls }: Draft, call: C
   const estimated = !tokens.input || (!tokens.output && output > 0);
   const cached = Math.min(tokens.cached ?? 0, input);
   const cacheWrites = Math.min(tokens.cacheWrites ?? 0, input - cached);
-  const tariff = await tariffFor(call.endpoint, call.model, call.listing);
   return {
     inputTokens: input,
     outputTokens: estimated ? Math.max(output, 1) : output,
     ...(cached > 0 && { cachedTokens: cached }),
     ...(estimated && { estimated }),
-    usd: tariff.cost({ input, output, cached, cacheWrites }),
+    usd: tariff.cost({ input, output, cached, cacheWrites }, draft.serviceTier),
   };
 }
 

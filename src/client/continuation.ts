@@ -92,14 +92,22 @@ function callsOf({ input, log }: RunHistory): Message[] {
     [...path.matchAll(/ \/ /g)].some(({ index }) => paths.has(path.slice(0, index)));
   const turns = calls
     .filter(({ path, effect }) => effect && !isNested(path))
-    .flatMap(({ tool: name, arguments: args, result = '', attachments, idempotencyKey }): Message[] => {
-      const id = `call_${digest(idempotencyKey)}`;
-      const call = { id, type: 'function', function: { name, arguments: JSON.stringify(args) } } as const;
-      return [
-        { ...assistant(''), tool_calls: [call] },
-        { role: 'tool', tool_call_id: id, content: result, ...attached(attachments) },
-      ];
-    });
+    .flatMap(
+      ({ tool: name, arguments: args, status, result = '', attachments, idempotencyKey }): Message[] => {
+        const id = `call_${digest(idempotencyKey)}`;
+        const call = { id, type: 'function', function: { name, arguments: JSON.stringify(args) } } as const;
+        return [
+          { ...assistant(''), tool_calls: [call] },
+          {
+            role: 'tool',
+            tool_call_id: id,
+            content: result,
+            ...(status === 'error' && { isError: true }),
+            ...attached(attachments),
+          },
+        ];
+      },
+    );
   const task = input.messages?.at(-1) ?? user(taskOf(input));
   return [...(input.history ?? input.messages?.slice(0, -1) ?? []), task, ...turns];
 }

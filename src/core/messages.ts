@@ -39,6 +39,8 @@ interface ToolMessage {
   attachments?: Attachment[];
   tool_call_id: string;
   content: string;
+  /** The call failed. Only Anthropic's protocol has a field for this, so `content` must say it too. */
+  isError?: true;
   /** @internal The path of the call's step, by which the result can be looked up. Never sent to the model. */
   path?: string;
 }

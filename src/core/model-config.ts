@@ -15,12 +15,28 @@ const requestBody = jsonObjectSchema.superRefine((body, context) => {
   }
 });
 
+const dollars = z.number().min(0);
+const rates = z.strictObject({
+  input: dollars,
+  output: dollars,
+  cachedInput: dollars.optional(),
+  cacheWrite: dollars.optional(),
+});
+const priceSchema = rates.extend({
+  tiers: z
+    .array(rates.extend({ above: z.int().positive() }))
+    .describe('The prices of a whole call whose prompt has more than `above` tokens')
+    .optional(),
+});
+export type Price = z.infer<typeof priceSchema>;
+
 export const modelSchema = z
   .strictObject({
     provider: z.enum(['openai', 'anthropic', 'ollama', 'local']),
     baseUrl: url,
     name: text,
     apiKeyEnv: variable,
+    apiKeyCommand: text.describe('A shell command that prints the key; it is run again when the key expires'),
     contextTokens: z.int().min(512),
     temperature: z.number().min(0).max(2),
     maxTokens: z.int().positive(),
@@ -33,13 +49,7 @@ export const modelSchema = z
     body: requestBody.describe('More fields for each request'),
     headers: strings,
     stream: z.boolean(),
-    price: z
-      .strictObject({
-        input: z.number().min(0),
-        output: z.number().min(0),
-        cachedInput: z.number().min(0).optional(),
-      })
-      .describe('Dollars for a million tokens'),
+    price: priceSchema.describe('Dollars for a million tokens, at the standard service tier'),
     timeout: durationSchema.describe('The longest silence from the server before an attempt is given up'),
     maxConcurrent: z.int().positive(),
     maxPerMinute: z.int().positive(),
@@ -50,6 +60,10 @@ export const modelSchema = z
   .refine(({ api, provider }) => !api || (provider !== 'anthropic' && provider !== 'local'), {
     path: ['api'],
     error: 'only the providers openai and ollama have a choice of API; remove it',
+  })
+  .refine(({ apiKeyEnv, apiKeyCommand }) => !(apiKeyEnv && apiKeyCommand), {
+    path: ['apiKeyCommand'],
+    error: 'the key comes from apiKeyEnv or from apiKeyCommand; remove one',
   });
 /** `apiKey` comes only from a persona file, which may hold its key inline. */
 export type ModelConfig = z.infer<typeof modelSchema> & { apiKey?: string };

@@ -1,5 +1,6 @@
 import type { Json, JsonSchema } from './json.js';
 import type { AssistantMessage, Message } from './messages.js';
+import type { Price } from './model-config.js';
 import type { ToolSpec } from './tools.js';
 
 export const ROLES = ['main', 'planner', 'critic', 'escalation', 'fallback'] as const;
@@ -61,6 +62,8 @@ export interface Completion {
   /** The validated value, where the request had a schema. */
   json?: Json;
   problem?: ReplyProblem;
+  /** Why the server ended the reply, in its own word. */
+  finishReason?: string;
   /** The cap that cut the reply, where the model and the agent file allow a higher one. */
   cutAt?: number;
   usage: CallUsage;
@@ -74,6 +77,9 @@ export interface Completion {
 /** `retryable` may pass by itself, `blocked` needs a person, `overflow` needs a shorter prompt. */
 type ModelFault = 'retryable' | 'blocked' | 'overflow';
 
+/** What a server holds against a picture: too many `bytes` or `pixels`, or something else. */
+export type PictureComplaint = 'bytes' | 'pixels' | 'other';
+
 export class ModelError extends Error {
   override name = 'ModelError';
 
@@ -85,7 +91,7 @@ export class ModelError extends Error {
       /** The context window that an overflow error named. */
       limit?: number;
       /** The server refused a picture, or takes none. */
-      aboutPictures?: boolean;
+      aboutPictures?: PictureComplaint;
       /** The server took the request and may have charged for it. */
       lost?: boolean;
       /** What a lost attempt had written: the server's count if it gave one, else an estimate. */
@@ -108,7 +114,7 @@ export interface ModelInfo {
   images?: true;
   contextTokens: number;
   maxTokens?: number;
-  /** Dollars for a million tokens, or null where unknown. */
+  /** Dollars for a million tokens at the service tier that is asked for, or null where unknown. */
   price: { input: number; output: number } | null;
   /** Higher prices for prompts of more than `above` tokens, lowest first. */
   tiers?: { above: number; input: number; output: number }[];
@@ -124,7 +130,7 @@ export interface Listing {
   name: string;
   contextTokens?: number;
   longestReply?: number;
-  price?: { input: number; output: number; cachedInput?: number; cacheWrite?: number };
+  price?: Price;
   thinks?: boolean;
 }
 

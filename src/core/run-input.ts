@@ -27,7 +27,13 @@ export const historySchema = z.array(
       content: z.string(),
       tool_calls: z.array(callSchema).optional(),
     }),
-    z.object({ role: z.literal('tool'), content: z.string(), tool_call_id: z.string(), attachments }),
+    z.object({
+      role: z.literal('tool'),
+      content: z.string(),
+      tool_call_id: z.string(),
+      isError: z.literal(true).optional(),
+      attachments,
+    }),
   ]),
 );
 

@@ -170,22 +170,32 @@ function forAnthropic(messages: readonly Message[], hasAt: HasAt, parts: Picture
 function blocksOf(message: Message, has: Has, parts: PictureParts): Json[] {
   if (message.role === 'assistant') return assistantBlocks(message, has);
   const content = parts.content(message, message.content.trim() ? message.content : FILLER);
-  if (message.role === 'tool')
-    return [{ type: 'tool_result', tool_use_id: anthropicId(message.tool_call_id), content }];
+  if (message.role === 'tool') {
+    const result = { type: 'tool_result', tool_use_id: anthropicId(message.tool_call_id), content };
+    return [message.isError ? { ...result, is_error: true } : result];
+  }
   return typeof content === 'string' ? textBlocks(content) : content;
 }
 
 function assistantBlocks({ content, tool_calls = [], echo }: AssistantMessage, has: Has): Json[] {
-  const blocks: Json[] = textBlocks(content);
-  for (const { id, function: call } of tool_calls) {
-    blocks.push({
-      type: 'tool_use',
-      id: anthropicId(id),
-      name: call.name,
-      input: parseJson(call.arguments) ?? {},
-    });
-  }
+  const calls = tool_calls.map(({ id, function: call }) => ({
+    type: 'tool_use',
+    id: anthropicId(id),
+    name: call.name,
+    input: parseJson(call.arguments) ?? {},
+  }));
   const thinking = has('no_reasoning') || !Array.isArray(echo?.thinking) ? [] : echo.thinking;
+  // `order` lists the blocks of a reply with several texts. It no longer applies once the text has been changed.
+  const order = (Array.isArray(echo?.order) ? echo.order : []) as { type: string; text?: string }[];
+  const unspaced = (text: string): string => text.replace(/\s/g, '');
+  if (order.length > 0 && unspaced(order.map(({ text = '' }) => text).join('')) === unspaced(content)) {
+    const thoughts = thinking.map((item) => (item as { block: Json }).block);
+    const ordered = order.flatMap(({ type, text = '' }): Json[] =>
+      type === 'text' ? textBlocks(text) : (type === 'thinking' ? thoughts : calls).splice(0, 1),
+    );
+    return [...ordered, ...calls];
+  }
+  const blocks: Json[] = [...textBlocks(content), ...calls];
   // `at` is the block's place in the original reply, which its signature may cover.
   for (const item of thinking) if (isRecord(item)) blocks.splice(Number(item.at), 0, item.block ?? null);
   return blocks;

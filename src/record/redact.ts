@@ -130,10 +130,13 @@ export function redaction(setup: Setup | undefined): Filter {
   const content = each(
     fields('', 'text content input id tool_use_id thinking signature data source image_url cache_control', {
       type: oneOf(/^(text|image|image_url|tool_use|tool_result|(redacted_)?thinking)$/),
+      is_error: flag,
       name,
     }),
   );
-  const messages = each(fields('role', 'tool_call_id attachments', { content, tool_calls: calls }));
+  const messages = each(
+    fields('role', 'tool_call_id attachments', { content, tool_calls: calls, isError: flag }),
+  );
   const prompt = fields('startsWith systemAsIn toolsAsIn', '', {
     system: content,
     messages,

@@ -237,6 +237,7 @@ test('reads chunks without choices, and a stream without [DONE]', async () => {
   const { ask } = await connect(() => ({ events }));
   expect(await ask()).toEqual({
     message: { role: 'assistant', content: 'ok' },
+    finishReason: 'stop',
     usage: { inputTokens: 5, outputTokens: 1, usd: null },
     model: 'm',
     dialect: { protocol: 'openai' },

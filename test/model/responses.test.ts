@@ -109,7 +109,7 @@ describe.each([true, false])('stream: %s', (stream) => {
     ['rate_limit_exceeded', 'retryable'],
     ['context_length_exceeded', 'overflow'],
     ['insufficient_quota', 'blocked'],
-    ['invalid_prompt', 'blocked'],
+    ['data_residency_mismatch', 'blocked'],
   ])('a response that failed with %s is %s', async (code, kind) => {
     const { ask } = await replying([], { status: 'failed', error: { code, message: 'It failed' } });
     expect(await faultOf(ask())).toMatchObject({ kind, message: expect.stringContaining('It failed') });

@@ -1,6 +1,9 @@
 // Whole runs against a strict service. test/slow/protocols.test.ts has every strategy, and kills.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { call, perdure, serve } from '../support/harness.js';
+import { call, folder, perdure, serve } from '../support/harness.js';
+import { hashOf, picturesIn, png } from '../support/pictures.js';
 import { longProductAgent, longProductScript } from '../support/long-product.js';
 import { PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
 import { strictService } from '../support/strict-service.js';
@@ -99,4 +102,46 @@ test('more room never passes the budget, and a cap in the agent file stays', asy
     'unusable_replies',
     [500, 500, 500],
   ]);
+});
+
+test.for([
+  ['misalignment_policy_violation', { status: 'blocked' }, ['gpt-6-astra']],
+  ['bio_policy', { answer: 'Done' }, ['gpt-6-astra', 'claude-opus-5-5']],
+])('a stream that ends in %s is not asked for again', async ([code, outcome, asked]) => {
+  const { models, served } = await strictService(({ model }) =>
+    model === models.responses.name ? { ...sum('1 + 1'), error: { code, message: 'Stopped' } } : 'Done',
+  );
+  const { run } = await serve([], { model: models.responses, roles: { fallback: models.anthropic } });
+  expect(await run()).toMatchObject({ ...outcome, usage: { modelCalls: asked.length, toolCalls: 0 } });
+  expect(served.map(({ body }) => body.model)).toEqual(asked);
+});
+
+test('Claude is told which results are errors', async () => {
+  const turns = [{ calls: [...sum('1 +').calls, ...sum('1 + 1').calls] }, 'Done'];
+  const { models, served } = await strictService(() => turns.shift());
+  const { id, steps } = await (await serve([], { model: models.anthropic })).run();
+  const { messages } = served[1].body;
+  expect(messages[2].content.map(({ is_error }) => is_error)).toEqual([true, undefined]);
+  expect((await perdure.step(id, steps.at(-1).n)).messages).toEqual(messages);
+});
+
+test('of two pictures, only the one that is too large for Claude becomes a description', async () => {
+  const pictures = { 'large.png': png(1, 2900, 2900), 'small.png': png(2) };
+  const dir = folder();
+  for (const [name, data] of Object.entries(pictures)) writeFileSync(join(dir, name), data);
+  const { models, served } = await strictService(() => 'Done');
+  const { run } = await serve([], { model: models.anthropic });
+  const { steps } = await run({ files: Object.keys(pictures).map((name) => join(dir, name)) });
+  expect(picturesIn(served[0].body)).toEqual([hashOf(pictures['small.png'])]);
+  expect(steps[0].warnings).toEqual([expect.stringMatching(/^Picture large.png .* exceeds 10 MB/)]);
+});
+
+test('a picture that is refused inside a stream becomes a description', async () => {
+  const path = join(folder(), 'a.png');
+  writeFileSync(path, png(1));
+  const turns = [{ error: { code: 'image_parse_error', message: 'Unreadable' } }, 'Done'];
+  const { models, served } = await strictService(() => turns.shift());
+  const { steps } = await (await serve([], { model: models.responses })).run({ files: [path] });
+  expect(served.map(({ body }) => picturesIn(body).length)).toEqual([1, 0]);
+  expect(steps[0].warnings).toEqual([expect.stringContaining('Unreadable')]);
 });

@@ -43,7 +43,7 @@ const chat = {
   read(body) {
     takesOnly(
       body,
-      'model messages tools tool_choice response_format temperature stop max_tokens max_completion_tokens reasoning_effort stream stream_options',
+      'model messages tools tool_choice response_format temperature stop max_tokens max_completion_tokens reasoning_effort service_tier stream stream_options',
     );
     refuse('max_tokens' in body, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.");
     refuse('stop' in body, "Unsupported parameter: 'stop' is not supported with this model.");
@@ -63,10 +63,11 @@ const chat = {
       requireStrictSchema(body.response_format.json_schema.schema);
     return { ...body, cap: body.max_completion_tokens };
   },
-  *write({ content, calls, cut, input, output }) {
+  *write({ content, calls, cut, input, output, finish = 'stop', tier, error }) {
     const tool_calls = calls.map((call, index) => ({ index, ...call }));
-    yield { choices: [{ delta: { content, tool_calls }, finish_reason: cut ? 'length' : 'stop' }] };
-    yield { choices: [], usage: { prompt_tokens: input, completion_tokens: output } };
+    if (error) return yield { error };
+    yield { choices: [{ delta: { content, tool_calls }, finish_reason: cut ? 'length' : finish }] };
+    yield { choices: [], service_tier: tier, usage: { prompt_tokens: input, completion_tokens: output } };
   },
 };
 
@@ -74,7 +75,11 @@ const responses = {
   read(body) {
     takesOnly(
       body,
-      'model instructions input tools tool_choice text temperature max_output_tokens reasoning include store stream',
+      'model instructions input tools tool_choice text temperature max_output_tokens reasoning include service_tier store stream',
+    );
+    refuse(
+      body.reasoning?.effort === 'none' && body.model === 'gpt-6-astra',
+      "Unsupported value: 'none' is not supported with the 'gpt-6-astra' model. Supported values are: 'low', 'medium', 'high', 'xhigh', and 'max'.",
     );
     refuse(body.store !== false, 'This organization keeps no data; set store to false.');
     refuse(body.max_output_tokens < 16, "Invalid 'max_output_tokens': integer below minimum value.");
@@ -119,7 +124,7 @@ const responses = {
       cap: body.max_output_tokens,
     };
   },
-  *write({ content, calls, cut, input, output, turn }, body) {
+  *write({ content, calls, cut, input, output, turn, tier, error }, body) {
     const id = `rs_${turn}`;
     const encrypted_content = body.include?.includes('reasoning.encrypted_content')
       ? `${body.model} ${id}`.padEnd(2000, '=')
@@ -147,6 +152,7 @@ const responses = {
     yield { type: 'response.created', response: { status: 'in_progress', output: [], error: null } };
     if (content) yield { type: 'response.output_text.delta', delta: content };
     for (const item of items) yield { type: 'response.output_item.done', item };
+    if (error) return yield { type: 'response.failed', response: { status: 'failed', error } };
     const status = cut ? 'incomplete' : 'completed';
     const incomplete_details = cut ? { reason: 'max_output_tokens' } : null;
     yield {
@@ -154,6 +160,7 @@ const responses = {
       response: {
         status,
         incomplete_details,
+        service_tier: tier,
         output: [],
         usage: { input_tokens: input, output_tokens: output },
       },
@@ -161,13 +168,15 @@ const responses = {
   },
 };
 
-/** What a thinking block is bound to: the model, the system prompt, the tools and the messages before it. */
-function prefixOf({ model, system, tools, messages }, count) {
-  const before = messages
-    .slice(0, count)
-    .map(({ content }) => content.filter(({ type }) => type !== 'thinking'));
+/** What a thinking block is bound to: the model, the system prompt, the tools and the messages and blocks before it. */
+function prefixOf({ model, system, tools, messages }, count, blocks) {
+  const before = [...messages.slice(0, count), { content: blocks }].map(({ content }) =>
+    content.filter(({ type }) => type !== 'thinking'),
+  );
   return digest(JSON.stringify([model, system, tools, before]));
 }
+
+const MOST_BASE64 = 10 * 2 ** 20;
 
 const anthropic = {
   read(body) {
@@ -180,16 +189,27 @@ const anthropic = {
       body.max_tokens > 64_000,
       `max_tokens: ${body.max_tokens} > 64000, which is the maximum allowed number of output tokens`,
     );
+    const thinking = body.thinking?.type ?? 'adaptive';
+    const turnsOff = body.model === 'claude-sonnet-5-5';
     refuse(
-      body.thinking && body.thinking.type !== 'adaptive',
-      `"thinking.type.${body.thinking?.type}" is not supported for this model.`,
+      turnsOff && thinking === 'disabled',
+      'To turn thinking off on this model, send "thinking": {"type": "between_tools"} instead of {"type": "disabled"}.',
+    );
+    refuse(
+      thinking !== 'adaptive' && !(turnsOff && thinking === 'between_tools'),
+      `"thinking.type.${thinking}" is not supported for this model. Use "thinking.type.adaptive" and to minimize thinking, set "output_config.effort" to "low".`,
     );
     refuse(body.messages.at(-1).role !== 'user', 'The conversation must end with a user message.');
     const messages = body.system ? [{ role: 'system', content: textOf(body.system) }] : [];
     let carried = 0;
     for (const [index, { role, content }] of body.messages.entries()) {
       if (role === 'assistant') messages.push({ role, content: textOf(content) });
-      for (const block of content) {
+      for (const [at, block] of content.entries()) {
+        for (const { source } of Array.isArray(block.content) ? block.content : [block])
+          refuse(
+            source?.data.length > MOST_BASE64,
+            `messages.${index}.content.${at}.image.source.base64: image exceeds 10 MB maximum: ${source?.data.length} bytes > ${MOST_BASE64} bytes`,
+          );
         requireParts(block.content, ['text', 'image']);
         refuse(block.type === 'text' && !block.text.trim(), 'text content blocks must be non-empty');
         refuse(
@@ -203,7 +223,7 @@ const anthropic = {
         if (block.type === 'thinking') {
           carried++;
           refuse(
-            block.signature !== prefixOf(body, index),
+            block.signature !== prefixOf(body, index, content.slice(0, at)),
             `messages.${index}.content.0: Invalid \`signature\` in \`thinking\` block. The block is bound to a different conversation.`,
           );
         } else if (block.type === 'tool_use')
@@ -223,10 +243,17 @@ const anthropic = {
       cap: body.max_tokens,
     };
   },
-  *write({ content, calls, cut, input, output, refusal }, body) {
+  *write({ content, calls, cut, input, output, refusal, finish = 'end_turn', lead }, body) {
     const thinking = body.thinking?.display === 'summarized' ? 'Weighing it' : '';
+    const think = (before) => ({
+      type: 'thinking',
+      thinking,
+      signature: prefixOf(body, body.messages.length, before),
+    });
+    const opening = lead ? [think([]), { type: 'text', text: lead }] : [];
     const blocks = [
-      { type: 'thinking', thinking, signature: prefixOf(body, body.messages.length) },
+      ...opening,
+      think(opening),
       ...(content ? [{ type: 'text', text: content }] : []),
       ...calls.map(({ id, function: call }) => ({
         type: 'tool_use',
@@ -241,7 +268,7 @@ const anthropic = {
     };
     for (const [index, content_block] of blocks.entries())
       yield { type: 'content_block_start', index, content_block };
-    const stop_reason = refusal ? 'refusal' : cut ? 'max_tokens' : 'end_turn';
+    const stop_reason = refusal ? 'refusal' : cut ? 'max_tokens' : finish;
     yield {
       type: 'message_delta',
       delta: { stop_reason, stop_details: refusal },
@@ -262,8 +289,26 @@ function requireSound({ messages, tools = [] }, { temperature = 1 }) {
   refuse(asked.join() !== answered.join(), 'Each tool call needs one result.');
 }
 
-/** `models` has an agent file's `model` for each protocol. `thinking` is the tokens spent before each reply. */
-export async function strictService(script, { thinking = 40 } = {}) {
+/** Why a service that takes its key in this one header, as Bedrock does, answers 401. */
+function keyFault(headers, header, isValid) {
+  if (headers.authorization && headers['x-api-key'])
+    return "request must not include both 'authorization' and 'x-api-key' headers";
+  if (!headers[header]) return `Missing ${header} header`;
+  const key = headers[header].replace(/^Bearer /, '');
+  return isValid(key) ? undefined : `The token ${key} has expired`;
+}
+
+/**
+ * `models` has an agent file's `model` for each protocol. `thinking` is the tokens spent before each reply.
+ * With `keyHeader`, a request needs a key there that `isValidKey` accepts.
+ *
+ * Beside its text and calls, a script's reply may have:
+ * - `error`: the body of a `status`, or without one the end of the stream
+ * - `finish`: the finish reason
+ * - `tier`: the service tier, by default the one asked for
+ * - `lead`: a text that Claude writes before it thinks again
+ */
+export async function strictService(script, { thinking = 40, keyHeader, isValidKey = () => true } = {}) {
   const served = [];
   const refused = [];
   async function answer(protocol, body, response) {
@@ -271,7 +316,15 @@ export async function strictService(script, { thinking = 40 } = {}) {
     requireSound(request, body);
     const said = await script({ ...request, model: body.model });
     const reply = typeof said === 'string' ? { text: said } : said;
-    if (reply.status) return response.writeHead(reply.status, { 'retry-after-ms': '1' }).end('{}');
+    const {
+      status,
+      headers = { 'retry-after-ms': '1' },
+      error,
+      finish,
+      lead,
+      tier = body.service_tier,
+    } = reply;
+    if (status) return response.writeHead(status, headers).end(JSON.stringify({ error }));
     const turn = digest(JSON.stringify(body));
     const content = reply.json ? JSON.stringify(reply.json) : (reply.text ?? '');
     const calls = (reply.calls ?? []).map((call, index) =>
@@ -287,6 +340,10 @@ export async function strictService(script, { thinking = 40 } = {}) {
       cut,
       turn,
       refusal: reply.refusal,
+      error,
+      finish,
+      lead,
+      tier,
       ...usage,
     };
     response.writeHead(200, { 'content-type': 'text/event-stream' });
@@ -298,6 +355,13 @@ export async function strictService(script, { thinking = 40 } = {}) {
     const raw = await readText(incoming);
     const protocol = ROUTES[incoming.url];
     if (!protocol) return response.writeHead(404).end('{}');
+    const message = keyHeader && keyFault(incoming.headers, keyHeader, isValidKey);
+    if (message) {
+      refused.push({ message });
+      return response
+        .writeHead(401)
+        .end(JSON.stringify({ error: { type: 'authentication_error', message } }));
+    }
     try {
       refuse(/\\ud[89a-f]/.test(raw), 'The body is not valid JSON: no low surrogate in string.');
       await answer(protocol, JSON.parse(raw), response);

@@ -7,6 +7,7 @@ import type { Outcome } from '../../src/core/run.js';
 import type { OptionsOf } from '../../src/core/strategies.js';
 import type { ToolResult, ToolSpec } from '../../src/core/tools.js';
 import type { Agent, AskOptions, Reply } from '../agent.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import { onlyAnnounces } from '../text/announcement.js';
 import { textToParse } from '../text/thinking.js';
 import { countRepeats, NO_REPEATS, type Repeats } from './repeats.js';
@@ -68,7 +69,12 @@ export function takeTurns(
       );
       const replies = [
         ...toolMessages(agent, work, results, repeats),
-        ...endings.map(({ id }): Message => ({ role: 'tool', tool_call_id: id, content: ending!.refusal })),
+        ...endings.map(({ id }): Message => ({
+          role: 'tool',
+          tool_call_id: id,
+          content: ending!.refusal,
+          ...errorMark(agent),
+        })),
       ];
       const latest = results.findLast(({ status }) => status === 'ok')?.content ?? turn.latest;
       return { next: { messages: warned(agent, [...history, ...replies], n, limits), repeats, latest } };
@@ -109,9 +115,14 @@ export function toolMessages(
     role: 'tool',
     tool_call_id: calls[index]!.id,
     content: shown(agent, result, repeats),
+    ...(result.status === 'error' && errorMark(agent)),
     ...attached(result.attachments),
     ...(result.path && { path: result.path }),
   }));
+}
+
+function errorMark(agent: Agent): { isError?: true } {
+  return behavioursOf(agent).marksFailedResults ? { isError: true } : {};
 }
 
 /** @internal A result as the model reads it. Chat completions have no field for an error, so the text must say it. */

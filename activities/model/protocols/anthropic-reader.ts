@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { isRecord, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { Draft, DraftCall } from '../reply/draft.js';
+import { finish } from '../reply/finish-reason.js';
 import { maybe, maybeCount, maybeText } from './lenient.js';
 import { ServerError } from '../transport/server-error.js';
 import { STOPPED } from '../wording.js';
@@ -25,7 +26,7 @@ const messageSchema = z.object({
   content: maybe(z.array(blockSchema)),
   stop_reason: maybeText,
   stop_details: stopSchema,
-  usage: maybe(usageSchema),
+  usage: maybe(usageSchema.extend({ speed: maybeText })),
 });
 const eventSchema = messageSchema
   .extend({
@@ -49,10 +50,11 @@ const eventSchema = messageSchema
 type Usage = z.infer<typeof usageSchema>;
 type Thought = JsonObject & { thinking?: string; signature?: string };
 /** What the deltas of one content block add to. */
-type OpenBlock = { call?: DraftCall; thought?: Thought };
+type OpenBlock = { call?: DraftCall; thought?: Thought; said?: { text: string } };
 
 export function reader(draft: Draft): (event: Json) => void {
   const open = new Map<number | undefined, OpenBlock>();
+  const blocks: OpenBlock[] = [];
   const usage: Usage = {};
   return (event) => {
     if (isRecord(event) && event.error) throw new ServerError(event);
@@ -60,23 +62,45 @@ export function reader(draft: Draft): (event: Json) => void {
     const message = rest.message ?? rest;
     if (message.model) draft.model = message.model;
     if (message.usage) readUsage(draft, usage, message.usage);
-    for (const block of message.content ?? []) if (!draft.full) openBlock(draft, block);
-    if (content_block && !draft.full) open.set(index, openBlock(draft, content_block));
+    // Anthropic's own `service_tier` is capacity that was bought ahead. It is `speed` that changes a call's price.
+    if (message.usage?.speed) draft.serviceTier = message.usage.speed;
+    for (const block of message.content ?? []) if (!draft.full) blocks.push(openBlock(draft, block));
+    if (content_block && !draft.full) {
+      blocks.push(openBlock(draft, content_block));
+      open.set(index, blocks.at(-1)!);
+    }
     if (delta) {
-      const { call, thought } = open.get(index) ?? {};
-      draft.text += draft.write(delta.text ?? '');
+      const { call, thought, said } = open.get(index) ?? {};
+      const piece = draft.write(delta.text ?? '');
+      draft.text += piece;
+      if (said) said.text += piece;
       if (call) call.arguments += draft.write(delta.partial_json ?? '');
       if (thought) think(draft, thought, delta);
     }
     const reason = delta?.stop_reason ?? message.stop_reason;
-    draft.started ||= Boolean(message.content ?? content_block ?? reason);
-    draft.finished ||= Boolean(reason) || type === 'message_stop';
-    draft.cut ||= reason === 'max_tokens' || reason === 'model_context_window_exceeded';
-    draft.invalid ||= reason === 'schema_enforcement_failed';
+    draft.started ||= Boolean(message.content ?? content_block);
+    if (reason) finish(draft, reason);
+    draft.finished ||= type === 'message_stop';
+    if (draft.finished && !draft.echo.order) keepOrder(draft, blocks);
     if (reason !== 'refusal') return;
     const { category, explanation } = delta?.stop_details ?? message.stop_details ?? {};
     draft.refusal = `${category ? `(${category}) ` : ''}${explanation || STOPPED}`;
   };
+}
+
+/**
+ * A message has one text, before its calls. For a reply of any other shape, `echo.order` lists its blocks, since
+ * a thinking block is refused unless it comes back in its place.
+ */
+function keepOrder(draft: Draft, blocks: OpenBlock[]): void {
+  const order = blocks.flatMap(({ call, thought, said }): JsonObject[] => {
+    if (said?.text.trim()) return [{ type: 'text', text: said.text }];
+    if (call) return [{ type: 'tool_use' }];
+    return thought?.signature || thought?.data ? [{ type: 'thinking' }] : [];
+  });
+  const visible = order.filter(({ type }) => type !== 'thinking');
+  const isUsual = visible.findLastIndex(({ type }) => type === 'text') <= 0;
+  if (!isUsual && visible.length < order.length && draft.fits(order)) draft.echo.order = order;
 }
 
 /** Counts are totals so far, and a later event may leave some out. */
@@ -92,7 +116,11 @@ function readUsage(draft: Draft, usage: Usage, update: Usage): void {
 }
 
 function openBlock(draft: Draft, block: z.infer<typeof blockSchema>): OpenBlock {
-  if (block.type === 'text') draft.text += draft.write(block.text ?? '');
+  if (block.type === 'text') {
+    const text = draft.write(block.text ?? '');
+    draft.text += text;
+    return { said: { text } };
+  }
   if (block.type === 'tool_use') {
     // In a stream the input starts as `{}` and then comes as text.
     const input = typeof block.input === 'string' ? block.input : JSON.stringify(block.input ?? {});

@@ -1,29 +1,26 @@
 import Anthropic from '@anthropic-ai/sdk';
 import type { JsonObject } from '../../../src/core/json.js';
 import { asSent } from '../../../src/core/wire.js';
-import type { Endpoint } from '../endpoint.js';
 import { headersNamedIn, type SdkOptions } from '../transport/exchange.js';
 import type { Call } from './index.js';
 import { outputSchema } from './output-schema.js';
-import type { Quirk } from './quirks.js';
+import { effortOf, type Quirk } from './quirks.js';
 import { declaredTools } from './tool-schema.js';
 
 export { reader } from './anthropic-reader.js';
 
-/** The key goes as a bearer token. Servers that imitate Anthropic's may know only `x-api-key`. */
-function sdk({ client }: SdkOptions, { vendor, apiKey }: Endpoint): Anthropic {
+function sdk({ client }: SdkOptions): Anthropic {
   const defaultHeaders = headersNamedIn('ANTHROPIC_CUSTOM_HEADERS', undefined);
-  if (!vendor && apiKey) defaultHeaders['x-api-key'] = apiKey;
   return new Anthropic({ ...client, openTelemetry: false, streamIdleTimeout: null, defaultHeaders });
 }
 
-export function post(json: object, options: SdkOptions, endpoint: Endpoint): Promise<Response> {
-  const { messages } = sdk(options, endpoint);
+export function post(json: object, options: SdkOptions): Promise<Response> {
+  const { messages } = sdk(options);
   return messages.create(json as Anthropic.MessageCreateParams, options.request).asResponse();
 }
 
-export function listModels(options: SdkOptions, endpoint: Endpoint): Promise<Response> {
-  return sdk(options, endpoint).models.list({ limit: 1000 }, options.request).asResponse();
+export function listModels(options: SdkOptions): Promise<Response> {
+  return sdk(options).models.list({ limit: 1000 }, options.request).asResponse();
 }
 
 export function body(call: Call, quirks: Quirk[]): JsonObject {
@@ -45,15 +42,15 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
     if (!call.tools?.length) json.tool_choice = { type: 'none' };
   }
   const schema = call.schema && !has('no_json_schema') && outputSchema(call.schema, 'anthropic');
-  const { effort, body: extra } = endpoint.settings;
+  const effort = effortOf(endpoint.settings, quirks);
   const output = {
     ...(schema && { format: { type: 'json_schema', schema } }),
     ...(effort && effort !== 'none' && { effort: effort === 'minimal' ? 'low' : effort }),
   };
   if (Object.keys(output).length > 0) json.output_config = output;
   // A summary of the thinking costs nothing, and the record would otherwise hold only signatures.
-  const summarized = call.thinks && !extra?.thinking && !has('no_summary');
-  if (effort === 'none') json.thinking = { type: 'disabled' };
+  const summarized = call.thinks && !endpoint.settings.body?.thinking && !has('no_summary');
+  if (effort === 'none') json.thinking = { type: has('think_between_tools') ? 'between_tools' : 'disabled' };
   else if (summarized) json.thinking = { type: 'adaptive', display: 'summarized' };
   if (temperature !== undefined && !has('no_temperature')) json.temperature = Math.min(temperature, 1);
   const stops = call.stop?.filter((marker) => marker.trim()) ?? [];

@@ -22,8 +22,8 @@ export interface Call extends ModelRequest {
 /** What each protocol's module exports. */
 export interface Protocol {
   body(call: Call, quirks: Quirk[]): JsonObject;
-  post(body: JsonObject, options: SdkOptions, endpoint: Endpoint): Promise<Response>;
-  listModels(options: SdkOptions, endpoint: Endpoint): Promise<Response>;
+  post(body: JsonObject, options: SdkOptions): Promise<Response>;
+  listModels(options: SdkOptions): Promise<Response>;
   /** Takes a stream's events or a whole response. Throws a ServerError for an error among them. */
   reader(draft: Draft): (event: Json) => void;
 }

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { isRecord, parseJson, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { Draft, DraftCall } from '../reply/draft.js';
+import { finish } from '../reply/finish-reason.js';
 import { maybe, maybeCount, maybeText } from './lenient.js';
 import { ServerError } from '../transport/server-error.js';
-import { FILTERED } from '../wording.js';
 
 const functionSchema = z.object({ name: maybeText, arguments: z.unknown().optional() });
 const callSchema = z.object({
@@ -51,6 +51,7 @@ const choiceSchema = z.object({
 const eventSchema = z
   .object({
     model: maybeText,
+    service_tier: maybeText,
     choices: maybe(z.array(choiceSchema)),
     usage: maybe(usageSchema),
     x_groq: maybe(z.object({ usage: maybe(usageSchema) })),
@@ -64,16 +65,14 @@ export function reader(draft: Draft): (event: Json) => void {
   return (event) => {
     const first = Array.isArray(event) ? event[0] : event;
     if (isRecord(first) && (first.error || first.object === 'error')) throw new ServerError(first);
-    const { model, choices, usage, x_groq } = eventSchema.parse(event);
+    const { model, service_tier, choices, usage, x_groq } = eventSchema.parse(event);
     if (model) draft.model = model;
+    if (service_tier) draft.serviceTier = service_tier;
     const [choice] = choices ?? [];
     const counts = usage ?? choice?.usage ?? x_groq?.usage;
     if (counts) readUsage(draft, counts);
     if (!choice) return;
-    const reason = choice.finish_reason?.toLowerCase();
-    if (choice.error || reason === 'error' || reason === 'insufficient_system_resource') {
-      throw new ServerError(choice.error ?? `the reply ended with ${reason}`);
-    }
+    if (choice.error) throw new ServerError(choice.error);
     // Some servers repeat the whole message in their last chunk.
     const whole = draft.bytes === 0 ? choice.message : undefined;
     const message = whole ?? choice.delta;
@@ -84,10 +83,8 @@ export function reader(draft: Draft): (event: Json) => void {
       for (const fragment of fragments)
         if (!draft.full) readCall(draft, fragment, whole ? undefined : byIndex);
     }
-    draft.started ||= Boolean(message ?? reason);
-    draft.finished ||= Boolean(reason);
-    draft.cut ||= reason === 'length' || reason === 'max_tokens' || reason === 'model_length';
-    if (reason === 'content_filter') draft.refusal ??= FILTERED;
+    draft.started ||= Boolean(message);
+    if (choice.finish_reason) finish(draft, choice.finish_reason);
   };
 }
 

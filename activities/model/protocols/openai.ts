@@ -4,7 +4,7 @@ import { asSent } from '../../../src/core/wire.js';
 import { headersNamedIn, type SdkOptions } from '../transport/exchange.js';
 import type { Call } from './index.js';
 import { outputSchema } from './output-schema.js';
-import type { Quirk } from './quirks.js';
+import { effortOf, type Quirk } from './quirks.js';
 import { declaredTools } from './tool-schema.js';
 
 export { reader } from './openai-reader.js';
@@ -46,7 +46,8 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
     if (!call.tools?.length) json.tool_choice = 'none';
     if (has('no_reasoning_effort')) json.reasoning_effort = 'none';
   }
-  if (endpoint.settings.effort) json.reasoning_effort = endpoint.settings.effort;
+  const effort = effortOf(endpoint.settings, quirks);
+  if (effort) json.reasoning_effort = effort;
   // OpenRouter, whose name for Claude this is, caches a prompt only when asked.
   if (/^~?anthropic\//.test(call.model) && !has('no_cache')) json.cache_control = { type: 'ephemeral' };
   const format = call.schema && responseFormat(call.schema, has);

@@ -1,4 +1,5 @@
 import type { JsonObject } from '../../../src/core/json.js';
+import type { ModelConfig } from '../../../src/core/model-config.js';
 import type { WireFlag } from '../../../src/core/wire.js';
 import { isOverflow } from '../transport/classify.js';
 import type { ServerError } from '../transport/server-error.js';
@@ -12,6 +13,8 @@ export type Quirk =
   | 'no_stream_options'
   | 'no_stream'
   | 'no_reasoning_effort'
+  | 'low_effort'
+  | 'think_between_tools'
   | 'no_json_schema'
   | 'no_json_object'
   | 'no_summary'
@@ -29,6 +32,9 @@ const EMPTY = /\bcontent\b(?! (policy|filter|management))|\bempty\b/i;
 const TOO_HIGH = /too (large|high|big)|at most|maximum|less than|range|[<>]/i;
 
 const RULES: Rule[] = [
+  ['think_between_tools', /send .{0,30}between_tools/, /"thinking":\{"type":"disabled"/],
+  ['low_effort', /thinking\.type\.\w+.{0,5} not supported/, /"thinking":\{"type":"(disabled|between_tools)"/],
+  ['low_effort', /'none' is not supported|not support 'none'|reasoning is mandatory/i, /effort":"none"/],
   ['no_reasoning_effort', /reasoning_effort.*'none'/, /"tools":/],
   ['fill_signature', /missing.{0,20}thought.?signature/i, /"tool_calls":/],
   [
@@ -87,6 +93,11 @@ export function quirkFor(error: ServerError, body: JsonObject, known: readonly Q
     if (rule) return rule[0];
   }
   return undefined;
+}
+
+/** The effort to ask for. `none` becomes `low` for a model that cannot stop thinking. */
+export function effortOf({ effort }: ModelConfig, quirks: readonly Quirk[]): ModelConfig['effort'] {
+  return effort === 'none' && quirks.includes('low_effort') ? 'low' : effort;
 }
 
 /** Whether a refusal was about this one request, and so says nothing of the next. */

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { isRecord, type Json, type JsonObject } from '../../../src/core/json.js';
 import type { Draft } from '../reply/draft.js';
+import { finish } from '../reply/finish-reason.js';
 import { ServerError } from '../transport/server-error.js';
-import { FILTERED } from '../wording.js';
 import { maybe, maybeText } from './lenient.js';
 import { readUsage, usageSchema } from './openai-reader.js';
 
@@ -24,6 +24,7 @@ const itemSchema = z.object({
 const responseSchema = z.object({
   model: maybeText,
   status: maybeText,
+  service_tier: maybeText,
   output: maybe(z.array(itemSchema)),
   incomplete_details: maybe(z.object({ reason: maybeText })),
   usage: maybe(usageSchema),
@@ -47,8 +48,9 @@ export function reader(draft: Draft): (event: Json) => void {
   return (event) => {
     if (isRecord(event) && (event.error || event.type === 'error')) throw new ServerError(event);
     const { type = '', delta, item, response: inner, ...whole } = eventSchema.parse(event);
-    const { model, status, output, incomplete_details, usage, error } = inner ?? whole;
+    const { model, service_tier, status, output, incomplete_details, usage, error } = inner ?? whole;
     if (model) draft.model = model;
+    if (service_tier) draft.serviceTier = service_tier;
     if (usage) readUsage(draft, usage);
     if (error || status === 'failed' || status === 'cancelled')
       throw new ServerError(error ?? `the response has the status ${status}`);
@@ -65,9 +67,9 @@ export function reader(draft: Draft): (event: Json) => void {
     const isEnd = type ? /^response\.(completed|incomplete)$/.test(type) : output !== undefined;
     if (!isEnd || draft.finished || draft.full) return;
     readItems(draft, items.length > 0 ? items : (output ?? []));
-    draft.started = draft.finished = true;
-    if (incomplete_details?.reason === 'content_filter') draft.refusal ??= FILTERED;
-    else draft.cut = status === 'incomplete' || type === 'response.incomplete';
+    draft.cut = status === 'incomplete' || type === 'response.incomplete';
+    const usual = draft.calls.length > 0 ? 'tool_calls' : 'stop';
+    finish(draft, incomplete_details?.reason || (draft.cut ? 'incomplete' : usual));
   };
 }
 

@@ -4,7 +4,7 @@ import { asSent } from '../../../src/core/wire.js';
 import type { SdkOptions } from '../transport/exchange.js';
 import type { Call } from './index.js';
 import { responseFormat, sdk } from './openai.js';
-import type { Quirk } from './quirks.js';
+import { effortOf, type Quirk } from './quirks.js';
 import { declaredTools } from './tool-schema.js';
 
 export { listModels } from './openai.js';
@@ -21,7 +21,8 @@ export function post(json: object, options: SdkOptions): Promise<Response> {
 /** The server keeps nothing: each request holds the whole conversation, with the reasoning encrypted. */
 export function body(call: Call, quirks: Quirk[]): JsonObject {
   const { model, temperature, maxTokens, reasoningFrom } = call;
-  const { effort, stream } = call.endpoint.settings;
+  const { settings } = call.endpoint;
+  const effort = effortOf(settings, quirks);
   const has = (quirk: Quirk): boolean => quirks.includes(quirk);
   const { messages, system } = asSent(
     call.messages,
@@ -51,6 +52,6 @@ export function body(call: Call, quirks: Quirk[]): JsonObject {
   if (format) json.text = { format: { type: format.type, ...format.json_schema } };
   if (temperature !== undefined && !has('no_temperature')) json.temperature = temperature;
   if (maxTokens) json.max_output_tokens = Math.max(maxTokens, LOWEST_CAP);
-  if (stream !== false && !has('no_stream')) json.stream = true;
+  if (settings.stream !== false && !has('no_stream')) json.stream = true;
   return json;
 }

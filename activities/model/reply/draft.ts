@@ -28,6 +28,10 @@ export class Draft {
   readonly echo: JsonObject = {};
   tokens: Partial<TokenCounts> = {};
   model?: string;
+  /** Why the server ended the reply, in its own word. */
+  finishReason?: string;
+  /** The service tier that the server says it used. */
+  serviceTier?: string;
   /** Why the server refused to answer. */
   refusal?: string;
   /** The server sent a message, even if an empty one. */

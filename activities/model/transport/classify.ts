@@ -1,4 +1,4 @@
-import { ModelError } from '../../../src/core/model.js';
+import { ModelError, type PictureComplaint } from '../../../src/core/model.js';
 import { oneLine } from '../../../src/core/text.js';
 import { scrub, type Endpoint } from '../endpoint.js';
 import type { ServerError } from './server-error.js';
@@ -31,6 +31,9 @@ const NO_TOOLS =
 /** Groq turns a reply that it cannot parse into a 400. Another sample may pass. */
 const BAD_SAMPLE = /tool_use_failed|json_validate_failed|output_parse_failed/;
 
+const REVIEW =
+  'The service stopped this conversation as possibly misaligned. Review what the run has done, then cancel it or fork it from an earlier step.';
+
 export function isOverflow({ status, codes, message }: ServerError): boolean {
   // A request above the tokens allowed in a minute will not fit in any minute.
   if (status === 429) return /^request too large/i.test(message);
@@ -42,11 +45,15 @@ export function classify(error: ServerError, endpoint: Endpoint, lost: boolean =
   const { status, codes, headers } = error;
   const words = oneLine(scrub(error.message, endpoint), 500).replace(/\.$/, '');
   const said = `${endpoint.url} answered ${status}${words && `: ${words}`}.`;
+  if (error.isMisalignment) return new ModelError('blocked', `${said} ${REVIEW}`, lost ? { lost } : {});
   if (isOverflow(error)) return new ModelError('overflow', said, { limit: windowOf(error) });
 
   const badSample = BAD_SAMPLE.test(codes);
-  const passes = [408, 409, 429].includes(status) || status >= 500 || badSample;
-  const lasts = NO_CREDIT.test(codes) || refusesTools(error);
+  // OpenRouter's 402 has this header when it is only the calls in flight that take up the credit.
+  const creditHeld = status === 402 && headers.has('retry-after');
+  // 498 is Groq's, for a flex tier that is full.
+  const passes = [408, 409, 429, 498].includes(status) || status >= 500 || badSample || creditHeld;
+  const lasts = (NO_CREDIT.test(codes) && !creditHeld) || refusesTools(error);
   const told = headers.get('x-should-retry');
   if (told === 'false' || (told !== 'true' && (lasts || !passes))) {
     return new ModelError('blocked', `${said} ${remedyFor(error, endpoint)}`);
@@ -64,23 +71,38 @@ export function pictureRefusal(error: ServerError, endpoint: Endpoint): ModelErr
     [400, 404, 415, 422].includes(status) || (status === 500 && /support|invalid|decode/i.test(message));
   if (!lasts || isOverflow(error) || !/image|multi-?modal/i.test(`${codes} ${message}`)) return undefined;
   const words = oneLine(scrub(message, endpoint), 300);
-  return new ModelError('blocked', `The server refused it: ${words}`, { aboutPictures: true });
+  return new ModelError('blocked', `The server refused it: ${words}`, { aboutPictures: complaintOf(error) });
+}
+
+function complaintOf({ codes, message }: ServerError): PictureComplaint {
+  const said = `${codes} ${message}`;
+  if (!/exceed|too.(large|big)/i.test(said)) return 'other';
+  return /dimension|pixel/i.test(said) ? 'pixels' : 'bytes';
+}
+
+/** The server's words, where it declines a request for what that says. */
+export function contentRefusal(error: ServerError, endpoint: Endpoint): string | undefined {
+  if (!error.refusesContent || isOverflow(error)) return undefined;
+  return scrub(`(${error.codes}) ${error.message}`, endpoint);
 }
 
 function refusesTools({ message, fields }: ServerError): boolean {
   return NO_TOOLS.test(message) || (fields.param === 'tools' && fields.code === 'unsupported_parameter');
 }
 
-function remedyFor(error: ServerError, { keyEnv, apiKey, settings, protocol }: Endpoint): string {
+function remedyFor(error: ServerError, { keyEnv, keyCommand, apiKey, settings, protocol }: Endpoint): string {
   const { status, codes, message, headers } = error;
   if (status === 402 || NO_CREDIT.test(codes) || /credit balance/i.test(message)) {
     return "Add credit or raise the account's spending limit.";
   }
+  if (codes.includes('data_residency_mismatch'))
+    return "Set model.baseUrl to the address of the project's region, such as https://eu.api.openai.com/v1.";
   if (protocol === 'openai' && /v1\/responses|responses api/i.test(message))
     return 'Set model.api to responses.';
   if (settings.effort && /effort|thinking/i.test(message)) return 'Change or remove model.effort.';
   if (refusesTools(error)) return 'Use the react strategy, which needs no tool support, or another model.';
   if (status === 401 || status === 403) {
+    if (keyCommand) return 'Check the key that model.apiKeyCommand prints, and what it may use.';
     return apiKey
       ? `Check the key${keyEnv ? ` (${keyEnv})` : ''} and what it may use.`
       : `No key was sent: set ${keyEnv ?? 'model.apiKeyEnv'}.`;

@@ -4,6 +4,7 @@ import { messageOf } from '../../../src/core/errors.js';
 import { isRecord, type Json } from '../../../src/core/json.js';
 import { blocked, lostReply, ModelError } from '../../../src/core/model.js';
 import type { Endpoint } from '../endpoint.js';
+import { type KeyHeaders, withCredentials } from './credentials.js';
 import { EventReader } from './events.js';
 import { httpFetch } from './http.js';
 import { ServerError } from './server-error.js';
@@ -24,6 +25,8 @@ export function headersNamedIn<Unset>(variable: string, unset: Unset): Record<st
   return Object.fromEntries(names.map((name) => [name.trim(), unset]));
 }
 
+type Ending = 'done' | 'stopped' | 'oversized';
+
 interface Exchange {
   send(options: SdkOptions): Promise<Response>;
   onEvent(event: Json): void;
@@ -37,7 +40,11 @@ interface Exchange {
  * One request and its response. `stopped` is a body that ended without saying that it was whole.
  * Throws the signal's reason, a ServerError or a ModelError.
  */
-export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done' | 'stopped' | 'oversized'> {
+export function exchange(endpoint: Endpoint, job: Exchange): Promise<Ending> {
+  return withCredentials(endpoint, (keyHeaders) => exchangeWith(keyHeaders, endpoint, job));
+}
+
+async function exchangeWith(keyHeaders: KeyHeaders, endpoint: Endpoint, job: Exchange): Promise<Ending> {
   job.signal?.throwIfAborted();
   const timeoutMs = Math.min(job.timeoutMs, MAX_TIMEOUT_MS);
   const controller = new AbortController();
@@ -57,10 +64,10 @@ export async function exchange(endpoint: Endpoint, job: Exchange): Promise<'done
     ));
   };
   try {
-    const { url: baseURL, query: defaultQuery, apiKey, settings } = endpoint;
+    const { url: baseURL, query: defaultQuery, settings } = endpoint;
     // An SDK insists on a key of its own. The request's header replaces it, or removes it.
     const fixed = { apiKey: 'unused', maxRetries: 0, logLevel: 'off' } as const;
-    const headers = { authorization: apiKey ? `Bearer ${apiKey}` : null, ...settings.headers };
+    const headers = { ...keyHeaders, ...settings.headers };
     const response = await job.send({
       client: { ...fixed, baseURL, defaultQuery, timeout: timeoutMs + 1000, fetch },
       request: { signal: controller.signal, headers },

@@ -2,20 +2,27 @@ import { isRecord, parseJson } from '../../../src/core/json.js';
 
 const MESSAGE_CHARS = 8000;
 
+/** The codes with which OpenAI and Azure decline what a request says. */
+const CONTENT_REFUSED = /(bio|cyber)_policy|content_policy_violation|content_filter|invalid_prompt/;
+
 /** For errors inside an HTTP 200 that carry a name and no number. */
 const STATUS_BY_CODE: [RegExp, number][] = [
   [/rate_limit|resource_exhausted|too_many_requests/, 429],
+  [/misalignment_policy/, 403],
   [/authentication|invalid_api_key/, 401],
   [/permission/, 403],
   [/not_found/, 404],
   [/request_too_large/, 413],
-  [/invalid_request|invalid_prompt|invalid_argument|bad_?request/, 400],
+  [/invalid_request|invalid_argument|bad_?request|data_residency_mismatch|image/, 400],
+  [CONTENT_REFUSED, 400],
 ];
 
 /** What a server said went wrong, out of whichever wrapper it came in. */
 export class ServerError extends Error {
   override name = 'ServerError';
   readonly status: number;
+  /** It came inside a successful response, perhaps after a part of the reply. */
+  readonly inStream: boolean;
   /** Its type and codes in lower case, with spaces between. */
   readonly codes: string;
   readonly fields: Record<string, unknown>;
@@ -33,6 +40,7 @@ export class ServerError extends Error {
       (code) => typeof code === 'string',
     );
     this.fields = fields;
+    this.inStream = status === undefined;
     this.codes = codes.join(' ').toLowerCase();
     this.status =
       status ??
@@ -41,6 +49,20 @@ export class ServerError extends Error {
         .find((code) => code >= 400 && code < 600) ??
       STATUS_BY_CODE.find(([pattern]) => pattern.test(this.codes))?.[1] ??
       500;
+  }
+
+  /** OpenAI's monitor stopped the conversation for what the agent was doing. Its guide says never to retry. */
+  get isMisalignment(): boolean {
+    return this.codes.includes('misalignment_policy_violation');
+  }
+
+  get refusesContent(): boolean {
+    return CONTENT_REFUSED.test(this.codes);
+  }
+
+  /** The request may be sent again with another key. Bedrock answers an expired token with 403. */
+  get refusesKey(): boolean {
+    return [401, 403].includes(this.status) && !this.inStream && !this.isMisalignment && !this.refusesContent;
   }
 }
 
