@@ -3,7 +3,7 @@ import type { InjectedSinks } from '@temporalio/worker';
 import { LRUCache } from 'lru-cache';
 import type { OpenAgent } from '../../activities/index.js';
 import { currentRunId } from '../../activities/heartbeat.js';
-import { settingsFor } from '../../activities/model/endpoint.js';
+import { addressOf, settingsFor } from '../../activities/model/endpoint.js';
 import { verdictOf } from '../core/checks.js';
 import type { CallUsage, Role } from '../core/model.js';
 import type { RunEnd, RunEndSink } from '../core/run-end.js';
@@ -32,7 +32,13 @@ export interface StepReport {
   ms?: number;
   role?: Role;
   provider?: string;
+  /** The model that replied, else the one asked for. */
   model?: string;
+  /** Absent where the agent file leaves the name to the endpoint. */
+  requestedModel?: string;
+  /** Where the call went, without a path, query or login. Absent for the local model. */
+  origin?: string;
+  finishReason?: string;
   usage?: CallUsage;
   /** Absent for a name that the model made up. */
   tool?: string;
@@ -101,8 +107,15 @@ export function observed(
     ...activities,
     callModel(step) {
       const { role } = step;
-      const { provider, name: model } = settingsFor(agent, role, step.model);
-      return watch(step, { kind: 'model', role, provider, model }, () => activities.callModel(step), replied);
+      const settings = settingsFor(agent, role, step.model);
+      const { provider, name: model } = settings;
+      const origin = provider === 'local' ? undefined : URL.parse(addressOf(settings, agent.env))?.origin;
+      return watch(
+        step,
+        { kind: 'model', role, provider, model, requestedModel: model, origin },
+        () => activities.callModel(step),
+        replied,
+      );
     },
     callTool: (step) =>
       watch(
@@ -145,8 +158,8 @@ export function observed(
 
 function replied(result: ModelResult): Facts {
   if ('overflow' in result) return { status: 'error', fault: 'overflow' };
-  const { model, usage, problem } = result;
-  return { model, usage, status: problem ? 'error' : 'ok', fault: problem?.kind };
+  const { model, usage, problem, finishReason } = result;
+  return { model, usage, finishReason, status: problem ? 'error' : 'ok', fault: problem?.kind };
 }
 
 export function runEndSink(agent: string, observers: Observer[]): InjectedSinks<RunEndSink> {

@@ -21,6 +21,35 @@ import type { Observer, RunReport, StepReport } from './observe.js';
 
 const EXPORT_TIMEOUT_MS = 5000;
 
+/** The names that OpenTelemetry's GenAI conventions give to services, by their hosts. */
+const PROVIDER_NAMES: [host: RegExp, name: string][] = [
+  [/(^|\.)api\.openai\.com$/, 'openai'],
+  [/^api\.anthropic\.com$/, 'anthropic'],
+  [/\.(openai|cognitiveservices)\.azure\.com$/, 'azure.ai.openai'],
+  [/\.ai\.azure\.com$/, 'azure.ai.inference'],
+  [/^bedrock-.*\.(api\.aws|amazonaws\.com)$/, 'aws.bedrock'],
+  [/^generativelanguage\.googleapis\.com$/, 'gcp.gemini'],
+  [/aiplatform\.(.+\.)?googleapis\.com$/, 'gcp.vertex_ai'],
+  [/^api\.cohere\.(ai|com)$/, 'cohere'],
+  [/^api\.deepseek\.com$/, 'deepseek'],
+  [/^api\.groq\.com$/, 'groq'],
+  [/^api\.mistral\.ai$/, 'mistral_ai'],
+  [/^api\.perplexity\.ai$/, 'perplexity'],
+  [/^api\.x\.ai$/, 'x_ai'],
+];
+
+/** Who took a model call. A server that only speaks a vendor's protocol, as vLLM does, is not named as that vendor. */
+export function serverAttributes({ provider, origin }: Pick<StepReport, 'provider' | 'origin'>): Attributes {
+  const url = URL.parse(origin ?? '');
+  if (!url) return { 'gen_ai.provider.name': provider };
+  const known = PROVIDER_NAMES.find(([host]) => host.test(url.hostname))?.[1];
+  return {
+    'gen_ai.provider.name': known ?? (provider === 'ollama' ? provider : `${provider}_compatible`),
+    'server.address': url.hostname.replace(/^\[|\]$/g, ''),
+    'server.port': Number(url.port) || (url.protocol === 'https:' ? 443 : 80),
+  };
+}
+
 interface Ids {
   traceId: string;
   spanId: string;
@@ -62,9 +91,12 @@ export class Tracing implements Observer {
     const { kind, status, fault, usage } = report;
     const operation = { model: 'chat', tool: 'execute_tool', check: 'check' }[kind];
     const parent = { ...this.idsOf(report.run), traceFlags: TraceFlags.SAMPLED, isRemote: true };
-    this.record(report, operation, report.model ?? report.tool ?? report.check, parent, {
-      'gen_ai.provider.name': report.provider,
-      'gen_ai.request.model': report.model,
+    const requested = report.requestedModel ?? report.model;
+    this.record(report, operation, requested ?? report.tool ?? report.check, parent, {
+      ...serverAttributes(report),
+      'gen_ai.request.model': requested,
+      'gen_ai.response.model': usage && report.model,
+      'gen_ai.response.finish_reasons': report.finishReason ? [report.finishReason] : undefined,
       'gen_ai.usage.input_tokens': usage?.inputTokens,
       'gen_ai.usage.output_tokens': usage?.outputTokens,
       'gen_ai.usage.cache_read.input_tokens': usage?.cachedTokens,

@@ -4,6 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadAgent } from '../../src/config/load-agent.js';
 import { startWorker } from '../../src/worker/index.js';
+import { serverAttributes } from '../../src/worker/tracing.js';
 import { env, perdure, scripted, unique } from '../support/harness.js';
 import { obedient } from './support.js';
 
@@ -23,13 +24,18 @@ function fieldsOf(bytes) {
   return fields;
 }
 
+function valueOf(bytes) {
+  const { 1: text, 3: whole, 5: list } = fieldsOf(bytes);
+  if (list) return fieldsOf(list[0])[1].map(valueOf);
+  return text ? String(text) : whole?.[0];
+}
+
 function spansIn(request) {
   const inside = (messages, field) => messages.flatMap((message) => fieldsOf(message)[field] ?? []);
   return inside(inside(inside([request], 1), 2), 2).map((span) => {
     const { 1: trace, 2: id, 4: parent, 5: name, 9: pairs } = fieldsOf(span);
     const attributes = pairs.map(fieldsOf).map(({ 1: key, 2: [value] }) => {
-      const { 1: text, 3: whole } = fieldsOf(value);
-      return [String(key), text ? String(text) : whole?.[0]];
+      return [String(key), valueOf(value)];
     });
     const hex = (field) => field?.[0].toString('hex') || undefined;
     return {
@@ -82,23 +88,41 @@ test('a run is one trace, across workers, with the GenAI names and none of its t
     parent: root.id,
     name: 'chat scripted',
     'gen_ai.operation.name': 'chat',
-    'gen_ai.provider.name': 'openai',
+    'gen_ai.provider.name': 'openai_compatible',
+    'server.address': '127.0.0.1',
+    'server.port': Number(new URL(agent.model.baseUrl).port),
+    'gen_ai.response.model': 'scripted',
     'gen_ai.request.model': 'scripted',
     'gen_ai.usage.input_tokens': 100,
     'gen_ai.usage.output_tokens': 10,
   };
   expect(spans).toMatchObject([
-    { ...chat, 'perdure.step': 1 },
+    { ...chat, 'perdure.step': 1, 'gen_ai.response.finish_reasons': ['tool_calls'] },
     {
       ...shared,
       parent: root.id,
       name: 'execute_tool evaluate_expression',
       'gen_ai.tool.name': 'evaluate_expression',
     },
-    { ...chat, 'perdure.step': 3 },
+    { ...chat, 'perdure.step': 3, 'gen_ai.response.finish_reasons': ['stop'] },
     { ...shared, parent: undefined, name: `invoke_agent ${agent.name}`, 'perdure.stop_reason': 'answered' },
   ]);
   expect(requests.some(({ body }) => body.includes('271828+1'))).toBe(false);
+});
+
+test.for([
+  ['eu.api.openai.com', 'openai'],
+  ['shop.openai.azure.com', 'azure.ai.openai'],
+  ['bedrock-mantle.us-east-1.api.aws', 'aws.bedrock'],
+  ['us-central1-aiplatform.googleapis.com', 'gcp.vertex_ai'],
+  ['generativelanguage.googleapis.com', 'gcp.gemini'],
+  ['api.openai.com.example', 'openai_compatible'],
+])('the provider at %s is %s', ([host, name]) => {
+  expect(serverAttributes({ provider: 'openai', origin: `https://${host}` })).toEqual({
+    'gen_ai.provider.name': name,
+    'server.address': host,
+    'server.port': 443,
+  });
 });
 
 test('an endpoint that is no HTTP address is refused', async () => {
