@@ -12,6 +12,9 @@ export const SECRET_MARK: RegExp = /\[secret:[^\s\]]+\]/;
 /** Each value, with a name that no other value has. */
 const names = new Map<string, string>();
 let scrubber: Scrubber | undefined;
+/** The values from `noteToken`, oldest first. */
+const tokens: string[] = [];
+const MOST_TOKENS = 16;
 
 export function noteSecrets(secrets: readonly Secret[]): void {
   for (const [name, whole] of secrets) {
@@ -28,6 +31,14 @@ export function noteSecrets(secrets: readonly Secret[]): void {
       scrubber = undefined;
     }
   }
+}
+
+/** Notes a token that is renewed as it expires. Only the latest are kept, or the scrubber would grow without end. */
+export function noteToken(name: string, value: string): void {
+  if (names.has(value)) return;
+  noteSecrets([[name, value]]);
+  tokens.push(value);
+  for (const old of tokens.splice(0, tokens.length - MOST_TOKENS)) names.delete(old);
 }
 
 /** For another process to note. */

@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { call, folder, perdure, serve } from '../support/harness.js';
+import { call, folder, perdure, serve, unique } from '../support/harness.js';
 import { hashOf, picturesIn, png } from '../support/pictures.js';
 import { longProductAgent, longProductScript } from '../support/long-product.js';
 import { PRODUCT, PRODUCT_TASK, productScript } from '../support/strategy-scripts.js';
@@ -144,4 +144,22 @@ test('a picture that is refused inside a stream becomes a description', async ()
   const { steps } = await (await serve([], { model: models.responses })).run({ files: [path] });
   expect(served.map(({ body }) => picturesIn(body).length)).toEqual([1, 0]);
   expect(steps[0].warnings).toEqual([expect.stringContaining('Unreadable')]);
+});
+
+test("a key from a command is in no tool's result, and still serves a second agent", async () => {
+  const token = unique('token1');
+  const cwd = folder({ token });
+  const { models, served } = await strictService(
+    ({ messages }) => (messages.at(-1).role === 'tool' ? 'Done' : call('read_file', { path: 'token' })),
+    { keyHeader: 'x-api-key', isValidKey: (key) => key === token },
+  );
+  for (const apiKeyCommand of ['cat token', 'cat ./token']) {
+    const file = { model: { ...models.anthropic, apiKeyCommand }, tools: { files: true } };
+    const ended = await (await serve([], file, { cwd })).run();
+    expect([ended.answer, ended.steps[1].result]).toEqual([
+      'Done',
+      expect.stringContaining('[secret:apiKeyCommand'),
+    ]);
+    expect(JSON.stringify([ended, served])).not.toContain(token);
+  }
 });

@@ -1,13 +1,16 @@
 // Which key a request carries, and in which headers. Both may have to change when a server answers 401.
+import { exec, type ExecException } from 'node:child_process';
+import { promisify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { blocked, ModelError } from '../../../src/core/model.js';
+import { noteToken } from '../../../src/host/secrets.js';
 import type { Endpoint, KeyCommand } from '../endpoint.js';
 import { ServerError } from './server-error.js';
 
 const COMMAND_TIMEOUT_MS = 60_000;
 /** A command does not say when its key expires, so it is asked again after this long. */
 const KEY_TTL_MS = 300_000;
-const LONGEST_KEY = 65_536;
+const LONGEST_KEY = 16_384;
 
 type Placement = 'bearer' | 'x-api-key' | 'both';
 export type KeyHeaders = Record<'authorization' | 'x-api-key', string | null>;
@@ -86,23 +89,22 @@ function keyFrom(keyCommand: KeyCommand, refused?: Promise<string>): Promise<str
   return key;
 }
 
-/** No error quotes what the command printed, on either stream: it may hold the key. */
+/**
+ * No error quotes what the command printed, on either stream: it may hold the key. This does not use `runProcess`,
+ * which would scrub a key that it had seen before.
+ */
 async function runKeyCommand({ command, cwd, env }: KeyCommand): Promise<string> {
-  const { childEnv, runProcess } = await import('../../../src/host/process.js');
-  const { stdout, returncode } = await runProcess(command, {
-    cwd,
-    env: childEnv(env, Object.keys(env)),
-    timeoutMs: COMMAND_TIMEOUT_MS,
-    signal: new AbortController().signal,
-    keep: { head: LONGEST_KEY, tail: 1 },
-  });
-  if (returncode !== 0) {
-    const ending = returncode === null ? 'did not finish in a minute' : `ended with status ${returncode}`;
+  const running = promisify(exec)(command, { cwd, env, timeout: COMMAND_TIMEOUT_MS, killSignal: 'SIGKILL' });
+  running.child.stdin?.end();
+  const { stdout } = await running.catch(({ code, killed }: ExecException) => {
+    const ending = killed ? 'did not finish in a minute' : `ended with status ${code}`;
     // The shell gives 126 and 127 for a program that it cannot run. Any other failure may be the network's, and pass.
-    const kind = returncode === 126 || returncode === 127 ? 'blocked' : 'retryable';
+    const kind = code === 126 || code === 127 ? 'blocked' : 'retryable';
     throw new ModelError(kind, `model.apiKeyCommand ${ending}. Run it in ${cwd} to see why.`);
-  }
+  });
   const key = stdout.trim();
-  if (!/^[!-~]+$/.test(key)) throw blocked('model.apiKeyCommand must print only the key, as one word.');
+  if (!/^[!-~]+$/.test(key) || key.length > LONGEST_KEY)
+    throw blocked('model.apiKeyCommand must print only the key, as one word.');
+  noteToken('apiKeyCommand', key);
   return key;
 }
