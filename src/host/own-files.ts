@@ -19,7 +19,7 @@ import type { AgentConfig, Env } from '../core/agent-file.js';
 import { inlineSecrets, type Secret, SECRET_NAME, secretsAmong, secretVariables } from '../core/secrets.js';
 import { isS3 } from '../core/store.js';
 import { cacheDir, homeDir } from './paths.js';
-import { noteSecrets } from './secrets.js';
+import { hideSecrets, noteSecrets } from './secrets.js';
 
 /** The start of the name of the folder in which an export is put together. */
 export const EXPORT_DRAFT = '.perdure-export-';
@@ -95,6 +95,8 @@ export function ownFiles(agent: AgentConfig, { outputs = true }: { outputs?: boo
     if (!outputs) return false;
     if (stats.isDirectory())
       return basename(path).startsWith(EXPORT_DRAFT) || EXPORT_META.test(startOf(join(path, 'meta.json')));
+    // Another process, such as the one that started the run, may have loaded it.
+    if (basename(path) === '.env') return holdsSecret(startOf(path, 2 ** 16));
     if (path.endsWith('chart.html')) return EVAL_CHART.test(startOf(path));
     return (path.endsWith('.jsonl') || results.has(identityOf(stats))) && RESULTS.test(startOf(path));
   };
@@ -119,6 +121,10 @@ function secretsInFile(path: string): Secret[] {
 
 function awsDir(env: Env): string {
   return join(env.HOME ?? homedir(), '.aws');
+}
+
+function holdsSecret(text: string): boolean {
+  return hideSecrets(text) !== text;
 }
 
 function resultsList(env: Env): string {

@@ -41,6 +41,12 @@ test('each file that secrets are read from is known, under any name', async () =
   expect(ownIn(agent, join(dir, 'agent'))).toEqual([]);
 });
 
+test("another folder's .env is known if it has one of this process's keys", async () => {
+  const dir = folder({ '.env': 'A_KEY=shared-key-1', 'client/.env': 'B=shared-key-1', 'app/.env': 'PORT=1' });
+  const agent = await loadAgent({}, { cwd: dir, env });
+  expect(['client', 'app'].map((name) => ownIn(agent, join(dir, name)))).toEqual([['.env'], []]);
+});
+
 test.for([
   [{ model: { baseUrl: 'http://localhost/v1', headers: { Authorization: 'Bearer abc' } } }, true],
   [{ model: { baseUrl: 'http://localhost/v1?api-key=abc' } }, true],

@@ -59,6 +59,18 @@ test('no file tool makes the .env that the next run would load', async () => {
   expect(existsSync(join(cwd, '.env'))).toBe(false);
 });
 
+test("the agent's own module can be read, but not changed", async () => {
+  const cwd = folder({ 'tools.mjs': 'export default []' });
+  const calls = [
+    read('tools.mjs'),
+    write('tools.mjs', ''),
+    call('edit_file', { path: 'tools.mjs', old: '[]', new: '1' }),
+  ];
+  const { steps } = await calling(calls, cwd, { tools: { ...TOOLS, modules: ['tools.mjs'] } });
+  expect(steps.map(({ status }) => status)).toEqual(['ok', 'error', 'error']);
+  expect(readFileSync(join(cwd, 'tools.mjs'), 'utf8')).toBe('export default []');
+});
+
 test("a skill's reader refuses the .env in the skill's folder", async () => {
   const cwd = folder({ 'SKILL.md': '---\nname: help\ndescription: Helps.\n---\nHelp.', '.env': 'A=private' });
   const calls = [call('help', { task: 'Go.' }), call('read_skill_file', { path: '.env' }), 'Helped.'];

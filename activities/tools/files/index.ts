@@ -1,4 +1,4 @@
-import { mkdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, realpathSync, statSync } from 'node:fs';
 import { relative } from 'node:path';
 import PQueue from 'p-queue';
 import { z } from 'zod';
@@ -84,6 +84,10 @@ function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): ToolOf<
     // No copy takes an export or results into a run's folder, so any that are there were given to the run or made by it.
     const isOwn = agent && ownFiles(agent, { outputs: context.workspace === undefined });
     const workOn = async (place: Place): Promise<Annotated> => {
+      if (agent && tool.effect !== 'read' && definesAgent(agent, place.real))
+        throw new Error(
+          `${place.name} defines this agent, which may not change itself; ask the user to change it`,
+        );
       const file = relative(place.root, place.real);
       const seen = context.seen?.find((one) => one.file === file);
       const { result, text, bytes, pictures } = await tool.work(place, args, {
@@ -109,6 +113,12 @@ function fileTool<Args extends { path?: string }>(tool: FileTool<Args>): ToolOf<
     run: (args, context: CallContext) => run(agent, args, context, false),
     capable: { ...tool.capable, run: (args, context: CallContext) => run(agent, args, context, true) },
   });
+}
+
+/** The next run would obey a changed agent file or module, and could send the keys anywhere. */
+function definesAgent({ file, tools, checks, workflows }: AgentConfig, real: string): boolean {
+  const paths = [file, workflows, ...tools.modules, ...checks.map(({ module }) => module)];
+  return paths.some((path) => path !== undefined && existsSync(path) && realpathSync(path) === real);
 }
 
 export const readFile = fileTool({
