@@ -12,16 +12,20 @@ import { patternsOf } from '../../src/host/git/ignore.js';
 import { recordVersions } from '../../src/host/snapshot/earlier-versions.js';
 import { toBytePath } from '../../src/host/snapshot/tree.js';
 
+/** The record goes into the run's history. A change to a link past this many is a conflict for `apply`. */
+const MOST_LINKS = 1000;
+
 /** `given` names the files that came with the task. A continued run keeps what its first run found. */
 export async function destinationOf(
   { durable, env }: AgentConfig,
   { continues }: RunInput,
-  given: string[] | undefined,
+  { given, links }: { given?: string[]; links?: Destination['links'] },
   store: Store,
 ): Promise<Destination> {
   if (continues) return { ...continues.destination, earlier: await recordVersions(store, continues) };
   const from = typeof durable!.from === 'string' ? durable!.from : undefined;
   return {
+    links: links?.slice(0, MOST_LINKS),
     outer: from ? await outerRulesOf(from, env) : undefined,
     given: given?.map((name) => ({ name, wasThere: from !== undefined && existsSync(join(from, name)) })),
   };

@@ -163,7 +163,7 @@ export class Workspaces {
     await folder.empty();
     await folder.remark({ epoch });
     if (continues) await folder.checkOut(continues.head, signal);
-    const ignored = continues ? undefined : await fillFromSource(folder, this.agent, signal);
+    const { ignored, links } = (!continues && (await fillFromSource(folder, this.agent, signal))) || {};
     // A run of release 2 recorded no origin.
     const origin = continues ? (continues.origin ?? continues.base) : snapshotOf(await hosted.save());
     const given = input.given && (await folder.overlay(input.given, signal));
@@ -178,7 +178,7 @@ export class Workspaces {
       await folder.remark({ setUp: true });
       start = snapshotOf(await hosted.save());
     }
-    const destination = await destinationOf(this.agent, input, given, folder.store);
+    const destination = await destinationOf(this.agent, input, { given, links }, folder.store);
     const first = {
       origin,
       base: continues?.base ?? filled,

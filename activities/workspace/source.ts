@@ -7,7 +7,7 @@ import { execa } from 'execa';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { UsageError } from '../../src/core/errors.js';
 import { oneLine } from '../../src/core/text.js';
-import type { WorkspaceConfig } from '../../src/core/workspace.js';
+import type { Destination, WorkspaceConfig } from '../../src/core/workspace.js';
 import { cleanerOf } from '../../src/host/git/credentials.js';
 import { childEnv } from '../../src/host/process.js';
 import { save } from '../../src/host/snapshot/save.js';
@@ -36,25 +36,30 @@ export async function findIgnored(agent: AgentConfig, from: string): Promise<str
   return (await CopyFilter.of(agent, from)).findIgnored();
 }
 
-/** Fills an empty folder from `workspace.from`. Gives the paths that were left out because git ignores them. */
+/** Fills an empty folder from `workspace.from`. For a folder it gives the paths that git ignores, and the links that were changed. */
 export async function fillFromSource(
   folder: WorkingFolder,
   agent: AgentConfig,
   signal: AbortSignal,
-): Promise<string[] | undefined> {
+): Promise<{ ignored: string[]; links: NonNullable<Destination['links']> } | undefined> {
   const { from, maxBytes } = agent.durable!;
   if (typeof from === 'object') await clone(from, folder.path, agent, signal);
   if (typeof from !== 'string') return undefined;
   await checkSource(agent);
   const top = real(from);
   const filter = await CopyFilter.of(agent, top);
+  const links: NonNullable<Destination['links']> = [];
   const scanner = new Scanner(top, filter.skip, {
     textOf: cleanerOf,
-    linkTarget: (path, target) => keptInside(top, path, target),
+    linkTarget(path, target) {
+      const inCopy = keptInside(top, path, target);
+      if (inCopy !== target) links.push({ path, target });
+      return inCopy;
+    },
   });
   const { snapshot } = await save(scanner, folder.store, { maxBytes, signal });
   await folder.checkOut(snapshot, signal);
-  return filter.ignored;
+  return { ignored: filter.ignored, links };
 }
 
 /** A link that reaches a place in `top` by an absolute path, or from outside, would lead from the copy to the original. */

@@ -93,6 +93,8 @@ export const destinationSchema = z
     outer: z.object({ prefix: z.string(), patterns: z.array(z.string()) }),
     /** The files that came with the task, and whether the folder had one of the same name. */
     given: z.array(z.object({ name: z.string(), wasThere: z.boolean() })),
+    /** The links that the copy has with a relative target, and the target that each has in the folder. Both are byte paths. */
+    links: z.array(z.object({ path: z.string(), target: z.string() })),
     /** In a continued run, the object that lists what earlier runs changed: see host/snapshot/earlier-versions.ts. */
     earlier: sha256,
   })

@@ -47,7 +47,7 @@ test('a file that came with the task and was edited is no conflict, wherever it 
     return dir;
   };
   const { run, from } = await coder(obedient, source());
-  const given = { 'ci.log': 'red\n', 'read.txt': '', 'dropped.txt': '' };
+  const given = { 'ci.log': 'red\n', 'read.txt': '', 'dropped.txt': '', 'replaced.txt': 'given\n' };
   const outside = folder(given);
   const { id } = await run({
     task: 'rm dropped.txt; echo edit | tee -a ci.log inside.log replaced.txt',
@@ -57,13 +57,25 @@ test('a file that came with the task and was edited is no conflict, wherever it 
     ...first,
     'ci.log': 'red\nedit\n',
     'inside.log': 'inside\nedit\n',
-    'replaced.txt': 'mine\nedit\n',
+    'replaced.txt': 'given\nedit\n',
   };
   await perdure.apply(id);
   expect(withoutGit(from)).toEqual(wanted);
   const other = source();
   shell(other, 'git apply', await perdure.diff(id));
   expect(withoutGit(other)).toEqual(wanted);
+});
+
+test('an absolute link, which the copy has as a relative one, is no conflict when the run changes it', async () => {
+  const dir = folder({ a: '' });
+  shell(dir, 'for name in kept moved removed; do ln -s $PWD/a $name; done');
+  const other = folder();
+  shell(other, `cp -a ${dir}/. .`);
+  const { id } = await (await coder(obedient, dir)).run({ task: 'rm removed; ln -sf kept moved' });
+  await perdure.apply(id);
+  shell(other, 'git apply', await perdure.diff(id));
+  const wanted = { a: '', kept: `-> ${dir}/a`, moved: '-> kept' };
+  expect([contents(dir), contents(other)]).toEqual([wanted, wanted]);
 });
 
 test('diff and apply leave out the new files that git ignores, and say so; --all, files and an export give them', async () => {

@@ -16,6 +16,7 @@ import {
   entriesOf,
   entryAt,
   leafOf,
+  linkTo,
   onDisk,
   toBytePath,
   toText,
@@ -50,9 +51,11 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
     throw new UsageError(`${to} is not a folder; name one with --to`);
   const changes = await changesOf(files, all);
   const { base, head, changed, ignored, isLeftOut } = changes;
-  const neverThere = destination?.given
-    ?.filter(({ wasThere }) => !wasThere)
-    .map(({ name }) => toBytePath(name));
+  const { given = [], links = [] } = destination ?? {};
+  const unlikeBase = [
+    ...given.flatMap(({ name, wasThere }) => (wasThere ? [] : { path: toBytePath(name) })),
+    ...links.map(({ path, target }) => ({ path, ...linkTo(target) })),
+  ];
   const versions: FileVersion[] = [
     ...changed.map(({ path, before }) => ({ path, ...before })),
     // The user may have applied any of the runs that this one continues.
@@ -62,7 +65,7 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
   try {
     const applied = await applyTo(await realpath(to), earlier, head, packs, {
       versions,
-      neverThere,
+      unlikeBase,
       isLeftOut,
     });
     return { to, changes: applied, ignored };
@@ -76,8 +79,8 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
 interface Expectations {
   /** Further versions of files that the folder may hold, beside those of the earlier trees. */
   versions?: FileVersion[];
-  /** The paths that the folder may lack although the earlier trees have them. */
-  neverThere?: string[];
+  /** What the folder has had all along where the run began with something else. That alone is no change. */
+  unlikeBase?: FileVersion[];
   isLeftOut?: Changes['isLeftOut'];
 }
 
@@ -87,10 +90,10 @@ export async function applyTo(
   earlier: StoredTree[],
   head: StoredTree,
   packs: PackReader,
-  { versions = [], neverThere = [], isLeftOut }: Expectations = {},
+  { versions = [], unlikeBase = [], isLeftOut }: Expectations = {},
 ): Promise<FileChange[]> {
   const paths = new Set(earlier.flatMap(({ top }) => changedFiles(top, head.top).map(({ path }) => path)));
-  const versionsAt = new Map<string, FileVersion[]>(neverThere.map((path) => [path, [{ path }]]));
+  const versionsAt = new Map<string, FileVersion[]>(unlikeBase.map((version) => [version.path, [version]]));
   for (const version of versions) {
     const { path } = version;
     versionsAt.set(path, [...(versionsAt.get(path) ?? []), version]);

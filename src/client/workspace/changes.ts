@@ -10,6 +10,7 @@ import {
   type Difference,
   entryAt,
   leafOf,
+  linkTo,
   toBytePath,
   toText,
 } from '../../host/snapshot/tree.js';
@@ -28,7 +29,7 @@ export interface Changes {
 /** A file that git ignores is left out, unless all are `wanted` or it was among the first files. */
 export async function changesOf(files: RunFiles, wanted?: boolean): Promise<Changes> {
   const all = parseInput(z.boolean().optional(), wanted, 'Bad all');
-  const { packs, destination: { outer, given = [] } = {} } = files;
+  const { packs, destination: { outer, given = [], links = [] } = {} } = files;
   const [base, head] = [await packs.load(files.base), await packs.load(files.head)];
   const origin = given.length > 0 && files.origin ? await packs.load(files.origin) : undefined;
   // So that `base` can give the bytes of a file that one from the task has replaced.
@@ -49,6 +50,8 @@ export async function changesOf(files: RunFiles, wanted?: boolean): Promise<Chan
     if (cameWithTask && origin?.top.entries.size !== 0)
       change.before =
         leafOf(entryAt(origin?.top, path)) ?? (cameWithTask.wasThere ? change.before : undefined);
+    const link = links.find((one) => one.path === path);
+    if (link) change.before = linkTo(link.target);
     if (await isLeftOut(path)) changes.ignored.push(toText(path));
     else if (!isAlike(change.before, after)) changes.changed.push(change);
   }

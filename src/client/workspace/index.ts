@@ -20,7 +20,6 @@ const stepSchema = z.int().min(1).optional();
 export interface RunFiles extends FirstFiles {
   packs: PackReader;
   head: Snapshot;
-  origin?: Snapshot;
 }
 
 /** A run's first files, and its latest or those after a step. */
