@@ -34,7 +34,7 @@ async function newNamespace() {
 
 async function check(variables, file = {}) {
   const model = await scripted(() => 'Hello');
-  const dotEnv = Object.entries(variables).map(([name, value]) => `${name}=${value}\n`);
+  const dotEnv = Object.entries(variables).map(([name, value]) => `${name}=${String(value)}\n`);
   const cwd = folder({
     'agent.json': { model: { baseUrl: model.url, name: 'scripted' }, ...file },
     '.env': dotEnv.join(''),
