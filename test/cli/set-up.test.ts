@@ -87,7 +87,7 @@ test('init coder leaves the sandbox as a comment where it does not work', async 
   expect(durable).toMatchObject({
     from: cwd,
     sandbox: undefined,
-    exclude: expect.arrayContaining(['*.egg-info']),
+    exclude: expect.arrayContaining(['/*.egg-info', '/src/*.egg-info']),
   });
   expect(readFileSync(join(cwd, 'agent.yaml'), 'utf8')).toContain('does not work on this machine');
 });
