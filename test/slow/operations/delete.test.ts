@@ -108,7 +108,9 @@ test.for(['plain', 'encrypted'])(
     const stored = () =>
       Promise.all(
         filesIn(file.store).map(async (path) =>
-          codec ? opened(Payload.decode(readFileSync(path))) : textOf(readFileSync(path)),
+          path.endsWith('.encrypted')
+            ? opened(Payload.decode(readFileSync(path)))
+            : textOf(readFileSync(path)),
         ),
       );
     const told = async (commands) => {
