@@ -3,13 +3,21 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
+import proto from '@temporalio/proto';
 import { expect, onTestFinished, test } from 'vitest';
-import { decryptObject } from '../../src/client/encryption.js';
 import { connect } from '../../src/client/perdure.js';
 import { caller, daemon } from '../http/support.js';
 import { call, cli, env, folder, perdure, scripted, unique } from '../support/harness.js';
@@ -78,12 +86,17 @@ async function historyOf({ temporal }, id) {
   return opened.map(({ data }) => Buffer.from(data).toString()).join('\n');
 }
 
-/** The packs among these objects of a store, decrypted and unpacked. */
+/** These files of a store, decrypted and unpacked where they are packs. */
 async function unpacked({ temporal }, paths) {
   const [codec] = temporal.options.loadedDataConverter.payloadCodecs;
-  const objects = await Promise.all(paths.map((path) => decryptObject(codec, readFileSync(path))));
-  return objects
-    .map((data) => (data?.[0] === 0x1f ? gunzipSync(data) : Buffer.from(data ?? [])).toString('latin1'))
+  const payloads = paths
+    .filter((path) => existsSync(path))
+    .map((path) => {
+      const data = readFileSync(path);
+      return path.endsWith('.encrypted') ? proto.temporal.api.common.v1.Payload.decode(data) : { data };
+    });
+  return (await codec.decode(payloads))
+    .map(({ data }) => (data[0] === 0x1f ? gunzipSync(data) : Buffer.from(data)).toString('latin1'))
     .join('\n');
 }
 
