@@ -12,6 +12,11 @@ export async function admit(c: Context, authenticate: Authenticate, page?: strin
   }
   const caller = callerSchema.safeParse(given);
   if (!caller.success) throw new Error(`authenticate gave a bad caller: ${explain(caller.error)}`);
+  // As from `tenant: user.company`, for a user who has none.
+  if ('tenant' in given && given.tenant === undefined)
+    throw new Error(
+      'authenticate gave an undefined tenant; leave the key out for a caller who may see every tenant',
+    );
 
   const { host } = new URL(c.req.url);
   const origin = c.req.header('origin');

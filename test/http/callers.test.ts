@@ -104,7 +104,13 @@ describe('rights', () => {
   test('a caller is told who it is, and one that is malformed gets nothing', async () => {
     const caller = { name: 'shop', tenant: 'acme', can: ['start'] };
     expect((await as(caller)('GET', '/me')).body).toEqual(caller);
-    for (const wrong of [{ tenantId: 'acme' }, { tenant: null }, { tenant: '' }, { can: 'read' }])
+    for (const wrong of [
+      { tenantId: 'acme' },
+      { tenant: null },
+      { tenant: undefined },
+      { tenant: '' },
+      { can: 'read' },
+    ])
       expect((await as(wrong)('GET', '/runs')).status).toBe(500);
     expect((await as({ tenant: 'acme', can: ['admin'] })('GET', '/metrics')).status).toBe(403);
   });
