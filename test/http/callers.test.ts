@@ -104,13 +104,7 @@ describe('rights', () => {
   test('a caller is told who it is, and one that is malformed gets nothing', async () => {
     const caller = { name: 'shop', tenant: 'acme', can: ['start'] };
     expect((await as(caller)('GET', '/me')).body).toEqual(caller);
-    for (const wrong of [
-      { tenantId: 'acme' },
-      { tenant: null },
-      { tenant: undefined },
-      { tenant: '' },
-      { can: 'read' },
-    ])
+    for (const wrong of [{ tenantId: 'acme' }, { tenant: null }, { tenant: '' }, { can: 'read' }])
       expect((await as(wrong)('GET', '/runs')).status).toBe(500);
     expect((await as({ tenant: 'acme', can: ['admin'] })('GET', '/metrics')).status).toBe(403);
   });
@@ -225,4 +219,12 @@ test('a handler needs no server or worker of its own, and can stand under a path
   expect((await call('/runs')).status).toBe(404);
   expect((await call('/agents/metrics')).status).toBe(404);
   expect(() => createHandler(perdure, { agents })).toThrow('needs authenticate');
+});
+
+test('a caller whose tenant is undefined sees no runs', async () => {
+  const authenticate = () => ({ name: 'app', tenant: undefined, can: RIGHTS });
+  const answer = await createHandler(perdure, { agents, authenticate })(
+    new Request('https://shop.example/runs'),
+  );
+  expect(answer.status).toBe(500);
 });
