@@ -10,18 +10,18 @@ import type { Start } from './start.js';
 import { withAttributes } from './visibility.js';
 
 /**
- * Returns false where a run has that id already. `holdsAll` says that it holds every stored object that it names.
+ * Returns false where a run has that id already. `recordsUses` says that it has recorded its use of every stored object that it names.
  * It stamps `origin` with the time, because a start may have been checked long before, as a batch's rows are.
  */
 export async function createRun(
   temporal: Client,
   { id, strategy, taskQueue, input, origin, takeoverMs }: Start,
   argument: unknown,
-  holdsAll: boolean,
+  recordsUses: boolean,
 ): Promise<boolean> {
   origin.at = new Date().toISOString();
   try {
-    await withAttributes(temporal, { origin, strategy, input, holdsAll }, (typedSearchAttributes) =>
+    await withAttributes(temporal, { origin, strategy, input, recordsUses }, (typedSearchAttributes) =>
       temporal.workflow.start(workflowTypeOf(strategy), {
         typedSearchAttributes,
         workflowId: id,

@@ -1,4 +1,4 @@
-/** Frees the objects of a store that no run needs. It may run beside any run, start or deletion: see store/holds.ts. */
+/** Frees the objects of a store that no run needs. It may run beside any run, start or deletion: see store/uses.ts. */
 import { z } from 'zod';
 import type { AgentConfig } from '../core/agent-file.js';
 import { type Duration, durationSchema, milliseconds } from '../core/duration.js';
@@ -8,7 +8,7 @@ import { describeRaw } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { eachLimited } from './purge.js';
 import type { Bucket, Listed } from './store/bucket.js';
-import { holdAt, Holds, isDraft } from './store/holds.js';
+import { useAt, ObjectUses, isDraft } from './store/uses.js';
 import { isMissingBucket, objectAt, Stores } from './store/index.js';
 import { NeededObjects, readReferences } from './store/needed.js';
 import { candidates } from './visibility.js';
@@ -55,7 +55,7 @@ export async function gc(source: Source, { agent, grace }: GcOptions): Promise<F
   }
   const needed = byTenant.size > 0 ? await neededByAllRuns(source, stores) : undefined;
   for (const [folder, entries] of byTenant) {
-    const holds = new Holds(bucket, prefix + folder);
+    const uses = new ObjectUses(bucket, prefix + folder);
     const byRun = new Map<string, Listed[]>();
     const byObject = new Map<string, Listed[]>();
     for (const entry of entries) {
@@ -66,10 +66,10 @@ export async function gc(source: Source, { agent, grace }: GcOptions): Promise<F
         if (isAbandoned(entry)) await bucket.remove(entry.key);
       } else if (kind === 'runs') append(byRun, run!, entry);
     }
-    await eachLimited([...byRun.values()], (ofRun) => releaseIfGone(source, bucket, holds, ofRun));
+    await eachLimited([...byRun.values()], (ofRun) => releaseIfGone(source, bucket, uses, ofRun));
     await eachLimited([...byObject], async ([sha256, copies]) => {
       const unneeded = !needed!.has(folder, sha256) && copies.every(({ writtenAt }) => writtenAt < since);
-      const tally = unneeded && (await holds.removeUnlessHeld(sha256)) ? report.freed : report.kept;
+      const tally = unneeded && (await uses.removeUnlessUsed(sha256)) ? report.freed : report.kept;
       tally.objects++;
       for (const { bytes } of copies) tally.bytes += bytes;
     });
@@ -95,14 +95,19 @@ async function neededByAllRuns(source: Source, stores: Stores): Promise<NeededOb
   return needed;
 }
 
-/** Releases one run's holds if Temporal no longer has it. That asks for the run itself, since a list of runs lags. */
-async function releaseIfGone(source: Source, bucket: Bucket, holds: Holds, entries: Listed[]): Promise<void> {
+/** Releases one run's uses if Temporal no longer has it. That asks for the run itself, since a list of runs lags. */
+async function releaseIfGone(
+  source: Source,
+  bucket: Bucket,
+  uses: ObjectUses,
+  entries: Listed[],
+): Promise<void> {
   const id = await bucket.read(entries[0]!.key);
   if (!id?.length || (await describeRaw(source.temporal, Buffer.from(id).toString()))) return;
   for (const entry of entries) {
-    const hold = holdAt(entry.key);
-    if (!hold) await bucket.remove(entry.key);
-    else if (!hold.starting || isAbandoned(entry)) await holds.release(hold);
+    const use = useAt(entry.key);
+    if (!use) await bucket.remove(entry.key);
+    else if (!use.starting || isAbandoned(entry)) await uses.release(use);
   }
 }
 

@@ -92,10 +92,10 @@ export class Perdure {
     const store = hasFiles && new Stores(start.store!, this).of(input.tenant, { run: id, starting: true });
     const given = store ? await storeGivenFiles(files!, store) : undefined;
     if (!taken) {
-      const holdsAll = parent
-        ? await (await import('./store/inherit.js')).holdInherited(this, start, parent, input)
+      const recordsUses = parent
+        ? await (await import('./store/inherit.js')).recordInherited(this, start, parent, input)
         : attachmentsIn(input.messages).length === (files?.pictures.length ?? 0);
-      if (await createRun(this.temporal, start, { ...input, given }, holdsAll)) return true;
+      if (await createRun(this.temporal, start, { ...input, given }, recordsUses)) return true;
     }
     const { history } = await readHistory(this.temporal, start.id, { from: 'latest' });
     const difference = differenceFromRun(history, { ...start, input: { ...start.input, given } });

@@ -76,7 +76,7 @@ function zoneOf(timeZone: string): string {
 export async function createSchedule(client: Client, start: Start, timing: Timing): Promise<Schedule> {
   const { strategy, taskQueue, input, origin } = start;
   const id = parseInput(nameSchema, start.id, 'Bad id');
-  const handle = await withAttributes(client, { ...start, holdsAll: true }, (typedSearchAttributes) =>
+  const handle = await withAttributes(client, { ...start, recordsUses: true }, (typedSearchAttributes) =>
     client.schedule.create({
       scheduleId: id,
       spec: specOf(timing),

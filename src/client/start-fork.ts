@@ -76,9 +76,9 @@ export async function startFork(
     runId: state.fork!.runId,
     store: state.setup?.store ?? history.origin?.store,
   };
-  const { holdInherited } = await import('./store/inherit.js');
-  const holdsAll = await holdInherited(source, start, parent, inheritedBy(state, history));
-  if (!(await createRun(temporal, start, { checkpoint: pack(state) }, holdsAll))) throw taken;
+  const { recordInherited } = await import('./store/inherit.js');
+  const recordsUses = await recordInherited(source, start, parent, inheritedBy(state, history));
+  if (!(await createRun(temporal, start, { checkpoint: pack(state) }, recordsUses))) throw taken;
   return forkId;
 }
 

@@ -7,15 +7,15 @@ import type { Source } from './history/views.js';
 import { eachLimited } from './purge.js';
 import { folderOf, type Stores } from './store/index.js';
 import { NeededObjects, ReachableObjects, readReferences, type RunReferences } from './store/needed.js';
-import { candidates, indexConditions, recordsHolds, WITHOUT_HOLDS } from './visibility.js';
+import { candidates, indexConditions, hasRecordedUses, WITHOUT_USES } from './visibility.js';
 
-/** Long enough for Temporal to list a fork that has just been started without holds. */
+/** Long enough for Temporal to list a fork that has just been started without uses. */
 const LIST_LAG_MS = 2000;
 
 /**
  * Removes the objects that only this run needs. Call it once the run has ended and before Temporal deletes it, and call its
  * result after. That is undefined where the store has nothing of the run.
- * It can be repeated. Of other runs it reads only those of the same tenant that record no holds.
+ * It can be repeated. Of other runs it reads only those of the same tenant that record no uses.
  */
 export async function releaseFiles(
   source: Source,
@@ -24,34 +24,34 @@ export async function releaseFiles(
 ): Promise<(() => Promise<void>) | undefined> {
   const { id, key, history, described, references } = run;
   const { tenant } = history.input;
-  const holds = await stores.holds(tenant);
-  const resumed = await holds.isBeingDeleted(id, key);
-  let held = await holds.of(id);
-  if (!resumed && !recordsHolds(described.raw.workflowExecutionInfo!)) {
-    // It gets holds now, since once the first object is gone its snapshots no longer lead to the rest.
+  const uses = await stores.uses(tenant);
+  const resumed = await uses.isBeingDeleted(id, key);
+  let recorded = await uses.of(id);
+  if (!resumed && !hasRecordedUses(described.raw.workflowExecutionInfo!)) {
+    // Its uses are recorded now, since once the first object is gone its snapshots no longer lead to the rest.
     const store = stores.of(tenant);
     const reachable = new ReachableObjects(store);
     await reachable.add(references, { skipAbsent: history.setup?.store !== stores.location });
     await eachLimited([...reachable.hashes], async (hash) => {
-      if (await store.has(hash)) await holds.add(hash, { run: id });
+      if (await store.has(hash)) await uses.add(hash, { run: id });
     });
-    held = await holds.of(id);
+    recorded = await uses.of(id);
   }
-  if (held.length === 0 && !resumed) return undefined;
-  const endDeletion = await holds.beginDeletion(id, key);
+  if (recorded.length === 0 && !resumed) return undefined;
+  const endDeletion = await uses.beginDeletion(id, key);
   await sleep(LIST_LAG_MS);
-  const needed = await neededWithoutHolds(source, stores, tenant, id);
-  await eachLimited(held, (hold) =>
-    holds.release(
-      hold,
-      async () => needed.has(folderOf(tenant), hold.sha256) || holds.removeUnlessHeld(hold.sha256),
+  const needed = await neededWithoutUses(source, stores, tenant, id);
+  await eachLimited(recorded, (use) =>
+    uses.release(
+      use,
+      async () => needed.has(folderOf(tenant), use.sha256) || uses.removeUnlessUsed(use.sha256),
     ),
   );
   return endDeletion;
 }
 
 /** What the runs of releases 1 and 2 need, and those that another Temporal client started. */
-async function neededWithoutHolds(
+async function neededWithoutUses(
   source: Source,
   stores: Stores,
   tenant: string | undefined,
@@ -62,7 +62,7 @@ async function neededWithoutHolds(
   const ofTenant =
     tenant === undefined ? ['PerdureTenant IS NULL'] : await indexConditions(temporal, { tenant });
   const read = new Set([deleted]);
-  const narrowed = [WITHOUT_HOLDS, ...ofTenant];
+  const narrowed = [WITHOUT_USES, ...ofTenant];
   for await (const { workflowId } of candidates(temporal, 'WorkflowId != ""', { narrowed })) {
     if (read.has(workflowId)) continue;
     read.add(workflowId);

@@ -14,10 +14,10 @@ type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
 const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
 const LARGEST_PAGE = 1000;
 
-/** Begins the `PerdureIndex` of a run that records a hold on each stored object that it uses. */
-const HOLDS = 'holds:';
+/** Begins the `PerdureIndex` of a run that records its use of each stored object. */
+const USES = 'uses:';
 /** The runs whose objects only their histories name. */
-export const WITHOUT_HOLDS = `PerdureIndex IS NULL OR PerdureIndex NOT STARTS_WITH "${HOLDS}"`;
+export const WITHOUT_USES = `PerdureIndex IS NULL OR PerdureIndex NOT STARTS_WITH "${USES}"`;
 
 /** Every store and query takes such a text as it is, and twenty fit an attribute's 2 KB. Any other is hashed. */
 const READABLE = /^[\w.@/:=+-]{1,80}$/;
@@ -43,7 +43,12 @@ export interface Listed {
 /** Calls `create` with a start's search attributes, and again with none on a cluster that lacks them. */
 export async function withAttributes<T>(
   client: Client,
-  { origin, strategy, input, holdsAll }: Pick<Start, 'origin' | 'strategy' | 'input'> & { holdsAll: boolean },
+  {
+    origin,
+    strategy,
+    input,
+    recordsUses,
+  }: Pick<Start, 'origin' | 'strategy' | 'input'> & { recordsUses: boolean },
   create: (attributes?: SearchAttributePair[]) => Promise<T>,
 ): Promise<T> {
   const [{ id, index } = PLAIN] = await indexKeysOf(client);
@@ -54,7 +59,7 @@ export async function withAttributes<T>(
   const attributes = [
     keyword('PerdureAgent', origin.agent),
     keyword('PerdureStrategy', strategy),
-    keyword('PerdureIndex', holdsAll ? HOLDS + id : id),
+    keyword('PerdureIndex', recordsUses ? USES + id : id),
   ];
   if (input.tenant !== undefined) attributes.push(keyword('PerdureTenant', index(input.tenant)));
   const labels = pairsOf(input).map(index);
@@ -82,7 +87,7 @@ export async function indexConditions(
     ...pairsOf(wanted).map((pair) => has('PerdureLabels', pair)),
   ];
   // Runs of release 1 and of other Temporal clients, and those indexed under a key that has since been dropped.
-  const unindexed = `PerdureIndex IS NULL OR PerdureIndex NOT IN (${keys.map(({ id }) => `"${id}", "${HOLDS}${id}"`).join(', ')})`;
+  const unindexed = `PerdureIndex IS NULL OR PerdureIndex NOT IN (${keys.map(({ id }) => `"${id}", "${USES}${id}"`).join(', ')})`;
   return [
     ...(agents?.every((name) => READABLE.test(name))
       ? [`${anyOf('PerdureAgent', agents)} OR PerdureAgent IS NULL`]
@@ -127,8 +132,8 @@ export async function* candidates(
   }
 }
 
-export function recordsHolds({ searchAttributes }: ExecutionInfo): boolean {
-  return keywordIn(searchAttributes?.indexedFields?.PerdureIndex)?.startsWith(HOLDS) ?? false;
+export function hasRecordedUses({ searchAttributes }: ExecutionInfo): boolean {
+  return keywordIn(searchAttributes?.indexedFields?.PerdureIndex)?.startsWith(USES) ?? false;
 }
 
 /** A namespace may hold other programs' workflows too. */

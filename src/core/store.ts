@@ -15,7 +15,7 @@ export interface Store {
 export interface TenantStores {
   readonly location: string;
   /** What is put for a run stays until that run is deleted. Anything else stays only while a history names it. */
-  of(tenant: string | undefined, holder?: { run: string }): Store;
+  of(tenant: string | undefined, usedBy?: { run: string }): Store;
 }
 
 /** How a run's first step tells where it stores files before it has a result: in its heartbeats and its failures. */

@@ -17,7 +17,7 @@ const filesIn = (dir) =>
     .map(({ parentPath, name }) => join(parentPath, name));
 afterEach(() => void vi.restoreAllMocks());
 
-/** Leaves a run as release 2 did: no index that promises holds, and nothing in the store but objects. */
+/** Leaves a run as release 2 did: no index that promises recorded uses, and nothing in the store but objects. */
 async function olderRun(client, { agent, store }, input) {
   const [workflowId, before] = [unique('older'), filesIn(store)];
   await client.temporal.workflow.execute('toolLoop', {

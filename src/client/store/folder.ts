@@ -58,7 +58,7 @@ export class FolderBucket implements Bucket {
   async remove(key: string): Promise<void> {
     const path = join(this.folder, key);
     await rm(path, { force: true });
-    // Each object and each run has a folder of holds. This fails unless the folder is empty.
+    // Each object and each run has a folder of uses. This fails unless the folder is empty.
     await rmdir(dirname(path)).catch(() => {});
   }
 }

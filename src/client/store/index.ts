@@ -13,7 +13,7 @@ import { eachLimited } from '../purge.js';
 import type { Server } from '../server.js';
 import type { Bucket, Listed } from './bucket.js';
 import { FolderBucket } from './folder.js';
-import { ENCRYPTED, type Holder, Holds, pathOf } from './holds.js';
+import { ENCRYPTED, type UsedBy, ObjectUses, pathOf } from './uses.js';
 
 const { Payload } = proto.temporal.api.common.v1;
 
@@ -36,11 +36,11 @@ export class Stores implements TenantStores {
     this.codec = source.server.dataConverter?.payloadCodecs?.[0];
   }
 
-  of(tenant: string | undefined, holder?: Holder): Store {
+  of(tenant: string | undefined, usedBy?: UsedBy): Store {
     const { location } = this;
     return {
       location,
-      put: (data) => this.put(tenant, data, holder),
+      put: (data) => this.put(tenant, data, usedBy),
       get: (sha256) => this.get(tenant, sha256),
       has: (sha256) => this.has(tenant, sha256),
     };
@@ -50,9 +50,9 @@ export class Stores implements TenantStores {
     return `The bucket of ${this.location} does not exist, so it counts as empty`;
   }
 
-  async holds(tenant: string | undefined): Promise<Holds> {
+  async uses(tenant: string | undefined): Promise<ObjectUses> {
     const { bucket, prefix } = await this.open();
-    return new Holds(bucket, prefix + folderOf(tenant));
+    return new ObjectUses(bucket, prefix + folderOf(tenant));
   }
 
   /** Every tenant's objects, or one's. */
@@ -68,7 +68,7 @@ export class Stores implements TenantStores {
   async encryptedKeysOf(name: string): Promise<string[]> {
     const { bucket, prefix } = await this.open();
     const [folder, , sha256] = name.split('/');
-    const copies = await new Holds(bucket, `${prefix}${folder}/`).copiesOf(sha256!);
+    const copies = await new ObjectUses(bucket, `${prefix}${folder}/`).copiesOf(sha256!);
     return [prefix + name + ENCRYPTED, ...copies.filter((key) => key.endsWith(ENCRYPTED))];
   }
 
@@ -81,14 +81,14 @@ export class Stores implements TenantStores {
   }
 
   /** It writes even an object that is there already, which mends a damaged one and renews its key and its age. */
-  private async put(tenant: string | undefined, data: Uint8Array, holder?: Holder): Promise<string> {
+  private async put(tenant: string | undefined, data: Uint8Array, usedBy?: UsedBy): Promise<string> {
     const sha256 = sha256Of(data);
     const [sealed] = (await this.codec?.encode([{ data }])) ?? [];
     try {
-      const [{ bucket }, holds] = [await this.open(), await this.holds(tenant)];
-      if (holder) await holds.add(sha256, holder);
+      const [{ bucket }, uses] = [await this.open(), await this.uses(tenant)];
+      if (usedBy) await uses.add(sha256, usedBy);
       const stored = sealed ? Payload.encode(sealed).finish() : data;
-      for (const key of await holds.keysToWrite(sha256))
+      for (const key of await uses.keysToWrite(sha256))
         await bucket.write(sealed ? key + ENCRYPTED : key, stored);
     } catch (error) {
       throw new Error(
@@ -121,7 +121,7 @@ export class Stores implements TenantStores {
     const key = (await this.open()).prefix + objectName(tenant, sha256);
     if (this.codec) yield key + ENCRYPTED;
     yield key;
-    yield* await (await this.holds(tenant)).copiesOf(sha256);
+    yield* await (await this.uses(tenant)).copiesOf(sha256);
   }
 
   /** A namespace's id differs between clusters, so `gc` on one never sees the objects of another. */
@@ -154,7 +154,7 @@ export function objectName(tenant: string | undefined, sha256: string): string {
   return folderOf(tenant) + pathOf(sha256);
 }
 
-/** The object that a key within a namespace holds, itself or as a copy. Undefined for a draft, or a record of holds. */
+/** The object that a key within a namespace holds, itself or as a copy. Undefined for a draft, or a record of uses. */
 export function objectAt(key: string): { name: string; sha256: string } | undefined {
   const [, folder, sha256] =
     /^(\w+\/)(?:copies\/)?[0-9a-f]{2}\/([0-9a-f]{64})(?:\/[\w-]+)?(?:\.encrypted)?$/.exec(key) ?? [];

@@ -82,14 +82,14 @@ export async function readReferences(
   return { id, key: described.raw.workflowExecutionInfo!.firstRunId!, history, described, references };
 }
 
-/** The objects of one location that some runs' histories name. This protects the runs that record no holds. */
+/** The objects of one location that some runs' histories name. This protects the runs that record no uses. */
 export class NeededObjects {
   private readonly byFolder = new Map<string, ReachableObjects>();
 
   constructor(private readonly stores: Stores) {}
 
   async add({ id, key, history: { input, setup }, references }: RunReferences): Promise<void> {
-    if (references.isEmpty || (await (await this.stores.holds(input.tenant)).isBeingDeleted(id, key))) return;
+    if (references.isEmpty || (await (await this.stores.uses(input.tenant)).isBeingDeleted(id, key))) return;
     const folder = folderOf(input.tenant);
     const reachable = this.byFolder.get(folder) ?? new ReachableObjects(this.stores.of(input.tenant));
     this.byFolder.set(folder, reachable);

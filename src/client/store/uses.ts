@@ -2,13 +2,13 @@
  * Records which runs use each object of one tenant, and removes the objects that none does. It needs no lock and no
  * clock, only a bucket whose listings show finished writes.
  *
- * A writer records its hold and then looks for a removal. A remover records its removal and then looks for a hold. So at
+ * A writer records its use and then looks for a removal. A remover records its removal and then looks for a use. So at
  * least one sees the other: either the remover gives up, or the writer adds a copy under a key that the remover doesn't know.
  *
  *   ab/HASH                    the object
- *   holds/ab/HASH/TOKEN        a run uses it
- *   runs/RUN/HASH.TOKEN        the same hold, found by its run; the content is the run's id
- *   runs/RUN/deleting.KEY      the run's holds are being released
+ *   uses/ab/HASH/TOKEN         a run uses it
+ *   runs/RUN/HASH.TOKEN        the same use, found by its run; the content is the run's id
+ *   runs/RUN/deleting.KEY      the run's uses are being released
  *   removals/ab/HASH/TOKEN     the object is being removed
  *   copies/ab/HASH/TOKEN       the object, as written during a removal
  */
@@ -20,13 +20,13 @@ export const ENCRYPTED = '.encrypted';
 const STARTING = 'start-';
 const NOTHING = new Uint8Array();
 
-export interface Holder {
+export interface UsedBy {
   run: string;
   /** Temporal does not have the run yet, so `gc` must not take it for a deleted one. */
   starting?: boolean;
 }
 
-export interface Hold {
+export interface ObjectUse {
   /** The key under `runs/`. */
   key: string;
   sha256: string;
@@ -34,19 +34,19 @@ export interface Hold {
   starting: boolean;
 }
 
-export class Holds {
+export class ObjectUses {
   constructor(
     private readonly bucket: Bucket,
     /** The tenant's folder in the bucket, with its slash. */
     private readonly folder: string,
   ) {}
 
-  /** Each hold has a token of its own, so releasing a deleted run's never touches a later run with the same id. */
-  async add(sha256: string, { run, starting = false }: Holder): Promise<Hold> {
+  /** Each use has a token of its own, so releasing a deleted run's never touches a later run with the same id. */
+  async add(sha256: string, { run, starting = false }: UsedBy): Promise<ObjectUse> {
     const token = (starting ? STARTING : '') + randomUUID();
     const key = `${this.runFolder(run)}${sha256}.${token}`;
     await this.bucket.write(key, Buffer.from(run));
-    await this.bucket.write(this.under('holds', sha256) + token, NOTHING);
+    await this.bucket.write(this.under('uses', sha256) + token, NOTHING);
     return { key, sha256, token, starting };
   }
 
@@ -60,31 +60,31 @@ export class Holds {
     return this.keysUnder(this.under('copies', sha256));
   }
 
-  async of(run: string): Promise<Hold[]> {
-    return (await this.keysUnder(this.runFolder(run))).flatMap((key) => holdAt(key) ?? []);
+  async of(run: string): Promise<ObjectUse[]> {
+    return (await this.keysUnder(this.runFolder(run))).flatMap((key) => useAt(key) ?? []);
   }
 
-  /** Drops a hold. The run's own entry goes after `then`, so that a release which is cut short can be repeated. */
-  async release({ key, sha256, token }: Hold, then?: () => Promise<unknown>): Promise<void> {
-    await this.bucket.remove(this.under('holds', sha256) + token);
+  /** Drops a use. The run's own entry goes after `then`, so that a release which is cut short can be repeated. */
+  async release({ key, sha256, token }: ObjectUse, then?: () => Promise<unknown>): Promise<void> {
+    await this.bucket.remove(this.under('uses', sha256) + token);
     await then?.();
     await this.bucket.remove(key);
   }
 
-  /** Returns false where a run holds the object. After a failure the removal stays recorded, since a request may yet arrive. */
-  async removeUnlessHeld(sha256: string): Promise<boolean> {
-    if (await this.hasAny('holds', sha256)) return false;
+  /** Returns false where a run uses the object. After a failure the removal stays recorded, since a request may yet arrive. */
+  async removeUnlessUsed(sha256: string): Promise<boolean> {
+    if (await this.hasAny('uses', sha256)) return false;
     const object = this.folder + pathOf(sha256);
     const keys = [object, object + ENCRYPTED, ...(await this.copiesOf(sha256))];
     const removal = this.under('removals', sha256) + randomUUID();
     await this.bucket.write(removal, NOTHING);
-    const held = await this.hasAny('holds', sha256);
-    if (!held) for (const key of keys) await this.bucket.remove(key);
+    const used = await this.hasAny('uses', sha256);
+    if (!used) for (const key of keys) await this.bucket.remove(key);
     await this.bucket.remove(removal);
-    return !held;
+    return !used;
   }
 
-  /** Call it before releasing a run's holds, and its result once Temporal has deleted the run. `key` is its first run id. */
+  /** Call it before releasing a run's uses, and its result once Temporal has deleted the run. `key` is its first run id. */
   async beginDeletion(run: string, key: string): Promise<() => Promise<void>> {
     const mark = `${this.runFolder(run)}deleting.${key}`;
     await this.bucket.write(mark, Buffer.from(run));
@@ -99,11 +99,11 @@ export class Holds {
     return `${this.folder}runs/${sha256Of(Buffer.from(run)).slice(0, 32)}/`;
   }
 
-  private under(kind: 'holds' | 'removals' | 'copies', sha256: string): string {
+  private under(kind: 'uses' | 'removals' | 'copies', sha256: string): string {
     return `${this.folder}${kind}/${pathOf(sha256)}/`;
   }
 
-  private async hasAny(kind: 'holds' | 'removals', sha256: string): Promise<boolean> {
+  private async hasAny(kind: 'uses' | 'removals', sha256: string): Promise<boolean> {
     for await (const { key } of this.bucket.list(this.under(kind, sha256))) if (!isDraft(key)) return true;
     return false;
   }
@@ -115,8 +115,8 @@ export class Holds {
   }
 }
 
-/** The hold that a key under `runs/` records, if it records one. */
-export function holdAt(key: string): Hold | undefined {
+/** The use that a key under `runs/` records, if it records one. */
+export function useAt(key: string): ObjectUse | undefined {
   const [, sha256, token] = /\/([0-9a-f]{64})\.([\w-]+)$/.exec(key) ?? [];
   return sha256 && token ? { key, sha256, token, starting: token.startsWith(STARTING) } : undefined;
 }
