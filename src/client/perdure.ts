@@ -87,7 +87,7 @@ export class Perdure {
     const hasFiles = Boolean(files?.pictures.length || files?.paths);
     if (hasFiles && !start.store)
       throw new UsageError("Files go in the agent's store; give the loaded agent, not its name");
-    // Holds go by a run's id, so those made while an earlier run has it would be released with that run.
+    // Uses go by a run's id, so those made while an earlier run has it would be released with that run.
     const taken = (hasFiles || parent) && (await describeRaw(this.temporal, id));
     const store = hasFiles && new Stores(start.store!, this).of(input.tenant, { run: id, starting: true });
     const given = store ? await storeGivenFiles(files!, store) : undefined;
