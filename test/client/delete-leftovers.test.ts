@@ -130,6 +130,7 @@ test.for(['new', 'older'])(
         ? (await served.run({ task: 'one' })).id
         : await olderRun(client, served, { task: 'one' });
     const objects = objectsIn(served.store);
+    // oxlint-disable-next-line typescript/unbound-method -- It is called with its own `this` below.
     const { remove } = FolderBucket.prototype;
     const failing = vi.spyOn(FolderBucket.prototype, 'remove').mockImplementation(function (key) {
       return join(served.store, key) === objects[0]

@@ -21,7 +21,7 @@ test('a start attaches to a run that has its id only if it asks for nothing else
     [{ options: { maxIterations: 2 } }, 'other options'],
     [{ budget: { modelCalls: 2 } }, 'another budget'],
     [{ labels: { plan: 'free' } }, 'other labels'],
-  ])
+  ] as const)
     await expect(start({ id, ...other })).rejects.toThrow(`Run ${id} exists with ${named}`);
 });
 

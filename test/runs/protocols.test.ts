@@ -112,7 +112,10 @@ test.for([
     model === models.responses.name ? { ...sum('1 + 1'), error: { code, message: 'Stopped' } } : 'Done',
   );
   const { run } = await serve([], { model: models.responses, roles: { fallback: models.anthropic } });
-  expect(await run()).toMatchObject({ ...outcome, usage: { modelCalls: asked.length, toolCalls: 0 } });
+  expect(await run()).toMatchObject({
+    ...(outcome as object),
+    usage: { modelCalls: asked.length, toolCalls: 0 },
+  });
   expect(served.map(({ body }) => body.model)).toEqual(asked);
 });
 

@@ -19,7 +19,7 @@ function repository(files) {
 
 /** Runs a command line as a user would type it. */
 function typed(cwd, line) {
-  const main = `PERDURE_HOME=${inject('home')} ${process.execPath} ${builtFile('src/cli/main.js')}`;
+  const main = `PERDURE_HOME=${String(inject('home'))} ${process.execPath} ${builtFile('src/cli/main.js')}`;
   return shell(cwd, `perdure() { ${main} "$@"; }; ${line}`);
 }
 const adviceIn = (message) => message.trim().split(': ').at(-1);

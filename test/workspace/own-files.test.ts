@@ -11,7 +11,7 @@ async function agentFile(file) {
 
 async function copiedBy(id) {
   const { out } = await perdure.files(id, { out: folder() });
-  return readdirSync(out, { recursive: true }).sort();
+  return readdirSync(out, { recursive: true, encoding: 'utf8' }).sort();
 }
 
 test.for([false, true])(
