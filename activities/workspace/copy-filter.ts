@@ -43,8 +43,8 @@ export class CopyFilter {
   static async of(agent: AgentConfig, from: string): Promise<CopyFilter> {
     const top = realpathSync(from);
     const outer = await outerRulesOf(top, agent.env);
-    const listed = outer?.prefix ? await askGit(top, ['ls-files', '-z'], agent.env) : undefined;
-    const rules = new GitIgnore(readingIn(top), outer && { ...outer, prefix: toBytePath(outer.prefix) });
+    const listed = outer.prefix ? await askGit(top, ['ls-files', '-z'], agent.env) : undefined;
+    const rules = new GitIgnore(readingIn(top), { ...outer, prefix: toBytePath(outer.prefix) });
     return new CopyFilter(agent, top, rules, withFoldersAbove(toBytePath(listed ?? '').split('\0')));
   }
 

@@ -8,7 +8,7 @@ import type { RunInput } from '../../src/core/run-input.js';
 import type { Store } from '../../src/core/store.js';
 import type { Destination } from '../../src/core/workspace.js';
 import { askGit, prefixOf } from '../../src/host/git/ask.js';
-import { patternsOf } from '../../src/host/git/ignore.js';
+import { type OuterRules, patternsOf } from '../../src/host/git/ignore.js';
 import { recordVersions } from '../../src/host/snapshot/earlier-versions.js';
 import { toBytePath } from '../../src/host/snapshot/tree.js';
 
@@ -31,27 +31,29 @@ export async function destinationOf(
   };
 }
 
-/** The ignore rules that hold in a folder and lie outside it. Undefined where it is in no repository. */
-export async function outerRulesOf(from: string, env: Env): Promise<Destination['outer']> {
-  const prefix = await prefixOf(from, env);
-  if (prefix === undefined) return undefined;
-  // The rules around a folder that is itself ignored would hide every new file.
-  if (prefix && (await askGit(from, ['check-ignore', '--no-index', '.'], env)))
-    return { prefix, patterns: [] };
-  const [top, excluded, configured] = await Promise.all([
+/** The ignore rules that hold in a folder and lie outside it. */
+export async function outerRulesOf(from: string, env: Env): Promise<OuterRules> {
+  const [prefix = '', top, excluded, configured] = await Promise.all([
+    prefixOf(from, env),
     askGit(from, ['rev-parse', '--show-toplevel'], env),
     askGit(from, ['rev-parse', '--git-path', 'info/exclude'], env),
     askGit(from, ['config', '--path', 'core.excludesFile'], env),
   ]);
+  const read = async (file: string, folder: string = ''): Promise<string[]> =>
+    patternsOf(await readFile(file).catch(() => Buffer.alloc(0)), toBytePath(folder));
   const settings = env.XDG_CONFIG_HOME || join(env.HOME ?? homedir(), '.config');
-  const patterns: string[] = [];
-  const add = async (file: string, folder: string = ''): Promise<unknown> =>
-    patterns.push(...patternsOf(await readFile(file).catch(() => Buffer.alloc(0)), toBytePath(folder)));
-  await add(resolve(top!, configured ?? join(settings, 'git/ignore')));
-  await add(resolve(from, excluded!));
+  const personal = await read(resolve(top ?? from, configured ?? join(settings, 'git/ignore')));
+  // The rules around a folder that is itself ignored would hide every new file. Its path goes without
+  // the last slash, with which git would also match `folder/*`, and a blank line of a Windows file.
+  if (
+    !top ||
+    (prefix && (await askGit(top, ['check-ignore', '--no-index', `./${prefix.slice(0, -1)}`], env)))
+  )
+    return { prefix, patterns: [], personal };
+  const patterns = [...personal, ...(await read(resolve(from, excluded!)))];
   for (const { index } of prefix.matchAll(/[^/]+\//g)) {
     const folder = prefix.slice(0, index);
-    await add(join(top!, folder, '.gitignore'), folder);
+    patterns.push(...(await read(join(top, folder, '.gitignore'), folder)));
   }
-  return { prefix, patterns };
+  return { prefix, patterns, personal };
 }

@@ -90,7 +90,11 @@ export interface StepFiles extends Snapshot {
 export const destinationSchema = z
   .object({
     /** Where the folder lies in its repository, and the ignore rules from outside it: see host/git/ignore.ts. */
-    outer: z.object({ prefix: z.string(), patterns: z.array(z.string()) }),
+    outer: z.object({
+      prefix: z.string(),
+      patterns: z.array(z.string()),
+      personal: z.array(z.string()).optional(),
+    }),
     /** The files that came with the task, and whether the folder had one of the same name. */
     given: z.array(z.object({ name: z.string(), wasThere: z.boolean() })),
     /** The links that the copy has with a relative target, and the target that each has in the folder. Both are byte paths. */

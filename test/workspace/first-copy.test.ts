@@ -120,6 +120,41 @@ test.for([
   expect(Object.keys(await filesOf((await run()).id))).toEqual(wanted);
 });
 
+test.for([
+  ['Windows line ends', '.env\r\n\r\n*.log\r\n'],
+  ['a rule for its entries', '.env\napp/*\n!app/src\n'],
+])('a subfolder does not count as ignored under a .gitignore with %s', async ([, rules]) => {
+  const top = repository({ '.gitignore': rules, 'app/src/main.c': 'tracked', 'app/src/.env': 'secret' });
+  const { run } = await coder(['Done'], join(top, 'app'));
+  expect(await filesOf((await run()).id)).toEqual({ 'src/main.c': 'tracked' });
+});
+
+test.for([
+  ['a repository', 'git init -q'],
+  ['a plain folder', 'true'],
+])("the user's own ignore rules hold in a repository inside %s", async ([, command]) => {
+  const from = folder({ 'lib/main.c': 'tracked', 'lib/.envrc': 'secret' });
+  shell(from, `${command}; git -C lib init -q`);
+  const { run, agent } = await coder([sh('echo new > lib/.envrc'), 'Done'], from);
+  agent.env = { ...agent.env, XDG_CONFIG_HOME: folder({ 'git/ignore': '.envrc\n' }) };
+  const { id } = await run();
+  expect(await filesOf(id, 1, withoutGit)).not.toHaveProperty(['lib/.envrc']);
+  expect(await perdure.diff(id)).toBe('');
+});
+
+test.for([
+  ['below a folder named refs', 'git init -q docs/refs/lib', 'docs/refs/lib/.git'],
+  ['in .bare', 'git init -q --bare .bare; echo gitdir: ./.bare > .git', '.bare'],
+])('the copy of a repository %s holds no credentials', async ([, command, git]) => {
+  const from = folder();
+  shell(from, `${command}; git --git-dir ${git} remote add origin https://user:MARKER@git.example.com/a.git`);
+  shell(from, `cp ${git}/config ${git}/config.bak`);
+  const { run } = await coder(['Done'], from);
+  const files = await filesOf((await run()).id);
+  expect(files[`${git}/config`]).toContain('https://git.example.com/a.git');
+  expect(Object.keys(files).filter((path) => files[path].includes('MARKER'))).toEqual([]);
+});
+
 test("the copy's git settings and logs hold no credentials, and do not lead to the user's folder", async () => {
   const from = repository({ a: 'one' });
   for (const command of [

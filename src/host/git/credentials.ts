@@ -6,8 +6,9 @@ const SECRET_SECTION = /^(credential|http|url|sendemail|imap|include|includeif)$
 const SECRET_KEY = /pass|token|secret|auth|header|cookie|proxy|key$|sshcommand/i;
 const SECTION = /^\s*\[\s*([\w-]+)(?:[^\]"]|"(?:[^"\\]|\\.)*")*\]/;
 
-const GIT_FOLDER = String.raw`(^|/)\.git/(modules/.+/)?`;
-const SETTINGS = new RegExp(String.raw`${GIT_FOLDER}config(\.worktree)?$`);
+const GIT_FOLDER = String.raw`(^|/)\.(git|bare)/(modules/.+/)?`;
+/** Also `config.worktree`, and copies such as `config.bak`. */
+const SETTINGS = new RegExp(`${GIT_FOLDER}config([.~][^/]*)?$`);
 /** These record the addresses that were fetched from. */
 const LOGS = new RegExp(`${GIT_FOLDER}(logs/.+|FETCH_HEAD)$`);
 /** Where `git credential-store --file` is usually pointed. */
@@ -15,12 +16,13 @@ const CREDENTIAL_STORE = new RegExp(String.raw`${GIT_FOLDER}[\w.-]*credentials?$
 
 /** How to clean the file at this path, or undefined where git keeps no credentials in it. */
 export function cleanerOf(path: string): ((text: string) => string) | undefined {
+  if (SETTINGS.test(path)) return cleanSettings;
   if (LOGS.test(path)) return withoutUserInfo;
-  if (/\/refs\//.test(path)) return undefined;
-  return SETTINGS.test(path) ? cleanSettings : CREDENTIAL_STORE.test(path) ? () => '' : undefined;
+  // A submodule may have a branch named `credentials`.
+  return CREDENTIAL_STORE.test(path) && !/\/modules\/.+\/refs\//.test(path) ? () => '' : undefined;
 }
 
-export function withoutUserInfo(text: string): string {
+function withoutUserInfo(text: string): string {
   return text.replace(USER_INFO, '');
 }
 

@@ -12,6 +12,8 @@ export interface OuterRules {
   prefix: string;
   /** Relative to the top of that repository. A later one overrides an earlier one. */
   patterns: string[];
+  /** The user's own alone, which also hold in each repository inside the tree. */
+  personal?: string[];
 }
 
 /** What holds for the entries of one folder. */
@@ -70,7 +72,7 @@ export class GitIgnore {
     const hasPointer = gitFolder !== posix.join(folder, '.git');
     const isRepository = hasPointer || (await this.read(`${gitFolder}/HEAD`)) !== undefined;
     if (folder && !isRepository) return undefined;
-    const { prefix, patterns } = folder ? { prefix: '', patterns: [] } : this.outer;
+    const { prefix, patterns } = folder ? { prefix: '', patterns: this.outer.personal ?? [] } : this.outer;
     const excluded = await this.read(`${gitFolder}/info/exclude`);
     const rules = noRules()
       .add(patterns)
