@@ -15,6 +15,7 @@ import {
   type WorkspaceConfig,
   type WorkspaceRef,
 } from '../../src/core/workspace.js';
+import { readFolderNote } from '../../src/host/folder-note.js';
 import { workspacesDir } from '../../src/host/paths.js';
 import { runProcess } from '../../src/host/process.js';
 import { PathTooLong } from '../../src/host/snapshot/scan.js';
@@ -128,12 +129,19 @@ export class Workspaces {
     });
   }
 
-  /** Ends a run's jobs, and gives its last files, with what those wrote, once the store is seen to have them whole. */
-  async saveLast(claim: HostClaim, workspace: WorkspaceRef, signal: AbortSignal): Promise<Snapshot> {
+  /**
+   * Ends a run's jobs, and sees that the store has its last files whole, with what those wrote. It gives the snapshot
+   * only if that is a new one, since a cancelled run's step may meanwhile have recorded later files than `workspace`.
+   */
+  async saveLast(
+    claim: HostClaim,
+    workspace: WorkspaceRef,
+    signal: AbortSignal,
+  ): Promise<Snapshot | undefined> {
     const folder = this.folderOf(workspace);
     // A cancelled run's step may still be at work, and holds the turn for as long as its command runs.
     await this.host.endCommands(claim.key);
-    return this.inTurn(folder, signal, async () => {
+    const last = await this.inTurn(folder, signal, async () => {
       const hosted = await this.hosted(folder, claim, signal);
       const begun = (await folder.note()).step === LAST_SNAPSHOT && (await hosted.isOf(workspace));
       if (!begun && !(await hosted.isCurrent(workspace))) return folder.secure(workspace.at, signal);
@@ -141,6 +149,7 @@ export class Workspaces {
       const { files = workspace.at } = await storeOrUndo(hosted, workspace.at, { result: undefined });
       return folder.secure(snapshotOf(files), signal);
     }).catch(blocking(signal, 'unsaved'));
+    return last.pack === workspace.at.pack ? undefined : last;
   }
 
   /** Ends the commands of a run that has ended, and removes this machine's copy of its files if the store has them. */
@@ -148,9 +157,14 @@ export class Workspaces {
     const folder = this.folderOf(workspace ?? claim);
     await this.host.endCommands(claim.key);
     await folder.turns.add(async () => {
-      const fault = workspace && folder.exists && (await folder.verify(workspace.at).catch(messageOf));
-      if (fault)
+      const { step, at } = (await readFolderNote(folder.dir)) ?? {};
+      const unsaved = step === LAST_SNAPSHOT && !at && 'Its last snapshot was not stored.';
+      const fault =
+        workspace && folder.exists && (unsaved || (await folder.verify(workspace.at).catch(messageOf)));
+      if (fault) {
         log.warn(`The run's files are left in ${folder.path}, which may be their last copy. ${fault}`);
+        await folder.remark({ lastCopy: true });
+      }
       await this.host.release(claim.key, { keepFiles: Boolean(fault) });
     });
     this.folders.delete(claim.key);

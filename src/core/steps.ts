@@ -290,8 +290,8 @@ export interface Activities {
   readResult(page: { id: string; offset: number }): Promise<{ text: string; length: number } | null>;
   /** The id of the host whose worker takes this. */
   findHost(nothing: object): Promise<string>;
-  /** The run's last snapshot, which holds what its jobs wrote after its last step. */
-  saveFiles(end: { host: HostClaim; workspace: WorkspaceRef }): Promise<Snapshot>;
+  /** The run's last snapshot, which holds what its jobs wrote after its last step. Undefined where nothing is new. */
+  saveFiles(end: { host: HostClaim; workspace: WorkspaceRef }): Promise<Snapshot | undefined>;
   /** The working folder is removed only if the store has the files of `workspace`. */
   releaseHost(claim: HostClaim & { workspace?: WorkspaceRef }): Promise<void>;
   finish(ending: Ending): Promise<void>;

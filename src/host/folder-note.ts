@@ -19,6 +19,8 @@ const noteSchema = z.object({
   /** The key of the step that changed the files last, and its result once it has one. */
   step: z.string().optional(),
   result: z.unknown().optional(),
+  /** The run has ended and the store may lack these files, so `gc` must leave them. */
+  lastCopy: z.boolean().optional(),
 });
 export type FolderNote = z.infer<typeof noteSchema>;
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cli, folder, perdure, scripted, until } from '../support/harness.js';
+import { call, cli, folder, perdure, scripted, until } from '../support/harness.js';
 import { project } from '../support/project.js';
 import { objectsIn } from '../support/store.js';
 import { before, coder, contents, filesOf, loseFolder, sh, workingFolder, write } from './support.js';
@@ -101,20 +101,49 @@ test.for([
   expect([stopReason, await filesOf(id)]).toEqual(['answered', { a: 'old', b: 'new', ...more }]);
 });
 
-test('a run whose store is down at its end blocks, and a cancel leaves the last copy of its files', async () => {
-  const takeDown = () => {
-    rmSync(store, { recursive: true });
-    writeFileSync(store, '');
-  };
-  const { start, store } = await coder(before(1, takeDown, [write('b', 'new'), 'Done']), { a: 'old' });
-  const id = await start();
-  expect(await reasonOf(id)).toContain('cannot be saved');
+async function cancelled(id) {
   await perdure.cancel(id);
   await perdure.temporal.workflow
     .getHandle(id)
     .result()
     .catch(() => {});
+}
+
+test('a run whose store is down at its end blocks, and a cancel leaves the last copy of its files', async () => {
+  const takeDown = () => {
+    rmSync(store, { recursive: true });
+    writeFileSync(store, '');
+  };
+  const { start, store, agent } = await coder(before(1, takeDown, [write('b', 'new'), 'Done']), { a: 'old' });
+  const id = await start();
+  expect(await reasonOf(id)).toContain('cannot be saved');
+  await cancelled(id);
+  await perdure.gc({ agent: { ...agent, store: folder() } });
   expect(contents(join(await workingFolder(id), 'files'))).toEqual({ a: 'old', b: 'new' });
+});
+
+test("a cancel leaves the folder where a job's last writes cannot be saved", async () => {
+  const go = join(folder(), 'go');
+  const command = `until [ -e ${go} ]; do sleep 0.1; done; head -c 300000 /dev/zero > result; rm ${go}`;
+  const letJobEnd = () => (writeFileSync(go, ''), until(() => !existsSync(go)));
+  const { start } = await coder(
+    before(1, letJobEnd, [call('run_command', { command, background: true }), 'Done']),
+    {},
+    { tools: { shell: { background: true } }, workspace: { maxSize: '100KB' } },
+  );
+  const id = await start();
+  expect(await reasonOf(id)).toContain('cannot be saved');
+  await cancelled(id);
+  expect(existsSync(join(await workingFolder(id), 'files/result'))).toBe(true);
+});
+
+test('a cancelled run ends with the files of the last step that its history shows', async () => {
+  const begun = join(folder(), 'begun');
+  const { start } = await coder([sh(`echo half > result; touch ${begun}; sleep 60`)]);
+  const id = await start();
+  await until(() => existsSync(begun));
+  await cancelled(id);
+  expect(await filesOf(id)).toEqual(await filesOf(id, 2));
 });
 
 test.for([

@@ -271,7 +271,7 @@ export class RunHistory {
     }
     if (event.type === 'completed' && activity === 'loadRecorded')
       this.files.reuse((event.result as { steps: RecordedStep[] }).steps);
-    if (event.type === 'completed' && activity === 'saveFiles')
+    if (event.type === 'completed' && activity === 'saveFiles' && event.result)
       this.files.left(this.steps + 1, event.result as Snapshot);
     if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
     if (!entry) return [];

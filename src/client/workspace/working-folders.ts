@@ -50,8 +50,8 @@ async function folderKeyOf(
 }
 
 async function isLeftOver(client: Client, key: string, dir: string): Promise<boolean> {
-  const id = (await readFolderNote(dir))?.run;
+  const { run: id, lastCopy } = (await readFolderNote(dir)) ?? {};
   const run = id ? await folderKeyOf(client, id) : undefined;
-  if (run?.key === key) return run.closed;
+  if (run?.key === key) return run.closed && !lastCopy;
   return Date.now() - ((await stat(dir).catch(ifMissing))?.mtimeMs ?? Infinity) > IDLE_MS;
 }
