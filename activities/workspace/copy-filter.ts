@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, readFileSync, realpathSync, type Stats } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readFileSync, realpathSync, type Stats } from 'node:fs';
 import { dirname, isAbsolute, join, posix, resolve } from 'node:path';
 import type { AgentConfig } from '../../src/core/agent-file.js';
 import { askGit } from '../../src/host/git/ask.js';
@@ -81,9 +81,15 @@ export class CopyFilter {
     return this.ignored;
   }
 
-  /** In a linked worktree `.git` is a file that names the user's own repository, where the run's commits would go. */
+  /**
+   * Whether the run's commits would go to the user's own repository. In a linked worktree `.git` is a file that names
+   * it, and in a checkout by Android's `repo` it is a folder of links into it.
+   */
   private leadsOutside(git: string, stats: Stats): boolean {
-    if (!stats.isFile()) return !stats.isDirectory();
+    const parts = ['refs', 'objects', 'config'].map((name) => join(git, name));
+    if (stats.isDirectory())
+      return parts.some((part) => existsSync(part) && !isWithin(this.top, realpathSync(part)));
+    if (!stats.isFile()) return true;
     const target = readFileSync(git, 'utf8').replace('gitdir:', '').trim();
     return isAbsolute(target) || !isWithin(this.top, resolve(dirname(git), target));
   }

@@ -178,6 +178,16 @@ test("the copy's git settings and logs hold no credentials, and do not lead to t
   expect(readFileSync(join(from, 'a'), 'utf8')).toBe('one');
 });
 
+test("a commit in the copy of a .git that is made of links does not reach the user's repository", async () => {
+  const [shared, from] = [repository({ a: 'one' }), folder({ a: 'two' })];
+  shell(
+    from,
+    `mkdir .git; cp ${shared}/.git/HEAD .git; ln -s ${shared}/.git/refs ${shared}/.git/objects .git`,
+  );
+  await (await coder([sh(`git add a; ${GIT} commit -qm second`), 'Done'], from)).run();
+  expect(shell(shared, 'git log --format=%s')).toBe('first\n');
+});
+
 test('a link to a place in from leads to that place in the copy', async () => {
   const from = folder({ 'data/a': 'one\n' });
   const alias = join(folder(), 'alias');
