@@ -11,7 +11,7 @@ import type { Source } from './history/views.js';
 import { type DeleteOptions, Leftovers } from './leftovers.js';
 import { eachLimited, type Execution, purge } from './purge.js';
 import { deleteTenantMemory, deleteTenantSchedules } from './tenant.js';
-import { anyOf, candidates, indexConditions, isRun } from './visibility.js';
+import { anyOf, candidates, indexConditions, isRun, LIST_LAG_MS } from './visibility.js';
 
 /** A step learns that its run has ended from the answer to a heartbeat. Until then it may write memory or files. */
 const STEPS_STOP_MS = 6000;
@@ -66,10 +66,12 @@ async function deleteRun(source: Source, id: string, leftovers: Leftovers): Prom
 
 async function deleteTenant(source: Source, tenant: string, leftovers: Leftovers): Promise<Deleted> {
   const { temporal } = source;
+  // Only the list leads to a tenant's runs and schedules, and one may just have been made.
+  await sleep(LIST_LAG_MS);
   const schedules = await deleteTenantSchedules(temporal, tenant);
   const runs = new Set<string>();
   let found = await executionsOf(temporal, tenant);
-  // A pass takes long enough for the list to show the runs that had only just started.
+  // More may start meanwhile, so we go on until the list shows none.
   do {
     const ids = [...new Set(found.executions.map(({ workflowId }) => workflowId))];
     const current = await stillHeld(temporal, ids, tenant);

@@ -7,10 +7,7 @@ import type { Source } from './history/views.js';
 import { eachLimited } from './purge.js';
 import { folderOf, type Stores } from './store/index.js';
 import { NeededObjects, ReachableObjects, readReferences, type RunReferences } from './store/needed.js';
-import { candidates, indexConditions, hasRecordedUses, WITHOUT_USES } from './visibility.js';
-
-/** Long enough for Temporal to list a fork that has just been started without uses. */
-const LIST_LAG_MS = 2000;
+import { candidates, indexConditions, hasRecordedUses, LIST_LAG_MS, WITHOUT_USES } from './visibility.js';
 
 /**
  * Removes the objects that only this run needs. Call it once the run has ended and before Temporal deletes it, and call its
@@ -39,6 +36,7 @@ export async function releaseFiles(
   }
   if (recorded.length === 0 && !resumed) return undefined;
   const endDeletion = await uses.beginDeletion(id, key);
+  // A fork may just have been started without uses.
   await sleep(LIST_LAG_MS);
   const needed = await neededWithoutUses(source, stores, tenant, id);
   await eachLimited(recorded, (use) =>

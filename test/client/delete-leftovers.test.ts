@@ -72,6 +72,17 @@ test.for(['run', 'tenant'])(
   },
 );
 
+test("deleting a tenant finds a run that Temporal's list shows late", async () => {
+  const tenant = unique('tenant');
+  const id = await perdure.start({ agent: 'nobody', tenant, task: 'Wait', taskQueue: unique('unserved') });
+  const service = perdure.temporal.workflowService;
+  const [list, shownAt] = [service.listWorkflowExecutions.bind(service), Date.now() + 1500];
+  vi.spyOn(service, 'listWorkflowExecutions').mockImplementation((request) =>
+    Date.now() < shownAt ? Promise.resolve({ executions: [], nextPageToken: [] }) : list(request),
+  );
+  expect((await perdure.delete({ tenant })).runs).toEqual([id]);
+});
+
 test("a deleted run's words leave memory and its history, with no worker, and the rest stays", async () => {
   const look = {
     name: 'look',
