@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 
 /** Random choices that depend only on a seed, and on how many were made before. */
 export class Dice {
-  private thrown = 0;
+  thrown = 0;
 
   constructor(readonly seed: number) {}
 

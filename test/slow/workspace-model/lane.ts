@@ -1,8 +1,9 @@
 // An agent with its own workers, store and scripted model, on which seeds run one after another.
 // Starting a worker costs more than most of a seed, so the workers stay from one seed to the next.
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { stateOf } from '../../../activities/commands/records.js';
 import { connect, loadAgent } from '../../../src/index.js';
 import { cli, env, folder, latch, perdure, scripted, unique } from '../../support/harness.js';
 import { mockS3 } from '../../support/mock-s3.js';
@@ -57,7 +58,17 @@ export async function openLane(workspace: { setup?: boolean; sandbox?: boolean }
   const client = await connect({ env: clientEnv });
   onTestFinished(() => client.close());
   const agent = await loadAgent(file, { cwd, env: clientEnv });
-  return { turns, store, s3, from, gates, client, agent, workers: new Workers(cwd, shared) };
+  return {
+    turns,
+    store,
+    s3,
+    from,
+    gates,
+    client,
+    agent,
+    sandbox: workspace.sandbox,
+    workers: new Workers(cwd, shared),
+  };
 }
 export type Lane = Awaited<ReturnType<typeof openLane>>;
 
@@ -107,6 +118,17 @@ class Workers {
       if (existsSync(dir)) return { home, dir };
     }
     return undefined;
+  }
+
+  /** Kills a machine's workers and the supervisors of its commands, and keeps its disk. */
+  async reboot(home: string): Promise<void> {
+    await this.kill((one) => one === home);
+    const records = join(home, 'commands');
+    for (const path of readdirSync(records, { recursive: true, encoding: 'utf8' })) {
+      const state = /(steps|jobs)\/\d+$/.test(path) && (await stateOf(join(records, path)));
+      if (state && state.is === 'running') process.kill(state.claim.pid, 'SIGKILL');
+    }
+    this.start(home);
   }
 
   /** Kills a machine's workers and removes its disk, which ends its commands. Another takes its place if it was the last. */

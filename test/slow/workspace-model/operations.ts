@@ -182,7 +182,8 @@ export class Operations {
       `echo ${line} > ${STAMP}; touch -d @1500000000 ${STAMP}`,
       `echo ${line} > ${STAMP}; touch -d @1500000000 ${STAMP}`,
       `touch ${file}`,
-      `touch -d @${1_400_000_000 + dice.below(1e6)} ${file}`,
+      // Older than every other file, since a restore may keep only the order of times.
+      `touch -d @${1_400_000_000 - dice.thrown} ${file}`,
       `chmod ${dice.pick(['755', '644', '600', '700'])} ${file}`,
       `rm ${file}`,
       `rm ${file}`,

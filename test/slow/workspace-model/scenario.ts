@@ -24,7 +24,8 @@ const PATIENCE_MS = 150_000;
 const FAULTS = {
   none: 770,
   loseFolder: 70,
-  gc: 45,
+  gc: 20,
+  gcBesideStep: 17,
   slowStore: 40,
   addWorker: 20,
   deleteEarlier: 15,
@@ -32,6 +33,7 @@ const FAULTS = {
   killInCommand: 8,
   killInSave: 8,
   killInRestore: 5,
+  rebootInCommand: 8,
   loseMachine: 4,
   loseMachineInCommand: 4,
   loseMachineInSave: 3,
@@ -230,7 +232,12 @@ export class Scenario {
       this.jobs = [];
     };
     const loseMachine = (): Promise<void> => ((this.jobs = []), workers.loseMachine(place.home));
-    const strike = fault.startsWith('kill') ? () => workers.restart() : loseMachine;
+    const reboot = (): Promise<void> => ((this.jobs = []), workers.reboot(place.home));
+    const strike = fault.startsWith('kill')
+      ? () => workers.restart()
+      : fault.startsWith('reboot')
+        ? reboot
+        : loseMachine;
     const mayBeLost = !fault.startsWith('kill') || fault === 'killInRestore';
 
     if (fault.endsWith('InCommand')) {
@@ -243,7 +250,8 @@ export class Scenario {
       const meanwhile = async (): Promise<void> => {
         await until(() => existsSync(join(place.dir, 'files/.waiting')), PATIENCE_MS);
         await strike();
-        writeFileSync(gate, '');
+        // Only in the sandbox does a lost command run again.
+        if (!mayBeLost || this.lane.sandbox) writeFileSync(gate, '');
       };
       return this.call([command], { meanwhile, mayBeLost });
     }
@@ -251,7 +259,8 @@ export class Scenario {
       if (fault === 'killInRestore') loseFolder();
       const [reached, struck] = [latch(), latch()];
       const held = fault === 'killInRestore' ? 'GET' : 'PUT';
-      store.onRequest = (method) => method === held && (reached.open(true), struck.opened);
+      let passing = dice.below(4);
+      store.onRequest = (method) => method === held && passing-- <= 0 && (reached.open(true), struck.opened);
       const meanwhile = async (): Promise<void> => {
         // A call that changes nothing stores nothing.
         if ((await this.soon(Promise.race([reached.opened, this.turn.asked.opened]))) === true)
@@ -261,6 +270,7 @@ export class Scenario {
       };
       return this.call([operations.any()], { meanwhile, mayBeLost });
     }
+    if (fault === 'gcBesideStep') return this.call([operations.any()], { meanwhile: () => this.gc() });
 
     if (fault === 'loseFolder') loseFolder();
     else if (fault === 'kill' || fault === 'loseMachine') await strike();
@@ -313,10 +323,8 @@ export class Scenario {
       await this.call([this.dice.chance(60) ? this.operations.read(output)! : this.operations.any()]);
   }
 
-  /** With no grace, so it is only called while no step is at work, and once Temporal lists the run. */
   private async gc(): Promise<void> {
     const { client, agent } = this.lane;
-    await until(async () => (await client.temporal.workflow.count(`WorkflowId = "${this.id}"`)).count > 0);
     const { freed } = await client.gc({ agent, grace: 0 });
     this.note(freed.objects > 0 ? 'gc freed' : 'gc kept all');
   }
