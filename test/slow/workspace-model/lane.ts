@@ -11,6 +11,12 @@ import { workingFolder } from '../../workspace/support.js';
 import { GIT_ENV, SCRATCH } from './plain.js';
 import { EXCLUDE, INCLUDE } from './source.js';
 
+/** Workflows run in the worker's own thread, and libraries are compiled once. That halves the cost of a worker's start. */
+const QUICK_START = {
+  TEMPORAL_DEBUG: '1',
+  NODE_OPTIONS: `--require=${JSON.stringify(join(import.meta.dirname, '../../support/compile-cache.cjs'))}`,
+};
+
 /** One call of the model: the prompt once it has come, and the reply once the scenario has chosen it. */
 export interface Turn {
   asked: ReturnType<typeof latch>;
@@ -92,8 +98,7 @@ class Workers {
   }
 
   start(home: string): void {
-    // Workflows then run in the worker's own thread, which halves the cost of its start.
-    const own = { ...this.env, PERDURE_HOME: home, TEMPORAL_DEBUG: '1', PERDURE_LOG: 'warn' };
+    const own = { ...this.env, ...QUICK_START, PERDURE_HOME: home, PERDURE_LOG: 'warn' };
     this.running.push({ home, process: cli(['worker', 'agent.json'], { cwd: this.cwd, env: own }) });
   }
 

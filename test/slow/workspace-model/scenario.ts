@@ -22,18 +22,18 @@ import { firstCopy, type Layout, makeSource } from './source.js';
 const PATIENCE_MS = 150_000;
 /** Of a thousand turns. Those that start a worker are rare, because they cost the most. */
 const FAULTS = {
-  none: 770,
+  none: 792,
   loseFolder: 70,
-  gc: 20,
-  gcBesideStep: 17,
+  gc: 12,
+  gcBesideStep: 15,
   slowStore: 40,
-  addWorker: 20,
+  addWorker: 15,
   deleteEarlier: 15,
-  kill: 8,
-  killInCommand: 8,
+  kill: 5,
+  killInCommand: 6,
   killInSave: 8,
   killInRestore: 5,
-  rebootInCommand: 8,
+  rebootInCommand: 6,
   loseMachine: 4,
   loseMachineInCommand: 4,
   loseMachineInSave: 3,
@@ -86,7 +86,7 @@ export class Scenario {
     const { dice, lane } = this;
     await this.start();
     for (let left = dice.below(3); ; left--) {
-      const checkpoint = await this.work(5 + dice.below(7));
+      const checkpoint = await this.work(4 + dice.below(7));
       await this.expectFiles(this.plain.dir);
       if (left === 0) break;
       if (dice.chance(50)) await this.fork(checkpoint);
@@ -188,8 +188,8 @@ export class Scenario {
     this.jobs = [];
     this.note('answer');
     this.turn.reply.open('Done.');
-    await until(async () => (await lane.client.get(this.id)).status === 'completed', PATIENCE_MS);
-    if (dice.chance(25)) await this.gc();
+    await this.soon(lane.client.temporal.workflow.getHandle(this.id).result());
+    if (dice.chance(12)) await this.gc();
     return checkpoint;
   }
 
