@@ -39,7 +39,8 @@ export async function openLane(workspace: { setup?: boolean; sandbox?: boolean }
   /** `onRequest` is awaited before the store answers. */
   const store = { onRequest: (_method: string): unknown => undefined };
   const s3 = await mockS3(({ method }) => Promise.resolve(store.onRequest(method)).then(() => false), {
-    clock: Date.now,
+    // Else gc would spare what was written within the last second, and most objects here are that new.
+    clock: () => Date.now() - 60_000,
     pageSize: 1000,
   });
   const [from, gates] = [join(folder(), 'user', 'app'), folder()];

@@ -35,7 +35,12 @@ export const quote = (path: string): string =>
 
 /** Gives what a script prints, and rejects if it fails. */
 export function bash(cwd: string, script: string, { env = {}, input = '' } = {}): Promise<string> {
-  const options = { cwd, env: { PATH: process.env.PATH, ...GIT_ENV, ...env }, maxBuffer: 2 ** 26 };
+  const options = {
+    cwd,
+    env: { PATH: process.env.PATH, ...GIT_ENV, ...env },
+    maxBuffer: 2 ** 26,
+    timeout: 120_000,
+  };
   return new Promise((resolve, reject) => {
     execFile('bash', ['-c', script], { ...options, encoding: 'latin1' }, (error, stdout) =>
       error ? reject(new Error(error.message)) : resolve(stdout),

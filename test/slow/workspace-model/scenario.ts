@@ -22,18 +22,18 @@ import { firstCopy, type Layout, makeSource } from './source.js';
 const PATIENCE_MS = 150_000;
 /** Of a thousand turns. Those that start a worker are rare, because they cost the most. */
 const FAULTS = {
-  none: 792,
+  none: 790,
   loseFolder: 70,
   gc: 12,
   gcBesideStep: 15,
   slowStore: 40,
   addWorker: 15,
   deleteEarlier: 15,
-  kill: 5,
+  kill: 3,
   killInCommand: 6,
-  killInSave: 8,
+  killInSave: 6,
   killInRestore: 5,
-  rebootInCommand: 6,
+  rebootInCommand: 12,
   loseMachine: 4,
   loseMachineInCommand: 4,
   loseMachineInSave: 3,
@@ -53,6 +53,7 @@ export class Scenario {
   readonly log: string[] = [];
   /** How often each kind of call and fault came. */
   readonly counts: Record<string, number> = {};
+  readonly faults: Fault[] = [];
   private readonly dice: Dice;
   private readonly scratch = folder();
   private readonly spare = join(this.scratch, 'spare');
@@ -227,6 +228,7 @@ export class Scenario {
     const place = await workers.placeOf(this.id);
     if (fault === 'none' || !place) return this.call([operations.any()]);
     this.note(fault);
+    this.faults.push(fault);
     const loseFolder = (): void => {
       rmSync(place.dir, { recursive: true });
       this.jobs = [];

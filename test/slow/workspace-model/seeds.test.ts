@@ -36,7 +36,7 @@ test(`a run's files agree with a plain folder, for ${SEEDS.length} seed(s)`, { t
       });
       await scenario.clear();
       process.stdout.write(
-        `Seed ${seed} ${failed.includes(seed) ? 'FAILED' : 'passed'} in ${Math.round((Date.now() - began) / 1000)} s\n`,
+        `Seed ${seed} ${failed.includes(seed) ? 'FAILED' : 'passed'} in ${Math.round((Date.now() - began) / 1000)} s: ${scenario.faults.join(', ')}\n`,
       );
       for (const [kind, count] of Object.entries(scenario.counts)) counts[kind] = (counts[kind] ?? 0) + count;
     }
