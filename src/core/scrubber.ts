@@ -1,15 +1,25 @@
 /** A value of fewer characters is replaced only as a whole word, so that a placeholder such as "x" spoils no other word. */
 const SHORT = 8;
+/** A longer value is replaced in pieces, since its pattern would overflow the stack of the regex compiler. */
+const LONG = 1000;
+/** Read backwards from a text's end: its last word, which may be the start of a value in any spelling. */
+const LAST_WORD = /(?<=([!-~]{0,3000}))/y;
+/** How many characters before a mark tell it from the other marks of its value. */
+const LEAD_IN = 12;
 
 /** Replaces known values in a text with marks, also where JSON or an address has escaped them. */
 export class Scrubber {
+  private readonly marks: ReadonlyMap<string, string>;
   /** The longest first, since one may hold another. */
   private readonly values: string[];
   private readonly pattern: RegExp;
 
   /** `marks` has each value with the text that takes its place. */
-  constructor(private readonly marks: ReadonlyMap<string, string>) {
-    this.values = [...marks.keys()].filter(Boolean).sort((a, b) => b.length - a.length);
+  constructor(marks: ReadonlyMap<string, string>) {
+    this.marks = new Map(
+      [...marks].flatMap(([value, mark]) => piecesOf(value).map((piece) => [piece, mark])),
+    );
+    this.values = [...this.marks.keys()].sort((a, b) => b.length - a.length);
     this.pattern = new RegExp(this.values.map((value) => `(${patternOf(value)})`).join('|') || '(?!)', 'gi');
   }
 
@@ -27,30 +37,55 @@ export class Scrubber {
     let held = '';
     return (piece, isLast = false) => {
       const text = this.scrub(held + piece);
-      const starts = isLast ? [] : this.values.map((value) => unfinishedAt(text, value));
-      held = text.slice(Math.min(text.length, ...starts));
+      LAST_WORD.lastIndex = text.length;
+      const wordAt = text.length - LAST_WORD.exec(text)![1]!.length;
+      held = isLast
+        ? ''
+        : text.slice(Math.min(wordAt, ...this.values.map((value) => unfinishedAt(text, value))));
       return text.slice(0, text.length - held.length);
     };
   }
 
-  /** Undoes `scrub(original)` in a changed copy of it. A mark whose value is not in `original` stays. */
+  /**
+   * Undoes `scrub(original)` in a changed copy of it. A mark whose value is not in `original` stays. A value may be
+   * spelt in several ways, so each mark gets the spelling that followed the same characters before.
+   */
   restore(changed: string, original: string): string {
-    const spellings = new Map<string, string[]>();
-    for (const [found, ...groups] of original.matchAll(this.pattern)) {
+    const leadIn = (text: string, at: number): string => text.slice(Math.max(0, at - LEAD_IN), at);
+    const shown = this.scrub(original);
+    const spellings = new Map<string, { found: string; after: string }[]>();
+    let shift = 0;
+    for (const match of original.matchAll(this.pattern)) {
+      const [found, ...groups] = match;
       const mark = this.markOf(groups);
-      if (!spellings.get(mark)?.push(found)) spellings.set(mark, [found]);
+      const spelling = { found, after: leadIn(shown, match.index + shift) };
+      if (!spellings.get(mark)?.push(spelling)) spellings.set(mark, [spelling]);
+      shift += mark.length - found.length;
     }
-    let text = changed;
-    for (const [mark, found] of spellings) {
-      let index = 0;
-      text = text.replaceAll(mark, () => found[index++] ?? found[0]!);
-    }
-    return text;
+    if (spellings.size === 0) return changed;
+    const anyMark = new RegExp(
+      [...spellings.keys()].map((mark) => mark.replace(/\W/g, '\\$&')).join('|'),
+      'g',
+    );
+    const counts = new Map<string, number>();
+    return changed.replace(anyMark, (mark, at: number) => {
+      const [all, count] = [spellings.get(mark)!, counts.get(mark) ?? 0];
+      counts.set(mark, count + 1);
+      const [inOrder, after] = [all[count] ?? all[0]!, leadIn(changed, at)];
+      return (inOrder.after === after ? inOrder : (all.find((one) => one.after === after) ?? inOrder)).found;
+    });
   }
 
   private markOf(groups: unknown[]): string {
     return this.marks.get(this.values[groups.findIndex((group) => group !== undefined)]!)!;
   }
+}
+
+/** Of about equal length, so that none is short enough to occur by chance. */
+function piecesOf(value: string): string[] {
+  const count = Math.ceil(value.length / LONG);
+  const startOf = (n: number): number => (n * value.length) / count;
+  return Array.from({ length: count }, (_, n) => value.slice(startOf(n), startOf(n + 1)));
 }
 
 function patternOf(value: string): string {

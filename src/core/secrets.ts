@@ -3,24 +3,24 @@ import type { AgentConfig, Env } from './agent-file.js';
 
 /** The name of a variable, header, option or query parameter that holds a secret, or the path of one. */
 export const SECRET_NAME: RegExp =
-  /(key|token|secret|passw(or)?d|passphrase|credential|authorization|cookie|(?<![a-z])(pass|pat|sig))s?(?![a-z])/i;
+  /(key|token|secret|passw(or)?d|passphrase|credential|authorization|cookie|_pwd|(?<![a-z])(pass|pat|sig))s?(?![a-z])/i;
 /** A name such as TOKEN_URL or SORT_KEY says where a secret is, or means another kind of key. */
 const NO_SECRET =
-  /[_-](name|ur[il]|type|file|path|dir|header|env)$|(git_config|public|sort|partition|primary|cache|routing|project)_key/i;
+  /[_-](name|ur[il]|type|file|path|dir|header|env|domain|endpoint|region|issuer|audience|scopes?)$|(git_config|public|sort|partition|primary|cache|routing|project|issue)_key/i;
 /** A part of a path that is long and mixes letters with digits, as the last part of a chat service's webhook does. */
 const TOKEN_IN_PATH = /^(?=.*\d)(?=.*[a-z])[\w:-]{20,}$/i;
 
 /** A secret value, and the name that is shown in its place. */
 export type Secret = [name: string, value: string];
 
-/** The secrets among variables or headers: those that `named` lists, those named like one, and passwords in addresses. */
+/** The secrets among variables or headers: those that `named` lists, those named like one, and those inside addresses. */
 export function secretsAmong(values: Env = {}, named: readonly (string | undefined)[] = []): Secret[] {
   return Object.entries(values).flatMap(([name, value = '']): Secret[] => {
     if (/^OTEL_\w*HEADERS$/.test(name)) return secretsAmong(parametersOf(value.replaceAll(',', '&')));
     const isSecret = named.includes(name) || (SECRET_NAME.test(name) && !NO_SECRET.test(name));
-    if (!isSecret) return loginIn(value).map((login) => [name, login]);
-    const inner = secretsInAddress(value).map(([, part]): Secret => [name, part]);
-    return [[name, value.replace(/^(Bearer|Basic|Token) /i, '')], ...inner];
+    const inner = isSecret || /webhook/i.test(name) ? secretsInAddress(value) : secretsInSetting(value);
+    const whole = isSecret ? [value.replace(/^(Bearer|Basic|Token) /i, '')] : [];
+    return [...whole, ...inner.map(([, part]) => part)].map((part) => [name, part]);
   });
 }
 
@@ -58,6 +58,15 @@ function secretsInAddress(address: string): Secret[] {
   const [, path = '', query = ''] = /^\w+:\/\/[^/?]*([^?]*)\??(.*)/.exec(address) ?? [];
   const parts = [...loginIn(address), ...path.split('/').filter((part) => TOKEN_IN_PATH.test(part))];
   return [...parts.map((part): Secret => ['url', part]), ...secretsAmong(parametersOf(query))];
+}
+
+/** In an ordinary setting: an address's login, and a parameter of a query or a connection string that is named like a secret. */
+function secretsInSetting(value: string): Secret[] {
+  const parameters = [...value.matchAll(/[?&;] *(\w+)=([^&;]*)/g)].map(([, name, part]) => [name, part]);
+  return [
+    ...loginIn(value).map((login): Secret => ['url', login]),
+    ...secretsAmong(Object.fromEntries(parameters)),
+  ];
 }
 
 /** The password in an address or, in a web address that has none, the user, which is then usually a token. */

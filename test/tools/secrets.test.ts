@@ -138,3 +138,46 @@ test('a file that is read with marks and written back keeps its secrets, and com
   expect(results[4].total).toBe(0);
   expect(all).not.toContain(key.slice(0, 12));
 });
+
+test('an edit leaves the spelling of other secrets alone, and says where it wrote a mark', async () => {
+  const key = `${newKey()}@`;
+  const url = `url = "db://app:${encodeURIComponent(key)}@host"\n`;
+  const cwd = folder({ '.env': `SPELT_KEY=${key}`, 'a.toml': `key = "${key}"\n${url}`, 'b.toml': 'key = 1' });
+  const calls = [
+    call('edit_file', { path: 'a.toml', old: 'key = "[secret:SPELT_KEY]"\n', new: '' }),
+    call('edit_file', { path: 'b.toml', old: '1', new: '"[secret:SPELT_KEY]"' }),
+  ];
+  const { steps } = await calling(calls, cwd);
+  expect.soft(readFileSync(join(cwd, 'a.toml'), 'utf8')).toBe(url);
+  expect(steps.map(({ result }) => result.includes('was written as it stands'))).toEqual([false, true]);
+});
+
+test('no part of an escaped key is read, wherever it lies in a file', async () => {
+  const tail = newKey();
+  const cwd = folder({ '.env': `SPLIT_KEY=a/b${tail}`, 'a.txt': `${' '.repeat(4090)}a%2Fb${tail}` });
+  const { all } = await calling(
+    [call('search_in_files', { pattern: 'k9' }), read('a.txt', { column: 4093 })],
+    cwd,
+  );
+  expect(all).not.toContain(tail);
+});
+
+test('secrets are known by their names and inside addresses, and settings beside them stay', async () => {
+  const secrets = [newKey(), newKey(), newKey()];
+  const settings =
+    'COOKIE_DOMAIN=app.example.com\nTOKEN_ENDPOINT=https://login.example.com\nISSUE_KEY=PROJ-1234\n';
+  const cwd = folder({
+    '.env': `${settings}MYSQL_PWD=${secrets[0]}\nDB=Server=db;Password=${secrets[1]};Port=1\nFEED=https://a.example/?api_key=${secrets[2]}`,
+  });
+  const { all } = await calling([sh('cat .env')], cwd);
+  for (const line of settings.trim().split('\n')) expect.soft(all).toContain(line);
+  for (const secret of secrets) expect.soft(all).not.toContain(secret);
+});
+
+test('a long secret is removed, and tools go on working', async () => {
+  const keys = Array.from({ length: 1500 }, (_, n) => ({ [n]: newKey().slice(0, 10) }));
+  const cwd = folder({ '.env': `SIGNING_KEYS='${JSON.stringify({ keys })}'` });
+  const { steps, all } = await calling([sh('cat .env')], cwd);
+  expect(steps[0].result).toContain('[secret:SIGNING_KEYS]');
+  for (const n of [0, 1499]) expect(all).not.toContain(keys[n][n]);
+});

@@ -1,11 +1,11 @@
 import { distance } from 'fastest-levenshtein';
 import { clip } from '../../../src/core/text.js';
-import { hideSecrets, secretScrubber } from '../../../src/host/secrets.js';
+import { hideSecrets, SECRET_MARK, secretScrubber } from '../../../src/host/secrets.js';
 import { ExplainedError } from '../built-in.js';
 import type { Place } from './paths.js';
 import { numberedLines } from './plain-text.js';
 import { bytesIn, MOST_MEGABYTES, readWhole, textIn, withLf } from './whole-file.js';
-import { writeAtomically } from './write.js';
+import { markNotes, writeAtomically } from './write.js';
 
 const CONTEXT_LINES = 3;
 const SHOWN_PLACES = 10;
@@ -26,6 +26,7 @@ export interface Edited {
   lines: number[];
   /** The changed lines and those around them, numbered. */
   excerpt: string;
+  note?: string;
 }
 
 /** Replaces a text and leaves every other byte alone. With `explain`, a refusal shows the lines that it concerns. */
@@ -59,7 +60,8 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
     throw new Error(`that would add over ${MOST_MEGABYTES} MB to ${name}; replace less`);
 
   const changed = replaced(text, starts, sought.length, inserted);
-  const { bytes: after, lacks } = bytesIn(secretScrubber().restore(changed, saved.text), encoding);
+  const restored = secretScrubber().restore(changed, saved.text);
+  const { bytes: after, lacks } = bytesIn(restored, encoding);
   if (lacks)
     throw new Error(`the file is in ${encoding}, which has no "${lacks}"; write_file saves it as UTF-8`);
   await writeAtomically(place, after);
@@ -70,7 +72,8 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
     starts.map((start, index) => start + index * growth),
   );
   const height = inserted.replace(/\n$/, '').split('\n').length;
-  return { before, after, lines, excerpt: excerpt(result, lines.slice(0, SHOWN_PLACES), height) };
+  const [note] = SECRET_MARK.test(inserted) ? markNotes(restored) : [];
+  return { before, after, lines, note, excerpt: excerpt(result, lines.slice(0, SHOWN_PLACES), height) };
 }
 
 /** `starts` and `length` count CRLF as one character. A replacement gets the line end of the line that it is on. */

@@ -221,14 +221,18 @@ const TOOLS: ToolOf[] = [
     effect: 'unsafe',
     input: editInput,
     async work(file, edit, { capable, seen }) {
-      const { before, after, lines, excerpt } = await replaceText(file, edit, capable);
+      const { before, after, lines, excerpt, note } = await replaceText(file, edit, capable);
       return {
         result: {
           path: file.name,
           line_number: lines[0],
           ...(edit.replace_all && { replaced: lines.length }),
+          note,
         },
-        text: `Edited ${file.name}${lines.length > 1 ? ` in ${lines.length} places` : ''}. It now reads:\n${excerpt}`,
+        text: withNote(
+          `Edited ${file.name}${lines.length > 1 ? ` in ${lines.length} places` : ''}. It now reads:\n${excerpt}`,
+          { note },
+        ),
         // An edit shows only a part, so a change by someone else stays unseen.
         bytes: seen?.version === versionOf(before) ? after : undefined,
       };

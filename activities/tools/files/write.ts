@@ -33,11 +33,16 @@ export async function writeText(
   return { bytes, note: notes.join(' ') || undefined };
 }
 
+/** Tells the model of a mark that is left in what it wrote. */
+export function markNotes(restored: string): string[] {
+  const mark = SECRET_MARK.exec(restored)?.[0];
+  return mark ? [`${mark} was written as it stands: a secret is put back only in a file that held it.`] : [];
+}
+
 /** Reading hides the encoding, the BOM, the line ends and secrets, so the model cannot write them back itself. */
 function inFormatOf(before: Buffer | undefined, written: string): { bytes: Buffer; notes: string[] } {
   const { text: old = '', encoding = 'UTF-8' } = (before && textIn(before)) ?? {};
   const content = secretScrubber().restore(written, old);
-  const mark = SECRET_MARK.exec(content)?.[0];
   const bom = old.startsWith('\ufeff') && !content.startsWith('\ufeff') ? '\ufeff' : '';
   const lines = content.includes('\r\n') ? content : withLineEndsOf(old.slice(bom.length), content);
   const { bytes, lacks } = bytesIn(bom + lines, encoding);
@@ -49,7 +54,7 @@ function inFormatOf(before: Buffer | undefined, written: string): { bytes: Buffe
   const notes = [
     ...(kept.length > 0 ? [`The file keeps its ${kept.join(' and ')}.`] : []),
     ...(lacks ? [`It is now in UTF-8, since ${encoding} has no "${lacks}".`] : []),
-    ...(mark ? [`${mark} was written as it stands: a secret is put back only in a file that held it.`] : []),
+    ...markNotes(content),
   ];
   return { bytes: lacks ? Buffer.from(bom + lines) : bytes, notes };
 }
