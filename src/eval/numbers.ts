@@ -19,7 +19,7 @@ const FORMS = [
 ];
 /** A dash after a word or a number is no sign, and the digits in CO2 or m^2 are no number. */
 const NUMBER = new RegExp(
-  `(?:(?<![\\w)-])-|(?<![a-z\\d^]))(?:${FORMS.map(({ source }) => source).join('|')})`,
+  `(?:(?<![\\w)-])-|(?<![a-z\\d]|\\D\\^))(?:${FORMS.map(({ source }) => source).join('|')})`,
   'gi',
 );
 

@@ -18,6 +18,8 @@ const DENIED =
   /(?:\bnot|n['’]t|\brather than|\binstead of)(?: (?:be|have|equal|exactly))? [*_]*-?\d+(?:[.,/]\d+)*/gi;
 /** What comes before one of these is working, and what follows is its result. */
 const RESULT_FOLLOWS = /[=≈]|\b(?:so|therefore|thus|hence)\b/i;
+/** What follows one of these, after a marked answer, is a remark on it. */
+const REMARK = /\b(?:so|since|because|which)\b/i;
 /** With three digits after its one mark, a number is a thousand times larger in one country than in another. */
 const EITHER_MARK = /^-?[1-9]\d{0,2}[.,]\d{3}$/;
 
@@ -68,10 +70,11 @@ function scoreNumber(answer: string, wanted: WrittenNumber, givens: WrittenNumbe
 function statedNumbers(answer: string): { stated: WrittenNumber[]; rivals: WrittenNumber[] } {
   const sentences = answer.split(/(?<=[.!?])\s+|\n/).filter((text) => resultsIn(text).length > 0);
   const [first = '', last = ''] = [sentences[0], sentences.at(-1)];
-  const [mark] = marked(answer)
-    .map(resultsIn)
-    .filter((numbers) => numbers.length > 0);
-  if (mark) return { stated: mark, rivals: [] };
+  const mark = marked(answer).find((text) => resultsIn(text).length > 0);
+  if (mark) {
+    const said = mark.split(REMARK).find((text) => resultsIn(text).length > 0) ?? mark;
+    return { stated: resultsIn(said), rivals: resultsIn(mark) };
+  }
   const boldIn = (text: string): WrittenNumber[] =>
     [...text.matchAll(BOLD)].flatMap(([, bold = '']) => (LABEL.test(bold) ? [] : resultsIn(bold)));
   const bold = sentences.map(boldIn).findLast((numbers) => numbers.length > 0);

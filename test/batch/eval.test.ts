@@ -41,6 +41,8 @@ describe('scoring', () => {
     ['1\u202f250,5', '1.250,5'],
     ['It rose by 12%.', '12 %'],
     ['1,2,3', '1,2,3'],
+    ['The answer is 42, so she has 8 left.', '42'],
+    ['The answer is 42 since 50 - 42 = 8', '42'],
     ['**Paris**.', 'Paris'],
     ['Not Lyon.\nAnswer: Paris', 'Paris'],
   ])('takes %j for %j', (answer, expected, task = '') =>
@@ -76,6 +78,8 @@ describe('scoring', () => {
     ['**41** or **42**', '42'],
     ['She has 42 eggs. That fills 6 boxes.', '42'],
     ['1.250', '1250'],
+    ['The answer is 41, so 42 is wrong.', '42'],
+    ['The answer is 10^3', '10'],
     ['Lyon or Paris', 'Paris'],
   ])('cannot tell whether %j means %j', (answer, expected) =>
     expect(score(answer, expected, '')).toBe('ambiguous'),
