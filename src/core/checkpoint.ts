@@ -74,6 +74,8 @@ export interface RunState extends Conversation {
   conversations?: Record<number, Conversation>;
   /** By role: the window that an overflow revealed, and the ratio of real tokens to estimated ones. */
   learned: Partial<Record<Role, { window?: number; density?: number; replyTokens?: number }>>;
+  /** The agent file may have changed since the setup's models were described. */
+  modelsStale?: boolean;
   fallbackUntil?: number;
   headline?: string;
   checked?: Checked;

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
+import { readHistory } from '../../src/client/history/reader.js';
 import { attemptsFrom } from '../../src/core/attempts.js';
 import { call, perdure, serve, until } from '../support/harness.js';
 
@@ -95,4 +96,14 @@ test('a usd budget holds after a call that had no price', async () => {
   await perdure.resume(id, { budget: { modelCalls: 10, usd: 0.16 } });
   const { reason, usage } = await perdure.wait(id);
   expect([reason, usage.modelCalls, usage.usd]).toEqual(['budget reached: usd=0.16', 4, null]);
+});
+
+test('a price that is added while a run is blocked counts, also where the run rolls over on resume', async () => {
+  const { agent, run } = await serve([{ status: 401, body: {} }, 'Done'], {}, { rollOverAt: 1 });
+  const { id } = await run();
+  agent.model.price = { input: 1, output: 1 };
+  await perdure.resume(id);
+  await perdure.result(id);
+  const { history } = await readHistory(perdure.temporal, id);
+  expect(history.log.models.main.price).toEqual({ input: 1, output: 1 });
 });

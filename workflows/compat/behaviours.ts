@@ -17,6 +17,8 @@ export interface Behaviours {
   marksFailedResults: boolean;
   /** After a call with no price, a `usd` budget still counts the calls that have one. */
   countsPricedSpend: boolean;
+  /** Where a rollover comes between a block and the new look at the models, the next execution takes that look. */
+  refreshesModelsAfterRollover: boolean;
 }
 
 export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
@@ -28,5 +30,6 @@ export function behavioursOf({ version }: Pick<Setup, 'version'>): Behaviours {
     readsTakeTurnsBesideJobs: sinceRelease3,
     marksFailedResults: sinceRelease3,
     countsPricedSpend: sinceRelease3,
+    refreshesModelsAfterRollover: sinceRelease3,
   };
 }

@@ -3,6 +3,7 @@ import type { ModelRequest, Role } from '../../src/core/model.js';
 import { MAX_ATTEMPTS, progressOf } from '../../src/core/attempts.js';
 import type { ModelResult } from '../../src/core/steps.js';
 import { modelUsage } from '../../src/core/usage.js';
+import { behavioursOf } from '../compat/behaviours.js';
 import type { Profile } from './profile.js';
 import { sizeOf } from './prompts.js';
 import { learnFromCut, termsOf } from './reply-room.js';
@@ -43,6 +44,7 @@ export async function callModel<T>(
     }
   }
 
+  if (state.modelsStale) await refreshModels(run, place.path);
   for (let outages = 0, losses = 0; ;) {
     // Each lost attempt is paid for. Once there have been many, the call gets only one between two waits.
     const costly = run.setup.version > 1 && losses >= MAX_ATTEMPTS;
@@ -119,7 +121,9 @@ export async function callModel<T>(
 }
 
 async function refreshModels(run: Run, path: string): Promise<void> {
+  run.state.modelsStale = behavioursOf(run.setup).refreshesModelsAfterRollover || undefined;
   const models = await run.describeModels(path);
+  delete run.state.modelsStale;
   run.state.setup = { ...run.setup, models };
   run.state.learned = {};
 }
