@@ -13,7 +13,7 @@ import { decodeFromPayloadsAtIndex } from '../temporal-internals.js';
 import type { Source } from './history/views.js';
 import { eraseFromMemory } from './memory-erase.js';
 import { eachLimited } from './purge.js';
-import { isMissingBucket, recordedStores, Stores } from './store/index.js';
+import { folderOf, isMissingBucket, recordedStores, Stores } from './store/index.js';
 import { readReferences, type RunReferences } from './store/needed.js';
 import { releaseFiles } from './stored-files.js';
 import { removeWorkingFolders } from './workspace/working-folders.js';
@@ -52,7 +52,7 @@ export class Leftovers {
     const run = await this.attempt(() => this.read(id));
     if (run) {
       for (const stores of this.storesOf([run]))
-        await this.inStore(stores, [run], async () => {
+        await this.inStore(stores, run.history.input.tenant, [run], async () => {
           const end = await releaseFiles(this.source, stores, run);
           if (end) afterwards.push(end);
         });
@@ -77,7 +77,7 @@ export class Leftovers {
     await this.attempt(() => removeOutputs(this.env, { tenant }));
     if (record) await this.attempt(() => removeTenantRecords(record, tenant));
     for (const stores of this.storesOf(runs))
-      await this.inStore(stores, runs, () => stores.removeAll(tenant));
+      await this.inStore(stores, tenant, runs, () => stores.removeAll(tenant));
   }
 
   private async read(id: string): Promise<EndedRun | undefined> {
@@ -123,16 +123,20 @@ export class Leftovers {
     );
   }
 
-  /** A store that does not exist counts as empty, unless one of the runs had files there. */
+  /**
+   * A store that never had anything of the tenant counts as empty, unless one of the runs had files there: then it is
+   * not the one that their worker used. A tenant's folder stays when its files go, so a repeated deletion finds it.
+   */
   private async inStore(
     stores: Stores,
+    tenant: string | undefined,
     runs: readonly StoredRun[],
     work: () => Promise<void>,
   ): Promise<void> {
     const { location } = stores;
     const hadFiles = runs.some(({ filesIn }) => filesIn === location);
     await this.attempt(async () => {
-      if (!isS3(location) && !existsSync(location)) {
+      if (!isS3(location) && !existsSync(join(location, (await stores.open()).prefix, folderOf(tenant)))) {
         if (hadFiles) throw notHere(location);
         return;
       }

@@ -9,12 +9,12 @@ import { GRPC_STATUS, requiredTsToDate } from '../temporal-internals.js';
 import { type IndexKey, indexKeysOf } from './encryption.js';
 import type { Start } from './start.js';
 
-/** How long Temporal may take to list a workflow that has just started. */
-export const LIST_LAG_MS = 2000;
 type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
 
 const BUILT_IN_TYPES = STRATEGY_NAMES.map(workflowTypeOf);
 const LARGEST_PAGE = 1000;
+/** How long Temporal may take to list a workflow that has just started. */
+export const LIST_LAG_MS = 2000;
 
 /** Begins the `PerdureIndex` of a run that records its use of each stored object. */
 const USES = 'uses:';

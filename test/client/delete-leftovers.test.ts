@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { FolderBucket } from '../../src/client/store/folder.js';
@@ -182,6 +182,18 @@ test('a run whose store is out of reach is deleted only with --force, and then w
   expect(await cli(['delete', id])).toMatchObject({ code: 1, stderr: expect.stringContaining('--force') });
   expect(await cli(['delete', id, '--force'])).toMatchObject({ code: 1, stdout: `Deleted ${id}.\n` });
   expect(existsSync(store)).toBe(false);
+});
+
+test("deleting a tenant fails where its store is out of reach, though this machine's home has a store", async () => {
+  const { run, store } = await coder(script, { shared: 'x' });
+  const tenant = unique('tenant');
+  await run({ task: 'one', tenant });
+  mkdirSync(join(env.PERDURE_HOME, 'store'), { recursive: true });
+  renameSync(store, `${store}.away`);
+  await expect(perdure.delete({ tenant })).rejects.toThrow(/stored files are not in/);
+  renameSync(`${store}.away`, store);
+  await perdure.delete({ tenant });
+  expect(filesIn(store)).toEqual([]);
 });
 
 test('a bucket that does not exist counts as empty, unless a deleted run had stored files there', async () => {
