@@ -23,7 +23,8 @@ export const TOOLCHAINS: Record<string, Toolchain> = {
   'Cargo.toml': { setup: 'cargo fetch', test: 'cargo test', builds: ['target'] },
   'go.mod': { setup: 'go mod download', test: 'go test ./...' },
   'pyproject.toml': {
-    setup: 'python3 -m venv .venv && .venv/bin/pip install -e . pytest',
+    // Before Python 3.13 git sees a venv, so a model's `git add -A` would make it part of the run's changes.
+    setup: 'python3 -m venv .venv && echo "*" > .venv/.gitignore && .venv/bin/pip install -e . pytest',
     test: '.venv/bin/python -m pytest',
     builds: ['*.egg-info', 'src/*.egg-info'],
   },

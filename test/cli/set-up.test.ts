@@ -5,6 +5,7 @@ import { loadAgent } from '../../src/config/load-agent.js';
 import { call, cli, folder, scripted } from '../support/harness.js';
 import { SANDBOX_WORKS } from '../support/sandbox.js';
 import { project } from '../support/project.js';
+import { shell } from '../workspace/support.js';
 
 test('tool calls one tool, with no model and no server', async () => {
   const [good, bad, unknown] = await Promise.all([
@@ -90,6 +91,16 @@ test('init coder leaves the sandbox as a comment where it does not work', async 
     exclude: expect.arrayContaining(['/*.egg-info', '/src/*.egg-info']),
   });
   expect(readFileSync(join(cwd, 'agent.yaml'), 'utf8')).toContain('does not work on this machine');
+});
+
+test("the setup that init writes for Python keeps its environment out of the model's commits", async () => {
+  const cwd = folder({ 'pyproject.toml': '' });
+  await cli(['init'], { cwd });
+  const { durable } = await loadAgent(join(cwd, 'agent.yaml'));
+  // Stands in for a Python before 3.13, whose venv writes no .gitignore.
+  const python = 'python3() { mkdir -p .venv/bin; echo true > .venv/bin/pip; chmod +x .venv/bin/pip; }';
+  shell(cwd, `git init -q; ${python}; ${durable?.setup}; git add -A`);
+  expect(shell(cwd, 'git ls-files')).toBe('agent.yaml\npyproject.toml\n');
 });
 
 test('init overwrites nothing, and names the kinds that it knows', async () => {
