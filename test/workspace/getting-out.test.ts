@@ -178,3 +178,27 @@ test('where git cannot merge, a conflict advises a command that gives the files'
   const out = typed(folder(), `export TMPDIR=${folder()}; ${adviceIn(message)}`).trim();
   expect(contents(out)).toEqual({ numbers: 'theirs\n' });
 });
+
+test('the advised merge stages no file that the run left alone', async () => {
+  const { run, from } = await coder(obedient, repository({ numbers: NUMBERS, settings: 'KEY=\n' }));
+  const { id } = await run({ task: 'sed -i s/1/theirs/ numbers' });
+  shell(from, 'sed -i s/4/mine/ numbers; echo KEY=private > settings');
+  const { message } = await perdure.apply(id).catch((error) => error);
+  typed(folder(), adviceIn(message));
+  expect(shell(from, 'git status --short')).toBe('M  numbers\n M settings\n');
+});
+
+test('no merge is advised that would stop halfway, or leave a change that the run took back', async () => {
+  const first = { '.gitignore': '*.local\n', 'dir/file': '', numbers: NUMBERS };
+  const { run, from } = await coder(obedient, repository(first));
+  const refusal = (id) => perdure.apply(id).catch(({ message }) => message);
+  writeFileSync(join(from, 'dir/mine.local'), '');
+  const replacing = await run({ task: 'rm -r dir; echo file > dir' });
+  expect(await refusal(replacing.id)).toMatch(/dir\/mine\.local.*perdure files/);
+
+  const applied = await run({ task: 'echo wrong > dir/file' });
+  await perdure.apply(applied.id);
+  const { id } = await run({ task: ': > dir/file; sed -i s/1/theirs/ numbers', continue: applied.id });
+  shell(from, 'sed -i s/4/mine/ numbers');
+  expect(await refusal(id)).toMatch(/numbers.*perdure files/);
+});

@@ -16,6 +16,7 @@ interface Attempt {
   all: boolean | undefined;
   files: RunFiles;
   changes: Changes;
+  unsettled: string[];
   env: Env;
 }
 
@@ -28,14 +29,20 @@ export async function adviceOn(attempt: Attempt): Promise<string> {
   return `Put those changes aside and apply again, or ${otherwise}`;
 }
 
-async function mergeCommand({ id, to, all, files, changes, env }: Attempt): Promise<string | undefined> {
+async function mergeCommand(attempt: Attempt): Promise<string | undefined> {
+  const { id, to, all, files, changes, unsettled, env } = attempt;
   const [inPatch, here] = [files.destination?.outer?.prefix ?? '', await prefixOf(to, env)];
   if (here === undefined) return undefined;
-  // git merges only files that are staged as they are on disk.
   const changed = new Set(changes.changed.map(({ path }) => toText(path)));
-  const others = (await askGit(to, ['ls-files', '-z', '--others'], env)) ?? '';
-  const untracked = others.split('\0').filter((path) => changed.has(path));
-  const staging = [['add', '-u', '.'], ...(untracked.length > 0 ? [['add', '-f', '--', ...untracked]] : [])];
+  // The patch would not move a file that is in its way, or undo what an applied run did and a later one took back.
+  if (!unsettled.every((path) => changed.has(path))) return undefined;
+  // git merges only files that are staged as they are on disk. The user's other files stay unstaged, as they may hold secrets.
+  const listings = [
+    await askGit(to, ['diff-files', '-z', '--name-only', '--relative'], env),
+    await askGit(to, ['ls-files', '-z', '--others'], env),
+  ];
+  const unstaged = listings.flatMap((list) => list?.split('\0') ?? []).filter((path) => changed.has(path));
+  const staging = unstaged.length > 0 ? [['add', '-f', '--', ...unstaged]] : [];
   const merging = ['apply', '--3way'];
   if (inPatch !== here)
     merging.push(`-p${inPatch.split('/').length}`, ...(here ? ['--directory', here] : []));

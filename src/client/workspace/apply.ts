@@ -72,7 +72,9 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
   } catch (error) {
     if (!(error instanceof ApplyConflict)) throw error;
     const env = source.server.env ?? process.env;
-    throw new ApplyConflict(to, error.paths, await adviceOn({ id, to, all, files, changes, env }));
+    const { paths, unsettled } = error;
+    const advice = await adviceOn({ id, to, all, files, changes, unsettled, env });
+    throw new ApplyConflict(to, paths, unsettled, advice);
   }
 }
 
@@ -125,7 +127,10 @@ export async function applyTo(
     ];
     for (const other of inTheWay) if (!paths.has(other)) conflicts.add(other);
   }
-  if (conflicts.size > 0) throw new ApplyConflict(folder, [...conflicts].map(toText));
+  if (conflicts.size > 0) {
+    const unsettled = new Set([...conflicts, ...changes.map(({ path }) => path)]);
+    throw new ApplyConflict(folder, [...conflicts].map(toText), [...unsettled].map(toText));
+  }
   if (changes.length > 0) await write(folder, changes, head, packs);
   return changes.map(changeOf);
 }
