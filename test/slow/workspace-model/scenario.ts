@@ -276,7 +276,8 @@ export class Scenario {
 
     if (fault === 'loseFolder') loseFolder();
     else if (fault === 'kill' || fault === 'loseMachine') await strike();
-    else if (fault === 'gc') await this.gc();
+    // The files are read at once, since the next step would store again whatever gc had wrongly freed.
+    else if (fault === 'gc') await this.gc().then(() => this.expectFiles(this.plain.dir));
     else if (fault === 'slowStore') store.onRequest = () => sleep(Math.random() * 300);
     else if (fault === 'addWorker') {
       const home = dice.chance(50) ? place.home : folder();
