@@ -1,7 +1,7 @@
 import type { ModelConfig } from '../../src/core/model-config.js';
 import type { AgentConfig, Env } from '../../src/core/agent-file.js';
 import { messageOf } from '../../src/core/errors.js';
-import { proxyFor } from '../../src/host/proxy.js';
+import { isOnLoopback, proxyFor, splitHost } from '../../src/host/proxy.js';
 import { blocked, type Dialect, type Role } from '../../src/core/model.js';
 import { providerOf, type Provider } from '../../src/core/provider.js';
 import { Scrubber } from '../../src/core/scrubber.js';
@@ -25,7 +25,11 @@ const NO_KEY = { apiKey: undefined, apiKeyEnv: undefined, apiKeyCommand: undefin
 const OLLAMA_URL = 'http://127.0.0.1:11434';
 
 /** A role's model, with what it inherits filled in. */
-export type Settings = ModelConfig & { provider: Provider };
+export type Settings = ModelConfig & {
+  provider: Provider;
+  /** The role has another address or provider than the main model, and so none of its keys. */
+  apart?: true;
+};
 
 /** A shell command that prints a key. */
 export interface KeyCommand {
@@ -68,7 +72,7 @@ export function settingsFor({ model, roles, env }: AgentConfig, role: Role, name
   if (provider !== main.provider || (override.baseUrl && override.baseUrl.replace(/\/+$/, '') !== mainUrl)) {
     const elsewhere = { baseUrl: undefined, ...NO_KEY, headers: undefined };
     const dialect = { api: undefined, effort: undefined, body: undefined };
-    return { ...unnamed(main), ...elsewhere, ...dialect, ...override, provider };
+    return { ...unnamed(main), ...elsewhere, ...dialect, ...override, provider, apart: true };
   }
   const inherited = override.name && override.name !== main.name ? unnamed(main) : main;
   return {
@@ -119,7 +123,9 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string, cwd: s
   const path =
     address.pathname.replace(PROTOCOLS[protocol].route, '') || (settings.provider === 'ollama' ? '/v1' : '');
   const { apiKeyCommand: command } = settings;
-  const keyEnv = command ? undefined : (settings.apiKeyEnv ?? vendor?.keyEnv);
+  const keyEnv = command
+    ? undefined
+    : (settings.apiKeyEnv ?? (atVendor ? vendor.keyEnv : defaultKeyEnv(settings, address, env)));
   const apiKey = (runKey || settings.apiKey || (keyEnv && env[keyEnv]))?.trim() || undefined;
   return {
     settings,
@@ -132,6 +138,17 @@ export function endpointOf(settings: Settings, env: Env, runKey?: string, cwd: s
     keyEnv,
     ...(command && !apiKey && { keyCommand: { command, cwd, env } }),
   };
+}
+
+/**
+ * The provider's usual variable, such as OPENAI_API_KEY, where its key may go to an address that is not the vendor's: the
+ * one that the environment sets beside it, or a main model on this machine. Any other server could keep the key.
+ */
+function defaultKeyEnv(settings: Settings, address: URL, env: Env): string | undefined {
+  const vendor = vendorOf(settings);
+  const isPaired = vendor && URL.parse(env[vendor.urlEnv]?.trim() ?? '')?.origin === address.origin;
+  const isLocal = !settings.apart && isOnLoopback(splitHost(address.host).host);
+  return isPaired || isLocal ? vendor?.keyEnv : undefined;
 }
 
 function proxyOf(address: URL, env: Env): URL | undefined {

@@ -5,6 +5,7 @@ import type { TenantStores } from '../../src/core/store.js';
 import { oneLine } from '../../src/core/text.js';
 import { reworded, type ToolSpec } from '../../src/core/tools.js';
 import { fill, REFUSALS } from '../../src/core/wording.js';
+import { SECRET_MARK } from '../../src/host/secrets.js';
 import { currentRunId, withHeartbeat } from '../heartbeat.js';
 import { type BuiltInTool, formOf } from './built-in.js';
 import type { Environment, RawContext } from './environment.js';
@@ -21,6 +22,12 @@ type Called = ToolOutcome & { wrote?: string };
 
 function withoutPath({ wrote: _wrote, ...outcome }: Called): ToolOutcome {
   return outcome;
+}
+
+/** Tells a capable model what a secret's mark is, or it could copy the mark over the real value with a command. */
+function explainMarks(outcome: ToolOutcome): ToolOutcome {
+  const { text = '' } = outcome;
+  return SECRET_MARK.test(text) ? { ...outcome, text: `${text}\n${REFUSALS.secretMarks}` } : outcome;
 }
 
 export function toolActivities(
@@ -164,12 +171,15 @@ export function toolActivities(
     callTool: (step) =>
       withHeartbeat(async (signal) => {
         const call = (): Promise<ToolOutcome> => run(step, signal);
-        return learn(step, await (toolSlots ? toolSlots.run(step, signal, call) : call()));
+        return explainMarks(
+          await learn(step, await (toolSlots ? toolSlots.run(step, signal, call) : call())),
+        );
       }),
     async callInline(call) {
       // The agent file may have changed since the run began. The failure sends the call the usual way.
       if (!registry.tools.get(call.tool)?.info.inline) throw new Error('This tool is no longer inline');
-      return { call, result: await learn(call, await run(call, Context.current().cancellationSignal)) };
+      const result = await learn(call, await run(call, Context.current().cancellationSignal));
+      return { call, result: explainMarks(result) };
     },
     concludeCall: (step) => withHeartbeat(() => learn(step, step.result)),
     admitCall: (step) =>

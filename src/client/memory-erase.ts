@@ -4,7 +4,7 @@ import PQueue from 'p-queue';
 import { MEMORY_QUEUE, MEMORY_SIGNAL, MEMORY_WORKFLOW, memoryWorkflowId } from '../core/memory/memory.js';
 import { noteId } from '../core/memory/reducer.js';
 import { LIMITS, type MemoryState } from '../core/memory/schema.js';
-import { memorable, scrub, SECRET_MARK } from '../core/memory/scrub.js';
+import { memorable, scrub, REMOVED_SECRET } from '../core/memory/scrub.js';
 import { signatureOf } from '../core/memory/signature.js';
 import { taskOf } from '../core/run-input.js';
 import { clip } from '../core/text.js';
@@ -66,9 +66,9 @@ function eraserOf({
 
 /** Whether memory made `remembered` of this task. The worker may have removed secrets that only it knows. */
 function isRemembered(task: string, remembered: string): boolean {
-  if (!remembered.includes(SECRET_MARK)) return remembered === memorable(task, LIMITS.task);
+  if (!remembered.includes(REMOVED_SECRET)) return remembered === memorable(task, LIMITS.task);
   const whole = memorable(task, task.length + LIMITS.task);
-  return remembered.split(SECRET_MARK).every((part) => whole.includes(part.replace(/(\[\w*)?…$/, '')));
+  return remembered.split(REMOVED_SECRET).every((part) => whole.includes(part.replace(/(\[\w*)?…$/, '')));
 }
 
 /** Releases 1 and 2 did not record the scope. It is the agent's name, or else any of the tenant's. */

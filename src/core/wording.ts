@@ -190,6 +190,8 @@ export const REFUSALS = {
   cutShort: 'its worker stopped or fell silent, and the call may still be running',
   filesPutBack: 'its worker was lost, and the files were put back as they were before the call',
   filesKept: 'its worker was lost, and because of a background job the files were not put back',
+  secretMarks:
+    '[Each secret mark above stands for a value that is hidden from you. Only write_file and edit_file put that value back, so rewrite such a file with no other tool.]',
   folderRemoved: 'The working folder itself was removed',
   undone:
     '[{cause}. So the files were put back as they were before this call, and any background jobs were ended.]',

@@ -24,10 +24,15 @@ export function splitHost(entry: string): { host: string; port?: string } {
   return { host: (bracketed ?? plain ?? entry).toLowerCase().replace(/\.$/, ''), port };
 }
 
+export function isOnLoopback(host: string): boolean {
+  const range = ipaddr.isValid(host) ? ipaddr.process(host).range() : '';
+  return /(^|\.)localhost$/.test(host) || /^(loopback|unspecified)$/.test(range);
+}
+
 /** Whether a host is on loopback or in NO_PROXY. */
 export function goesDirect({ host, port }: { host: string; port?: string }, env: Env): boolean {
+  if (isOnLoopback(host)) return true;
   const address = ipaddr.isValid(host) ? ipaddr.process(host) : undefined;
-  if (/(^|\.)localhost$/.test(host) || /^(loopback|unspecified)$/.test(address?.range() ?? '')) return true;
   return (setting(env, 'NO_PROXY')?.split(/[\s,]+/) ?? []).some((entry) => {
     if (entry === '*') return true;
     if (ipaddr.isValidCIDR(entry)) {

@@ -172,7 +172,7 @@ describe.runIf(SANDBOX_WORKS)('the sandbox', () => {
     expect(await commands.liveJobs()).toEqual([1]);
     const later = await host.commandsOf('run', { ...claim, epoch: 3 }, cwd);
     expect([await commands.liveJobs(), await later.holds(1)]).toEqual([[], false]);
-    await expect(host.commandsOf('run', claim, cwd)).rejects.toThrow('given this step up');
+    await expect(host.commandsOf('run', claim, cwd)).rejects.toThrow('reassigned to another worker');
   });
 
   test("a job's log keeps its end, and says how much it dropped", async () => {

@@ -80,6 +80,23 @@ test('a role inherits only what still applies', () => {
   expect(modelsFor(model, { roles: { critic: {} } }).roles).toEqual(['main', 'critic']);
 });
 
+// It makes no request.
+test("a vendor's key goes to no other server unless the agent file names it", () => {
+  const env = { OPENAI_API_KEY: 'key', OPENAI_BASE_URL: 'https://gateway.example/v1' };
+  const keyOf = (model, fallback?) =>
+    endpointOf(settingsFor({ model, roles: { fallback }, env }, 'fallback'), env).apiKey;
+  for (const baseUrl of [
+    undefined,
+    'https://api.openai.com/v1',
+    'https://gateway.example/v2',
+    'http://[::1]:4000',
+  ])
+    expect(keyOf({ baseUrl }), baseUrl).toBe('key');
+  expect(keyOf({ baseUrl: 'https://other.example/v1' })).toBeUndefined();
+  expect(keyOf({}, { baseUrl: 'http://127.0.0.1:4000/v1' })).toBeUndefined();
+  expect(keyOf({}, { baseUrl: 'https://other.example/v1', apiKeyEnv: 'OPENAI_API_KEY' })).toBe('key');
+});
+
 test('each provider sends only its own key, and none from process.env', async () => {
   for (const name of ['OPENAI_API_KEY', 'OPENAI_ORG_ID', 'ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN'])
     vi.stubEnv(name, 'leak');

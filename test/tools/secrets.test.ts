@@ -181,3 +181,11 @@ test('a long secret is removed, and tools go on working', async () => {
   expect(steps[0].result).toContain('[secret:SIGNING_KEYS]');
   for (const n of [0, 1499]) expect(all).not.toContain(keys[n][n]);
 });
+
+test('a capable model is told what a mark is, and only where it meets one', async () => {
+  const key = newKey();
+  const cwd = folder({ '.env': `TOLD_KEY=${key}`, 'a.toml': `key = "${key}"`, 'b.toml': 'port = 1' });
+  const told = async (path) =>
+    (await calling([sh(`cat ${path}`)], cwd, { model: { small: false } })).all.includes('Each secret mark');
+  expect([await told('a.toml'), await told('b.toml')]).toEqual([true, false]);
+});

@@ -3,7 +3,7 @@ import { Scrubber } from '../scrubber.js';
 import { oneLine } from '../text.js';
 import { LIMITS } from './schema.js';
 
-export const SECRET_MARK = '[secret]';
+export const REMOVED_SECRET = '[secret]';
 
 const SECRET_NAME =
   '(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret|account|encryption)[_ -]?key|credentials?)';
@@ -32,8 +32,8 @@ const LABELLED = [
 
 /** Removes the given values and whatever looks like a key, a token or a password. */
 export function scrub(text: string, secrets: readonly string[] = []): string {
-  let clean = Scrubber.of(secrets, SECRET_MARK).scrub(text);
-  for (const shape of SHAPES) clean = clean.replace(shape, SECRET_MARK);
+  let clean = Scrubber.of(secrets, REMOVED_SECRET).scrub(text);
+  for (const shape of SHAPES) clean = clean.replace(shape, REMOVED_SECRET);
   for (const labelled of LABELLED) clean = clean.replace(labelled, withoutValue);
   return clean;
 }
@@ -41,7 +41,7 @@ export function scrub(text: string, secrets: readonly string[] = []): string {
 /** Keeps the value's quotes, so that JSON stays JSON. */
 function withoutValue(match: string, label: string): string {
   const quote = /^\\?["']/.exec(match.slice(label.length))?.[0] ?? '';
-  return `${label}${quote}${SECRET_MARK}${quote}`;
+  return `${label}${quote}${REMOVED_SECRET}${quote}`;
 }
 
 /** Text as it is remembered: one printable line. Scrubbing comes first, since half a secret has no shape. */
