@@ -48,7 +48,9 @@ export class WorkingFolder {
   ) {
     this.path = join(dir, 'files');
     this.exclusion = new Exclusion(this.path, config.exclude);
-    this.scanner = new Scanner(this.path, this.exclusion.skip);
+    this.scanner = new Scanner(this.path, this.exclusion.skip, {
+      linkTarget: (path, target) => relativeIfWithin(toBytePath(this.path), path, target),
+    });
   }
 
   /** False also where a command has put a link or a file in the folder's place. */
@@ -193,6 +195,12 @@ export class WorkingFolder {
       ({ path, after }) => !after && this.exclusion.covers(posix.basename(path), path),
     );
   }
+}
+
+/** The folder has another path in a fork, on another machine and after `apply`, so a link is saved without this one. */
+function relativeIfWithin(top: string, path: string, target: string): string {
+  if (!`${target}/`.startsWith(`${top}/`)) return target;
+  return posix.relative(posix.dirname(`${top}/${path}`), target) || '.';
 }
 
 function changesOf(before: FolderEntry | undefined, after: FolderEntry): Pick<StepFiles, 'changes' | 'more'> {

@@ -75,8 +75,9 @@ test('a role inherits only what still applies', () => {
     provider: 'openai',
     baseUrl: 'http://b.example/v1',
     temperature: 0,
+    apart: true,
   });
-  expect(of('fallback')).toEqual({ provider: 'anthropic', temperature: 0 });
+  expect(of('fallback')).toEqual({ provider: 'anthropic', temperature: 0, apart: true });
   expect(modelsFor(model, { roles: { critic: {} } }).roles).toEqual(['main', 'critic']);
 });
 

@@ -143,7 +143,10 @@ describe('keys', () => {
 
   test('Bedrock never gets both headers', () => {
     const model = { provider: 'anthropic', baseUrl: 'https://bedrock-mantle.us-east-1.api.aws/anthropic' };
-    expect(placementsFor(endpointOf(model, { ANTHROPIC_API_KEY: 'key' }))).toEqual(['x-api-key', 'bearer']);
+    expect(placementsFor(endpointOf({ ...model, apiKeyEnv: 'KEY' }, { KEY: 'key' }))).toEqual([
+      'x-api-key',
+      'bearer',
+    ]);
   });
 
   test('a wrong key is reported as one, and not as a fault of the headers', async () => {
@@ -214,7 +217,7 @@ describe('keys', () => {
       'At four',
       { apiKeyCommand: 'exit 1' },
       {
-        env: { OPENAI_API_KEY: 'own-key', CRITIC: 'own-key' },
+        env: { OPENAI_API_KEY: 'own-key', OPENAI_BASE_URL: other.models.chat.baseUrl, CRITIC: 'own-key' },
         roles: { fallback: other.models.chat, critic: { apiKeyEnv: 'CRITIC' } },
       },
     );

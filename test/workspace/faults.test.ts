@@ -119,6 +119,7 @@ test('a run whose store is down at its end blocks, and a cancel leaves the last 
   expect(await reasonOf(id)).toContain('cannot be saved');
   await cancelled(id);
   await perdure.gc({ agent: { ...agent, store: folder() } });
+  expect((await perdure.inspect(id)).warnings.join()).toContain('last snapshot could not be taken');
   expect(contents(join(await workingFolder(id), 'files'))).toEqual({ a: 'old', b: 'new' });
 });
 

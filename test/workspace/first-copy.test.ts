@@ -39,6 +39,25 @@ test('exclude drops nothing that git tracks or that a file tool wrote, also afte
   expect(await perdure.diff(id)).toContain('+edited');
 });
 
+test('tracked files under an excluded name are kept when a command moves them', async () => {
+  const from = repository({ 'fix/node_modules/a/index.js': 'a', 'fix/node_modules/b.js': 'b' });
+  const moves = [
+    sh('mv fix fixtures; touch fixtures/node_modules/built'),
+    sh('cd fixtures/node_modules; mv b.js c.js; echo x > built'),
+    'Done',
+  ];
+  const { id } = await (await coder(moves, from)).run();
+  expect(await filesOf(id, undefined, withoutGit)).toEqual({
+    'fixtures/node_modules/a/index.js': 'a',
+    'fixtures/node_modules/c.js': 'b',
+  });
+});
+
+test("a link that a command makes by the working folder's own path is saved as a relative one", async () => {
+  const { id } = await (await coder([sh('mkdir d; ln -s "$PWD/a" d/b'), 'Done'], { a: 'one' })).run();
+  expect(await filesOf(id)).toEqual({ a: 'one', 'd/b': '-> ../a' });
+});
+
 test('a file that came with the task is kept though exclude fits it', async () => {
   const { run } = await coder([sh('touch other.log'), 'Done'], {}, { workspace: { exclude: ['*.log'] } });
   const { id } = await run({ files: [join(folder({ 'ci.log': 'red' }), 'ci.log')] });

@@ -25,6 +25,9 @@ import type { HistoryEvent } from './events.js';
 import { FileLog } from './file-log.js';
 import { cutShort, type LoggedStep, StepLog } from './step-log.js';
 
+const NO_LAST_SNAPSHOT =
+  "The run's last snapshot could not be taken, so its files lack whatever was written after its last step, as by a background job";
+
 interface Execution {
   runId: string;
   /** The steps that were numbered before it began. */
@@ -273,6 +276,7 @@ export class RunHistory {
       this.files.reuse((event.result as { steps: RecordedStep[] }).steps);
     if (event.type === 'completed' && activity === 'saveFiles' && event.result)
       this.files.left(this.steps + 1, event.result as Snapshot);
+    if (activity === 'saveFiles') this.warnings[event.type === 'failed' ? 'add' : 'delete'](NO_LAST_SNAPSHOT);
     if (event.type === 'completed' && activity === 'describeModels') this.log.models = event.result as Models;
     if (!entry) return [];
     const admission = checksEdit && event.type === 'completed' && (event.result as Admission);

@@ -55,10 +55,10 @@ export class Stores implements TenantStores {
     return new ObjectUses(bucket, prefix + folderOf(tenant));
   }
 
-  /** Every tenant's objects, or one's. */
-  async *list(only?: { tenant: string | undefined }): AsyncIterable<Listed & { name: string }> {
+  /** Every tenant's objects. */
+  async *list(): AsyncIterable<Listed & { name: string }> {
     const { bucket, prefix } = await this.open();
-    for await (const listed of bucket.list(prefix + (only ? folderOf(only.tenant) : ''))) {
+    for await (const listed of bucket.list(prefix)) {
       const object = objectAt(listed.key.slice(prefix.length));
       if (object) yield { ...listed, name: object.name };
     }

@@ -10,7 +10,7 @@ const GIT_FOLDER = String.raw`(^|/)\.(git|bare)/(modules/.+/)?`;
 /** Also `config.worktree`, and copies such as `config.bak`. */
 const SETTINGS = new RegExp(`${GIT_FOLDER}config([.~][^/]*)?$`);
 /** These record the addresses that were fetched from. */
-const LOGS = new RegExp(`${GIT_FOLDER}(logs/.+|FETCH_HEAD)$`);
+const LOGS = new RegExp(`${GIT_FOLDER}((lfs/)?logs/.+|FETCH_HEAD)$`);
 /** Where `git credential-store --file` is usually pointed. */
 const CREDENTIAL_STORE = new RegExp(String.raw`${GIT_FOLDER}[\w.-]*credentials?$`);
 

@@ -3,15 +3,16 @@ import { posix } from 'node:path';
 import { readingIn } from '../git/on-disk.js';
 import { gitFolderOf, type ReadFile, trackedPaths, withFoldersAbove } from '../git/tracked.js';
 import { type Matcher, matching } from './patterns.js';
-import type { Skip } from './scan.js';
-import { type Entry, entryAt, isInGit, onDisk, toBytePath } from './tree.js';
+import { type Skip, timeOf } from './scan.js';
+import { entriesOf, type Entry, entryAt, isInGit, onDisk, toBytePath } from './tree.js';
 
 /** An excluded file that is only kept because an earlier snapshot has it is dropped once it grows past this. */
 const LARGEST_KEPT = 16 * 1024 * 1024;
 
 /**
  * Decides what `workspace.exclude` leaves out of a folder. A pattern such as `target` also fits people's sources, so
- * it never drops a path that git tracks, that a file tool has written, or that the snapshot before held.
+ * it never drops a path that git tracks, that a file tool has written, or that the snapshot before held,
+ * even where it has been moved since.
  */
 export class Exclusion {
   private readonly matches: Matcher;
@@ -19,6 +20,8 @@ export class Exclusion {
   /** By the repository's folder. An index is read again only when it has changed. */
   private readonly indexes = new Map<string, { stamp: string; tracked: Set<string> | undefined }>();
   private earlier: readonly (Entry | undefined)[] = [];
+  /** What `wasMoved` knows the entries of `earlier` by, once that is needed. */
+  private signatures: Set<string> | undefined;
   private named = new Set<string>();
   /** The excluded folders that are scanned all the same, for what is kept in them. */
   private readonly entered = new Set<string>();
@@ -34,6 +37,7 @@ export class Exclusion {
   /** For the next scans: keeps the paths of these trees, and these other byte paths. */
   keep(earlier: readonly (Entry | undefined)[], paths: Iterable<string>): void {
     this.earlier = earlier;
+    this.signatures = undefined;
     this.named = withFoldersAbove(paths);
   }
 
@@ -50,9 +54,22 @@ export class Exclusion {
       const entry = entryAt(top, path);
       return entry && stats.size <= Math.max(entry.size, LARGEST_KEPT);
     });
-    const kept = wasKept || this.named.has(path) || (await this.isTracked(path));
+    const kept =
+      wasKept || this.named.has(path) || this.wasMoved(path, stats) || (await this.isTracked(path));
     if (kept && stats.isDirectory()) this.entered.add(path);
     return !kept;
+  }
+
+  /** A moved file keeps its size and time, and a folder its name or its time. It is looked for only in a new or an excluded folder. */
+  private wasMoved(path: string, stats: Stats): boolean {
+    const folder = posix.dirname(path);
+    const isKnown = folder === '.' || this.earlier.some((top) => entryAt(top, folder));
+    if (isKnown && !this.entered.has(folder)) return false;
+    this.signatures ??= new Set(this.earlier.flatMap(signaturesIn));
+    if (!stats.isDirectory()) return this.signatures.has(`file ${stats.size} ${timeOf(stats)}`);
+    return (
+      this.signatures.has(`named ${posix.basename(path)}`) || this.signatures.has(`folder ${timeOf(stats)}`)
+    );
   }
 
   private async isTracked(path: string): Promise<boolean> {
@@ -79,4 +96,12 @@ export class Exclusion {
       this.indexes.set(top, { stamp, tracked: await trackedPaths(this.read, top) });
     return this.indexes.get(top)!.tracked;
   }
+}
+
+function signaturesIn(folder: Entry | undefined): string[] {
+  return [...entriesOf(folder)].flatMap(([name, entry]) =>
+    entry.kind === 'folder'
+      ? [`named ${name}`, `folder ${entry.time}`, ...signaturesIn(entry)]
+      : `file ${entry.size} ${entry.time}`,
+  );
 }

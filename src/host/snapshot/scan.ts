@@ -45,7 +45,7 @@ export type Skip = (name: string, path: string, stats: Stats) => boolean | Promi
 export interface Rewrites {
   linkTarget(path: string, target: string): string;
   /** How to change the text of the file at this path, if at all. The text is Latin-1: a character for each byte. */
-  textOf(path: string): ((text: string) => string) | undefined;
+  textOf?(path: string): ((text: string) => string) | undefined;
 }
 
 export class PathTooLong extends UsageError {
@@ -152,7 +152,7 @@ export class Scanner {
     this.listings = listings;
     if (draft.size > maxBytes) throw tooLarge(draft, maxBytes);
     for (const { path, file, remove } of unread) {
-      if (!(await read(`${top}/${path}`, file, sink, slices, this.rewrites?.textOf(path)))) remove();
+      if (!(await read(`${top}/${path}`, file, sink, slices, this.rewrites?.textOf?.(path)))) remove();
     }
     return (this.last = sealed(draft));
   }
@@ -182,7 +182,7 @@ function linkAt(top: string, path: string, rewrites: Rewrites | undefined): Entr
   }
 }
 
-function timeOf({ mtimeMs }: Stats): number {
+export function timeOf({ mtimeMs }: Stats): number {
   return Math.min(Math.max(Math.round(mtimeMs * 1000), 0), Number.MAX_SAFE_INTEGER);
 }
 
