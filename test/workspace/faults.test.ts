@@ -2,13 +2,14 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, cli, folder, perdure, scripted, until } from '../support/harness.js';
+import { ownNamespace } from '../support/namespace.js';
 import { project } from '../support/project.js';
 import { objectsIn } from '../support/store.js';
 import { before, coder, contents, filesOf, loseFolder, sh, workingFolder, write } from './support.js';
 
-const reasonOf = (id) =>
+const reasonOf = (id, client = perdure) =>
   until(async () => {
-    const { status, reason } = await perdure.get(id);
+    const { status, reason } = await client.get(id);
     return status === 'blocked' && reason;
   });
 async function resumed(id) {
@@ -101,9 +102,9 @@ test.for([
   expect([stopReason, await filesOf(id)]).toEqual(['answered', { a: 'old', b: 'new', ...more }]);
 });
 
-async function cancelled(id) {
-  await perdure.cancel(id);
-  await perdure.temporal.workflow
+async function cancelled(id, client = perdure) {
+  await client.cancel(id);
+  await client.temporal.workflow
     .getHandle(id)
     .result()
     .catch(() => {});
@@ -114,13 +115,15 @@ test('a run whose store is down at its end blocks, and a cancel leaves the last 
     rmSync(store, { recursive: true });
     writeFileSync(store, '');
   };
-  const { start, store, agent } = await coder(before(1, takeDown, [write('b', 'new'), 'Done']), { a: 'old' });
+  const client = await ownNamespace();
+  const script = before(1, takeDown, [write('b', 'new'), 'Done']);
+  const { start, store, agent } = await coder(script, { a: 'old' }, {}, { client });
   const id = await start();
-  expect(await reasonOf(id)).toContain('cannot be saved');
-  await cancelled(id);
-  await perdure.gc({ agent: { ...agent, store: folder() } });
-  expect((await perdure.inspect(id)).warnings.join()).toContain('last snapshot could not be taken');
-  expect(contents(join(await workingFolder(id), 'files'))).toEqual({ a: 'old', b: 'new' });
+  expect(await reasonOf(id, client)).toContain('cannot be saved');
+  await cancelled(id, client);
+  await client.gc({ agent: { ...agent, store: folder() } });
+  expect((await client.inspect(id)).warnings.join()).toContain('last snapshot could not be taken');
+  expect(contents(join(await workingFolder(id, undefined, client), 'files'))).toEqual({ a: 'old', b: 'new' });
 });
 
 test("a cancel leaves the folder where a job's last writes cannot be saved", async () => {

@@ -4,6 +4,7 @@ import { expect, inject, test } from 'vitest';
 import { builtFile } from '../../src/config/package.js';
 import { createHandler } from '../../src/http/index.js';
 import { cli, folder, perdure } from '../support/harness.js';
+import { ownNamespace } from '../support/namespace.js';
 import { coder, contents, filesOf, GIT, sh, shell } from './support.js';
 
 /** The task of each run is its one command. */
@@ -26,17 +27,18 @@ const adviceIn = (message) => message.trim().split(': ').at(-1);
 
 test('apply undoes what an applied run did and a later continuation took back, also after gc', async () => {
   const first = { a: 'a\n', b: 'b\n', c: 'c\n' };
-  const { run, from, agent } = await coder(obedient, first);
+  const client = await ownNamespace();
+  const { run, from, agent } = await coder(obedient, first, {}, { client });
   let { id } = await run({ task: 'echo A > a; rm b; mkdir d; echo new > d/new; echo 1 > c' });
-  await perdure.apply(id);
+  await client.apply(id);
   for (const task of ['echo a > a; echo b > b; rm -r d; echo 2 > c', 'true', 'echo 3 > c'])
     ({ id } = await run({ task, continue: id }));
-  await perdure.gc({ agent, grace: 0 });
+  await client.gc({ agent, grace: 0 });
 
-  await perdure.apply(id);
+  await client.apply(id);
   expect(contents(from, { modes: true })).toEqual(contents(folder({ ...first, c: '3\n' }), { modes: true }));
   const edited = folder({ ...first, a: 'A\nand mine\n' });
-  await expect(perdure.apply(id, { to: edited })).rejects.toMatchObject({ paths: ['a'] });
+  await expect(client.apply(id, { to: edited })).rejects.toMatchObject({ paths: ['a'] });
 });
 
 test('a file that came with the task and was edited is no conflict, wherever it came from', async () => {

@@ -34,8 +34,8 @@ export async function filesOf(id, step?, { client = perdure, ...options } = {}) 
   return contents(out, options);
 }
 
-export async function workingFolder(id, home = env.PERDURE_HOME) {
-  const { raw } = await perdure.temporal.workflow.getHandle(id).describe();
+export async function workingFolder(id, home = env.PERDURE_HOME, client = perdure) {
+  const { raw } = await client.temporal.workflow.getHandle(id).describe();
   return join(home, 'workspaces', raw.workflowExecutionInfo.firstRunId);
 }
 
