@@ -42,7 +42,7 @@ test('diff, apply, files, inspect and export give the changes of a run that has 
   const before = contents(from);
   expect(await cli(['apply', id])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining('a.txt changed'),
+    stderr: expect.stringContaining('clash with yours to a.txt in'),
   });
   expect(contents(from)).toEqual(before);
 
