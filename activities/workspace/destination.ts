@@ -14,17 +14,21 @@ import { toBytePath } from '../../src/host/snapshot/tree.js';
 
 /** The record goes into the run's history. A change to a link past this many is a conflict for `apply`. */
 const MOST_LINKS = 1000;
+const LONGEST_LINEAGE = 100;
 
 /** `given` names the files that came with the task. A continued run keeps what its first run found. */
 export async function destinationOf(
   { durable, env }: AgentConfig,
   { continues }: RunInput,
-  { given, links }: { given?: string[]; links?: Destination['links'] },
+  { key, given, links }: { key: string; given?: string[]; links?: Destination['links'] },
   store: Store,
 ): Promise<Destination> {
-  if (continues) return { ...continues.destination, earlier: await recordVersions(store, continues) };
+  const lineage = [...(continues?.destination?.lineage ?? []), key].slice(-LONGEST_LINEAGE);
+  if (continues)
+    return { ...continues.destination, lineage, earlier: await recordVersions(store, continues) };
   const from = typeof durable!.from === 'string' ? durable!.from : undefined;
   return {
+    lineage,
     links: links?.slice(0, MOST_LINKS),
     outer: from ? await outerRulesOf(from, env) : undefined,
     given: given?.map((name) => ({ name, wasThere: from !== undefined && existsSync(join(from, name)) })),

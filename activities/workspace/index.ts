@@ -86,7 +86,7 @@ export class Workspaces {
     const folder = this.folderOf({ key, tenant: input.tenant });
     return this.inTurn(folder, signal, async () => {
       const hosted = await this.hosted(folder, firstClaim(key, this.host.id), signal);
-      return hosted.exclusively(() => this.fillAndSetUp(hosted, input, signal));
+      return hosted.exclusively(() => this.fillAndSetUp(hosted, key, input, signal));
     }).catch((error: unknown) => {
       throw error instanceof UsageError ? error : asBlock(error, signal);
     });
@@ -170,7 +170,12 @@ export class Workspaces {
     this.folders.delete(claim.key);
   }
 
-  private async fillAndSetUp(hosted: HostedFolder, input: RunInput, signal: AbortSignal): Promise<Created> {
+  private async fillAndSetUp(
+    hosted: HostedFolder,
+    key: string,
+    input: RunInput,
+    signal: AbortSignal,
+  ): Promise<Created> {
     const { folder, commands, epoch } = hosted;
     const { from, setup } = this.config;
     const { continues } = input;
@@ -192,7 +197,7 @@ export class Workspaces {
       await folder.remark({ setUp: true });
       start = snapshotOf(await hosted.save());
     }
-    const destination = await destinationOf(this.agent, input, { given, links }, folder.store);
+    const destination = await destinationOf(this.agent, input, { key, given, links }, folder.store);
     const first = {
       origin,
       base: continues?.base ?? filled,

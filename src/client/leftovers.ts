@@ -16,6 +16,7 @@ import { eachLimited } from './purge.js';
 import { folderOf, isMissingBucket, recordedStores, Stores } from './store/index.js';
 import { readReferences, type RunReferences } from './store/needed.js';
 import { releaseFiles } from './stored-files.js';
+import { forgetApplied } from './workspace/applied.js';
 import { removeWorkingFolders } from './workspace/working-folders.js';
 
 export interface DeleteOptions {
@@ -102,6 +103,7 @@ export class Leftovers {
 
   private async removeLocal({ id, key, history: { setup, log } }: EndedRun): Promise<void> {
     await removeWorkingFolders(this.source.temporal, this.env, [key]);
+    await forgetApplied(this.env, key);
     const results = [...log.entries.values()].map(({ step }) => (step.kind === 'tool' && step.result) || '');
     await removeOutputs(this.env, { run: id, results });
     const roots = [setup?.record, this.options.agent?.record].flatMap((root) => root ?? []);

@@ -101,6 +101,8 @@ export const destinationSchema = z
     links: z.array(z.object({ path: z.string(), target: z.string() })),
     /** In a continued run, the object that lists what earlier runs changed: see host/snapshot/earlier-versions.ts. */
     earlier: sha256,
+    /** The keys of the runs that this one continues, and last its own, which its forks share: see client/workspace/applied.ts. */
+    lineage: z.array(z.string()),
   })
   .partial();
 export type Destination = z.infer<typeof destinationSchema>;

@@ -100,6 +100,7 @@ test.for([
   const { run, store } = await coder(before(1, wipe, replies), { a: 'old' });
   const { id, stopReason } = await run();
   expect([stopReason, await filesOf(id)]).toEqual(['answered', { a: 'old', b: 'new', ...more }]);
+  await expect(perdure.diff(id)).rejects.toThrow('`perdure files` gives the last ones');
 });
 
 async function cancelled(id, client = perdure) {

@@ -41,6 +41,23 @@ test('apply undoes what an applied run did and a later continuation took back, a
   await expect(client.apply(id, { to: edited })).rejects.toMatchObject({ paths: ['a'] });
 });
 
+test('apply takes back what it wrote for the same run earlier, or for the original of a fork, and for no other run', async () => {
+  const script = [sh('echo debug > scratch; echo 1 > a'), sh('rm scratch; echo 2 > a; touch wrong'), 'Done'];
+  const { run, from } = await coder([sh('touch other'), 'Done', ...script, sh('touch right'), 'Done'], {
+    a: '0\n',
+  });
+  const other = await run();
+  const { id } = await run({ budget: { modelCalls: 1 } });
+  await perdure.apply(other.id);
+  await perdure.apply(id);
+  await perdure.resume(id, { budget: { modelCalls: 10 } });
+  await perdure.wait(id);
+  await perdure.apply(id);
+  expect(contents(from)).toEqual({ a: '2\n', other: '', wrong: '' });
+  await perdure.apply((await perdure.wait(await perdure.fork(id, { at: 1 }))).id);
+  expect(contents(from)).toEqual({ a: '0\n', other: '', right: '' });
+});
+
 test('a file that came with the task and was edited is no conflict, wherever it came from', async () => {
   const first = { '.gitignore': '*.log\n', 'replaced.txt': 'mine\n' };
   const source = () => {

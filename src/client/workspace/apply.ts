@@ -23,6 +23,7 @@ import {
 } from '../../host/snapshot/tree.js';
 import type { Source } from '../history/views.js';
 import { adviceOn } from './advice.js';
+import { appliedVersions, noteApplied } from './applied.js';
 import { type Changes, changesOf, isAlike } from './changes.js';
 import { ApplyConflict } from './conflict.js';
 import { openFiles } from './index.js';
@@ -51,7 +52,8 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
     throw new UsageError(`${to} is not a folder; name one with --to`);
   const changes = await changesOf(files, all);
   const { base, head, changed, ignored, isLeftOut } = changes;
-  const { given = [], links = [] } = destination ?? {};
+  const { given = [], links = [], lineage = [] } = destination ?? {};
+  const [env, real] = [source.server.env ?? process.env, await realpath(to)];
   const unlikeBase = [
     ...given.flatMap(({ name, wasThere }) => (wasThere ? [] : { path: toBytePath(name) })),
     ...links.map(({ path, target }) => ({ path, ...linkTo(target) })),
@@ -60,18 +62,19 @@ export async function apply(source: Source, id: string, { to: named, all }: Appl
     ...changed.map(({ path, before }) => ({ path, ...before })),
     // The user may have applied any of the runs that this one continues.
     ...(await readVersions(packs.store, destination?.earlier)),
+    ...(await appliedVersions(env, lineage, real)),
   ];
   const earlier = [base, await packs.load(files.start)];
   try {
-    const applied = await applyTo(await realpath(to), earlier, head, packs, {
+    const applied = await applyTo(real, earlier, head, packs, {
       versions,
       unlikeBase,
       isLeftOut,
     });
-    return { to, changes: applied, ignored };
+    if (lineage.length > 0 && applied.length > 0) await noteApplied(env, lineage.at(-1)!, real, applied);
+    return { to, changes: applied.map(changeOf), ignored };
   } catch (error) {
     if (!(error instanceof ApplyConflict)) throw error;
-    const env = source.server.env ?? process.env;
     const { paths, unsettled } = error;
     const advice = await adviceOn({ id, to, all, files, changes, unsettled, env });
     throw new ApplyConflict(to, paths, unsettled, advice);
@@ -93,7 +96,7 @@ export async function applyTo(
   head: StoredTree,
   packs: PackReader,
   { versions = [], unlikeBase = [], isLeftOut }: Expectations = {},
-): Promise<FileChange[]> {
+): Promise<Difference[]> {
   const paths = new Set(earlier.flatMap(({ top }) => changedFiles(top, head.top).map(({ path }) => path)));
   const versionsAt = new Map<string, FileVersion[]>(unlikeBase.map((version) => [version.path, [version]]));
   for (const version of versions) {
@@ -132,7 +135,7 @@ export async function applyTo(
     throw new ApplyConflict(folder, [...conflicts].map(toText), [...unsettled].map(toText));
   }
   if (changes.length > 0) await write(folder, changes, head, packs);
-  return changes.map(changeOf);
+  return changes;
 }
 
 /** All new content is on disk before the first file changes, so a store that fails leaves the folder as it was. */

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { parseInput } from '../../core/errors.js';
 import { GitIgnore } from '../../host/git/ignore.js';
 import type { ReadFile } from '../../host/git/tracked.js';
-import type { StoredTree } from '../../host/snapshot/packs.js';
+import { MissingObject, type StoredTree } from '../../host/snapshot/packs.js';
 import {
   changedFiles,
   type Difference,
@@ -30,7 +30,7 @@ export interface Changes {
 export async function changesOf(files: RunFiles, wanted?: boolean): Promise<Changes> {
   const all = parseInput(z.boolean().optional(), wanted, 'Bad all');
   const { packs, destination: { outer, given = [], links = [] } = {} } = files;
-  const [base, head] = [await packs.load(files.base), await packs.load(files.head)];
+  const [base, head] = [await packs.load(files.base).catch(withoutFirstFiles), await packs.load(files.head)];
   const origin = given.length > 0 && files.origin ? await packs.load(files.origin) : undefined;
   // So that `base` can give the bytes of a file that one from the task has replaced.
   for (const [hash, place] of origin?.places ?? []) base.places.set(hash, place);
@@ -56,6 +56,14 @@ export async function changesOf(files: RunFiles, wanted?: boolean): Promise<Chan
     else if (!isAlike(change.before, after)) changes.changed.push(change);
   }
   return changes;
+}
+
+/** A run stores its latest files again if the store loses them, but cannot do so for its first ones. */
+function withoutFirstFiles(error: unknown): never {
+  if (!(error instanceof MissingObject)) throw error;
+  throw new MissingObject(
+    `${error.message}. It is one of the run's first files; \`perdure files\` gives the last ones without it`,
+  );
 }
 
 type Version = { hash?: string; mode?: number } | undefined;

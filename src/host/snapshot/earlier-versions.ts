@@ -9,7 +9,11 @@ import { MissingObject, PackReader } from './packs.js';
 import { changedFiles } from './tree.js';
 
 /** Without a hash, the file was deleted. */
-const versionSchema = z.object({ path: z.string(), hash: z.string().optional(), mode: z.int().optional() });
+export const versionSchema = z.object({
+  path: z.string(),
+  hash: z.string().optional(),
+  mode: z.int().optional(),
+});
 export type FileVersion = z.infer<typeof versionSchema>;
 
 export async function readVersions(store: Store, object: string | undefined): Promise<FileVersion[]> {
