@@ -1,21 +1,30 @@
 import { expect, test } from 'vitest';
-import { perdure } from '../support/harness.js';
-import { byTurn, coder } from './support.js';
+import { cli, perdure, until } from '../support/harness.js';
+import { project } from '../support/project.js';
+import { byTurn } from './support.js';
 
-test("two workers that share a home restore a fork's folder one at a time", async () => {
-  const files = Object.fromEntries(Array.from({ length: 1500 }, (_, n) => [`d${n % 30}/f${n}`, `text ${n}`]));
-  const paths = Object.keys(files).slice(-8);
+test("workers that share a home restore a fork's folder one at a time", async () => {
+  const paths = Array.from({ length: 8 }, (_, n) => `z${n}`);
   const reads = { calls: paths.map((path) => ({ name: 'read_file', arguments: { path } })) };
-  const { run, startWorker } = await coder(
-    byTurn(() => [reads, ...Array(9).fill('Done')]),
-    files,
+  const setup =
+    'test -e z0 || { mkdir d; seq 3000 | (cd d; xargs touch); for n in $(seq 0 7); do echo text z$n > z$n; done; }';
+  const { name, cwd } = await project(
+    byTurn(() => [reads, 'Done']),
+    { tools: { files: true }, workspace: { setup } },
   );
-  const { id } = await run();
-  await startWorker();
-  for (let forks = 0; forks < 2; forks++) {
-    const { steps } = await perdure.inspect((await perdure.wait(await perdure.fork(id, { at: 1 }))).id);
+  const workers = [1, 2].map(() => cli(['worker', 'agent.json'], { cwd }));
+  await until(() => workers.every((worker) => JSON.stringify(worker.output()).includes('ready')));
+  const { id } = await perdure.wait(await perdure.start({ agent: name, task: 'Read' }));
+  for (let forks = 0; forks < 3; forks++) {
+    const fork = await perdure.fork(id, { at: 1 });
+    const handle = perdure.temporal.workflow.getHandle(fork);
+    await handle.result();
+    const [{ steps }, { events }] = [await perdure.inspect(fork), await handle.fetchHistory()];
+    expect(events.flatMap((event) => event.activityTaskFailedEventAttributes?.failure.message ?? [])).toEqual(
+      [],
+    );
     expect(steps.filter(({ kind }) => kind === 'tool').map(({ result }) => result)).toEqual(
-      paths.map((path) => expect.stringContaining(files[path])),
+      paths.map((path) => expect.stringContaining(`text ${path}`)),
     );
   }
 });
