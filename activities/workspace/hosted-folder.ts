@@ -5,6 +5,8 @@ import { fill, REFUSALS } from '../../src/core/wording.js';
 import { isOffline, type Snapshot, type StepFiles, type WorkspaceRef } from '../../src/core/workspace.js';
 import { withLock } from '../../src/host/files.js';
 import { absolutePath, childEnv, runProcess } from '../../src/host/process.js';
+import { removeTree } from '../../src/host/snapshot/restore.js';
+import { toBytePath } from '../../src/host/snapshot/tree.js';
 import type { RunCommands } from '../commands/run-commands.js';
 import type { WorkingFolder } from './working-folder.js';
 
@@ -94,8 +96,8 @@ export class HostedFolder {
   /** Ends the run's jobs and removes its files, so that the next step starts from the last snapshot. */
   async discard(): Promise<void> {
     await this.commands.drop('jobs');
-    await this.folder.empty();
-    await this.folder.remark({ jobs: undefined });
+    // Nothing is made again here, since the host may have just removed the folder of a run that has left it.
+    await removeTree(toBytePath(this.folder.path));
   }
 
   /** Leaves nothing but these files where `setup` can see it. */
