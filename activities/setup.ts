@@ -19,7 +19,7 @@ import { resultReader } from './tools/result-reader.js';
 const STRATEGY_VERSION = 3;
 
 export function aidsOf(agent: AgentConfig, { small, provider }: Pick<ModelInfo, 'small' | 'provider'>): Aids {
-  // A plan makes SmolLM2, the local model that was measured, slower and no better: see docs/memory.md.
+  // A plan made the one local model that was measured slower and no better: see docs/memory.md.
   const planFirst = small && (provider !== 'local' || agent.model.small === true);
   return {
     rankedNotes: small,

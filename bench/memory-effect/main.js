@@ -24,7 +24,7 @@ const cwd = fileURLToPath(new URL('.', import.meta.url));
 async function measure([arm, { memory, fix }], index) {
   const file = {
     name: `shops-${Date.now()}-${index}`,
-    model: { provider: 'local', name: 'SmolLM2-1.7B-Instruct-Q8_0', maxConcurrent: 3 },
+    model: { provider: 'local', name: 'SmolLM3-3B-Q8_0', maxConcurrent: 3 },
     tools: { modules: ['tools.mjs'] },
     options: { maxIterations: 3 },
     memory,

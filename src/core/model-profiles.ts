@@ -33,21 +33,6 @@ const SMALL_WORDING = {
     'This attempt failed:\n{trajectory}\n\nFeedback:\n{feedback}\n\nIn two or three sentences, say what went wrong and what to do differently next time.',
 } satisfies Partial<Record<Phrase, string>>;
 
-const SMOLLM_WORDING = {
-  // Under a "Thought:" it gives up on a word problem after one step, and feeds any two nouns to unit_convert.
-  react:
-    'Your tools are only these:\n{tools}\n\nFor a problem of several steps with small numbers, explain your reasoning. For anything else, take an Action. For example:\n\nQuestion: Ann invites 2 guests to tea. Each guest drinks 3 cups, and Ann drinks 1 cup less than a guest. A cup costs $4. How much do they pay together?\nTo find how much they pay, we first need the number of cups.\n\nThe guests drink 2 * 3 = 6 cups. Ann drinks 3 - 1 = 2 cups. Together they drink 6 + 2 = 8 cups.\n\nEach cup costs $4, so they pay 8 * $4 = $32.\n\nFinal Answer: 32\n\n{examples}',
-  reactMathExample:
-    'Question: What is 4816 times 375?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "4816 * 375"}\nObservation: {"result":1806000}\nFinal Answer: 1806000\n\nQuestion: A ship carries 1806000 cans in 4816 crates. How many cans are in each crate?\nThought: These numbers are large.\nAction: evaluate_expression\nAction Input: {"expression": "1806000 / 4816"}\nObservation: {"result":375}\nFinal Answer: 375',
-  // It copies the steps of any example into its plan.
-  plan: "Rewrite this task as a list of one or two orders, with the task's own words and numbers. Do not carry them out.\n\nThe task: {task}",
-  // Asked for a list of claims, it repeats one until the list is full.
-  claims:
-    'Draft answer:\n{draft}\n\nWhat does the draft give as the answer to the task? Write it as one claim, in one full sentence.',
-  // Shown its draft, it copies that, mistakes and all.
-  correct: '{task}\n\nA tool has worked it out:\n{evidence}\n\nAnswer in one sentence, with that result.',
-} satisfies Partial<Record<Phrase, string>>;
-
 /** This model has reasoned already, and some services refuse a prompt that asks to see that. */
 const THINKER_WORDING = {
   react:
@@ -83,12 +68,10 @@ export function modelProfile(strategy: string, models: Models): ModelProfile {
   return { wording, defaults: STRATEGY_OPTIONS[strategy].parse(limits) };
 }
 
-function wordingFor({ name, small, thinks }: ModelInfo): Record<Phrase, string> {
-  const isSmolLm2 = /smollm(?![-_ ]?3(?!\d))/i.test(name);
+function wordingFor({ small, thinks }: ModelInfo): Record<Phrase, string> {
   return {
     ...WORDING,
-    ...((small || isSmolLm2) && SMALL_WORDING),
-    ...(isSmolLm2 && SMOLLM_WORDING),
+    ...(small && SMALL_WORDING),
     ...(thinks && THINKER_WORDING),
   };
 }

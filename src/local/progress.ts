@@ -5,7 +5,7 @@ export type Progress = { label: string; done?: number; total?: number };
 
 export interface LocalOptions {
   env: Env;
-  onProgress?(progress: Progress): void;
+  onProgress?(this: void, progress: Progress): void;
 }
 
 const REPORT_EVERY_MS = 100;

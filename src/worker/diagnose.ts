@@ -93,15 +93,15 @@ async function examineRole(
   if (provider === 'local') {
     const { localModelStatus } = await import('../local/model/model-server.js');
     try {
-      const { ready, model } = await localModelStatus({ env: agent.env, name });
-      if (ready && deep) return { role, provider, name: model, ...(await models.probe(role, needs)) };
-      return {
-        role,
-        provider,
-        name: model,
-        errors: [],
-        warnings: ready ? [] : [`The first run downloads the local model, ${model}`],
-      };
+      const warnings: string[] = [];
+      const { ready, model } = await localModelStatus({
+        env: agent.env,
+        name,
+        onProgress: ({ label }) => warnings.push(label),
+      });
+      if (!ready) warnings.push(`The first run downloads the local model, ${model}`);
+      const found = ready && deep ? await models.probe(role, needs) : { errors: [], warnings: [] };
+      return { role, provider, name: model, ...found, warnings: [...warnings, ...found.warnings] };
     } catch (error) {
       return { role, provider, name: name ?? '', errors: [messageOf(error)], warnings: [] };
     }

@@ -47,9 +47,9 @@ test('a checkpoint becomes a GGUF file with its sizes, vocabulary, template and 
   const target = await convert(await scratch(), tinyCheckpoint());
   const { metadata, tensorInfos, tensorDataOffset } = await gguf(target, { allowLocalFile: true });
   expect(metadata).toMatchObject({
-    'general.architecture': 'llama',
-    'llama.context_length': 128,
-    'llama.rope.dimension_count': 4,
+    'general.architecture': 'smollm3',
+    'smollm3.context_length': 128,
+    'smollm3.rope.dimension_count': 4,
     'tokenizer.ggml.tokens': ['<|im_end|>', 'a', 'b', 'ab', '7'],
     'tokenizer.ggml.token_type': [3, 1, 1, 1, 1],
     'tokenizer.chat_template': '{{ messages }}',
@@ -75,7 +75,7 @@ test('a checkpoint becomes a GGUF file with its sizes, vocabulary, template and 
 
 test("SmolLM3's shards, shared key heads, added tokens and paired merges are converted", async () => {
   const files = tinyCheckpoint({
-    config: { model_type: 'smollm3', num_key_value_heads: 2 },
+    config: { num_key_value_heads: 2 },
     tokenizer: {
       added_tokens: [
         { id: 4, content: '<tool_call>', special: false },

@@ -74,16 +74,35 @@ test('where every model is refused, the error says so and nothing is remembered'
   expect((await obtain()).name).toBe('big');
 });
 
-test.each(['SmolLM2-1.7B-Instruct-Q8_0', 'SmolLM3-3B-Q8_0'])(
-  '%s is known by name, and kept by a cache that chose it',
-  async (name) => {
-    const { folder, env } = await setUp({});
-    expect((await localModelStatus({ env, name })).model).toBe(name);
-    await mkdir(join(folder, 'perdure/models'), { recursive: true });
-    await writeFile(join(folder, 'perdure/models/default.json'), JSON.stringify({ name }));
-    expect((await localModelStatus({ env })).model).toBe(name);
-  },
-);
+const [SMOLLM2, SMOLLM3] = ['SmolLM2-1.7B-Instruct-Q8_0', 'SmolLM3-3B-Q8_0'];
+
+async function remember(folder, name) {
+  await mkdir(join(folder, 'perdure/models'), { recursive: true });
+  await writeFile(join(folder, 'perdure/models/default.json'), JSON.stringify({ name }));
+}
+
+test.each([SMOLLM2, SMOLLM3])('the name %s, given or remembered, is SmolLM3', async (name) => {
+  const { folder, env } = await setUp({});
+  expect((await localModelStatus({ env, name })).model).toBe(SMOLLM3);
+  await remember(folder, name);
+  expect((await localModelStatus({ env })).model).toBe(SMOLLM3);
+});
+
+test.each([
+  ['an agent that names', SMOLLM2, 2],
+  ['a cache that chose', undefined, 1],
+])('%s SmolLM2 goes on with SmolLM3, and says so', async (_who, name, times) => {
+  const { folder, env } = await setUp(BIG);
+  if (!name) await remember(folder, SMOLLM2);
+  const offered = [defaults[2], { ...defaults[0], name: SMOLLM3 }];
+  const notices = [];
+  for (const _command of [1, 2]) {
+    const onProgress = ({ label, total }) => total ?? notices.push(label);
+    for (const _request of [1, 2])
+      expect((await obtainModel({ env, name, onProgress }, offered)).name).toBe(SMOLLM3);
+  }
+  expect(notices).toEqual(Array(times).fill(`${SMOLLM2} is no longer offered; using ${SMOLLM3}`));
+});
 
 test('a failed download is no refusal', async () => {
   const { hub, obtain } = await setUp({ ...BIG, ...SMALL });

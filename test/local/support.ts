@@ -69,7 +69,7 @@ export function safetensors(shapes) {
 export function tinyCheckpoint({ config, tokenizer } = {}) {
   return {
     'config.json': json({
-      model_type: 'llama',
+      model_type: 'smollm3',
       hidden_size: 32,
       intermediate_size: 64,
       max_position_embeddings: 128,

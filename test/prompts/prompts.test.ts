@@ -7,7 +7,6 @@ import { renderRequests, renderTools } from './render.js';
 const MODELS = {
   capable: { name: 'capable' },
   small: { name: 'small', small: true },
-  smollm2: { name: 'SmolLM2-1.7B', small: true },
 };
 
 const json = (value) => ({ json: value });
@@ -124,11 +123,6 @@ describe.each(Object.entries(MODELS))('the prompts for %s', (kind, model) => {
     const play = await player({ model });
     for (const [name, scene] of Object.entries(PLAIN)) await play(`${kind}/${name}`, scene);
   });
-});
-
-// SmolLM2 has no wording of its own for these.
-describe.each(['capable', 'small'])('the prompts for %s', (kind) => {
-  const model = MODELS[kind];
 
   test('with checks', async () => {
     const play = await player({ model, instructions: 'Be exact.', checks: CHECKS });

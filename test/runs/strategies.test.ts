@@ -227,18 +227,6 @@ describe('critic', () => {
     expect(lastOf(model.requests[4])).toMatch(/6\*7 is 41[^]*"result":42/);
   });
 
-  test('hides the draft from SmolLM2, which would copy it', async () => {
-    const refuted = json({ reason: 'They differ', verdict: 'refuted' });
-    const { run, model } = await serve(['It is 41', claims('6*7 is 41'), sum('6*7'), refuted, '42'], {
-      strategy: 'critic',
-      options: { maxRounds: 1 },
-      model: { name: 'SmolLM2-1.7B' },
-    });
-    expect(await run()).toMatchObject({ answer: '42', stopReason: 'max_iterations' });
-    expect(lastOf(model.requests[4])).toContain('"result":42');
-    expect(textOf(model.requests[4])).not.toContain('41');
-  });
-
   test('leaves a draft unchecked where no tool gave evidence', async () => {
     const withTools = await serve(['41', claims('x'), 'It is true, trust me'], { strategy: 'critic' });
     expect(await withTools.run()).toMatchObject({ answer: '41', stopReason: 'unchecked' });

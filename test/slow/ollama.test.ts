@@ -7,29 +7,36 @@ import { cli, env, folder, until } from '../support/harness.js';
 import { PRODUCT, PRODUCT_TASK } from '../support/strategy-scripts.js';
 
 const PLAIN = `{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n`;
+const ASSISTANT = '<|im_start|>assistant\n<think>\n\n</think>\n';
 const WITH_TOOLS = `<|im_start|>system
+Reasoning Mode: /no_think
+
 {{ .System }}{{ if .Tools }}
 
-You have access to the following tools:
-<tools>[{{ range $i, $tool := .Tools }}{{ if $i }}, {{ end }}{{ json $tool.Function }}{{ end }}]</tools>
+You are provided with function signatures within <tools></tools> XML tags:
+<tools>
+{{ range .Tools }}{{ json . }}
+{{ end }}</tools>
 
-You MUST use a tool to calculate, and write no other text. To use a tool, reply in exactly this format:
-<tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>{{ end }}<|im_end|>
+You MUST use a function to calculate, and write no other text. To call one, reply in exactly this format:
+<tool_call>
+{"name": <function-name>, "arguments": <args-json-object>}
+</tool_call>{{ end }}<|im_end|>
 {{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
 {{ .Content }}<|im_end|>
-{{ else if eq .Role "assistant" }}<|im_start|>assistant
-{{ .Content }}{{ if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}<|im_end|>
+{{ else if eq .Role "assistant" }}${ASSISTANT}{{ .Content }}{{ if .ToolCalls }}<tool_call>
+{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+{{ end }}</tool_call>{{ end }}<|im_end|>
 {{ else if eq .Role "tool" }}<|im_start|>user
 The tool returned: {{ .Content }}
 Now answer my question in plain words, using this result.<|im_end|>
-{{ end }}{{ end }}<|im_start|>assistant
-`;
+{{ end }}{{ end }}${ASSISTANT}`;
 
 const host = `127.0.0.1:${await freePort()}`;
 let server;
 
 beforeAll(async () => {
-  const gguf = (await obtainModel({ env, name: 'SmolLM2-1.7B-Instruct-Q8_0' })).path(env);
+  const gguf = (await obtainModel({ env, name: 'SmolLM3-3B-Q8_0' })).path(env);
   const modelFile = (template) =>
     `FROM ${gguf}\nTEMPLATE """${template}"""\nPARAMETER stop <|im_end|>\nPARAMETER temperature 0`;
   const cwd = folder({ tooled: modelFile(WITH_TOOLS), plain: modelFile(PLAIN) });

@@ -1,6 +1,9 @@
 import { type ModelSource, hubCheckpoint, hubGguf } from './model-sources.js';
-import { SMOLLM2_TEMPLATE } from './templates/smollm2.js';
 import { SMOLLM3_TEMPLATE } from './templates/smollm3.js';
+
+export const SMOLLM3 = 'SmolLM3-3B-Q8_0';
+/** No longer offered. Agent files, caches and runs of releases 1 and 2 may still name it. */
+export const SMOLLM2 = 'SmolLM2-1.7B-Instruct-Q8_0';
 
 /** Each stands in where the hub refuses those before it, as mirrors with an allow-list do. */
 export const DEFAULT_MODELS: readonly ModelSource[] = [
@@ -10,7 +13,7 @@ export const DEFAULT_MODELS: readonly ModelSource[] = [
     { size: 2_497_280_256, sha256: '7485fe6f11af29433bc51cab58009521f205840f5b4ae3a32fa7f92e8534fdf5' },
   ),
   hubCheckpoint({
-    name: 'SmolLM3-3B-Q8_0',
+    name: SMOLLM3,
     repository: 'HuggingFaceTB/SmolLM3-3B',
     revision: 'fcdab600285a1a9288ed2b08a38e2499bb9cca79',
     template: SMOLLM3_TEMPLATE,
@@ -30,26 +33,6 @@ export const DEFAULT_MODELS: readonly ModelSource[] = [
       'model-00002-of-00002.safetensors': {
         size: 1_183_919_744,
         sha256: '6c3ad90646457295723e4da5ee8afac47006e20407b122df5174693dd8d68a43',
-      },
-    },
-  }),
-  hubCheckpoint({
-    name: 'SmolLM2-1.7B-Instruct-Q8_0',
-    repository: 'HuggingFaceTB/SmolLM2-1.7B-Instruct',
-    revision: '31b70e2e869a7173562077fd711b654946d38674',
-    template: SMOLLM2_TEMPLATE,
-    files: {
-      'config.json': {
-        size: 908,
-        sha256: '994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea',
-      },
-      'tokenizer.json': {
-        size: 2_104_556,
-        sha256: '9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c',
-      },
-      'model.safetensors': {
-        size: 3_422_777_952,
-        sha256: 'f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8',
       },
     },
   }),

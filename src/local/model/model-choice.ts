@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Env } from '../../core/agent-file.js';
 import { UsageError } from '../../core/errors.js';
 import { oneLine } from '../../core/text.js';
-import { DEFAULT_MODELS } from './default-models.js';
+import { DEFAULT_MODELS, SMOLLM2, SMOLLM3 } from './default-models.js';
 import { HttpError, failureOf } from '../download.js';
 import { isFile, readState, writeState } from '../../host/files.js';
 import { type ModelSource, hubGguf, modelName, modelsDir } from './model-sources.js';
@@ -17,14 +17,24 @@ export interface LocalModelOptions extends LocalOptions {
   name?: string;
 }
 
+/** The listeners that know that SmolLM3 replaces SmolLM2. A model is chosen before every request, and once is enough. */
+const toldOfSmolLm3 = new WeakSet<object>();
+
 /** The named model, or else the default that this cache remembers. It makes no network request. */
 export async function chooseModel(
-  { name, env }: LocalModelOptions,
+  { name, env, onProgress }: LocalModelOptions,
   defaults: readonly ModelSource[] = DEFAULT_MODELS,
 ): Promise<ModelSource> {
+  const wanted = name ?? (await rememberedName(env));
+  if (wanted === SMOLLM2) {
+    if (onProgress && !toldOfSmolLm3.has(onProgress)) {
+      toldOfSmolLm3.add(onProgress);
+      onProgress({ label: `${SMOLLM2} is no longer offered; using ${SMOLLM3}` });
+    }
+    return namedModel(SMOLLM3, defaults);
+  }
   if (name !== undefined) return namedModel(name, defaults);
-  const remembered = await readState(choicePath(env), z.object({ name: z.string() }));
-  return defaults.find((model) => model.name === remembered?.name) ?? defaults[0]!;
+  return defaults.find((model) => model.name === wanted) ?? defaults[0]!;
 }
 
 /** Chooses a model and fetches it. A default that the hub refuses gives way to the next; a named model never does. */
@@ -35,7 +45,8 @@ export async function obtainModel(
   const chosen = await chooseModel(options, defaults);
   const fallbacks = options.name === undefined ? defaults.slice(defaults.indexOf(chosen) + 1) : [];
   const model = await firstServed(chosen, fallbacks, options);
-  if (model !== chosen) await writeState(choicePath(options.env), { name: model.name });
+  const isOutdated = options.name === undefined && (await rememberedName(options.env)) === SMOLLM2;
+  if (model !== chosen || isOutdated) await writeState(choicePath(options.env), { name: model.name });
   return model;
 }
 
@@ -53,6 +64,10 @@ async function firstServed(
     options.onProgress?.({ label: `The hub refused ${model.name} (${error.message}); using ${next.name}` });
     return firstServed(next, rest, options);
   }
+}
+
+async function rememberedName(env: Env): Promise<string | undefined> {
+  return (await readState(choicePath(env), z.object({ name: z.string() })))?.name;
 }
 
 function choicePath(env: Env): string {

@@ -40,7 +40,7 @@ interface Conversion {
 }
 
 /**
- * Turns a SmolLM2 or SmolLM3 checkpoint into a Q8_0 GGUF file. It works on one attention head's worth of rows
+ * Turns a SmolLM3 checkpoint into a Q8_0 GGUF file. It works on one attention head's worth of rows
  * at a time, so it needs little memory and the event loop keeps turning.
  */
 export async function convertToGguf(

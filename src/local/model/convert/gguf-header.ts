@@ -5,13 +5,13 @@ const ALIGNMENT = 32;
 export const TENSOR_TYPE = { F32: 0, Q8_0: 8 } as const;
 const FILE_TYPE_Q8_0 = 7;
 const TOKEN_TYPE = { normal: 1, control: 3, userDefined: 4 } as const;
-/** llama.cpp's name for the way that each architecture's model splits text into words. */
-const PRE_TOKENIZER = { llama: 'smollm', smollm3: 'smaug-bpe' } as const;
+/** llama.cpp's name for the way that SmolLM3 splits text into words. */
+const PRE_TOKENIZER = 'smaug-bpe';
 
 const size = z.int().positive();
 
 export const configSchema = z.object({
-  model_type: z.enum(['llama', 'smollm3']),
+  model_type: z.literal('smollm3'),
   hidden_size: size,
   intermediate_size: size,
   max_position_embeddings: size,
@@ -73,7 +73,7 @@ export function ggufHeader(facts: ModelFacts, tensors: TensorEntry[]): Buffer {
 
 function metadata({ name, template, config, tokenizer }: ModelFacts, tensorCount: number): GGUFTypedMetadata {
   const { ARRAY, BOOL, FLOAT32, INT32, STRING, UINT32, UINT64 } = GGUFValueType;
-  const architecture = config.model_type;
+  const architecture: string = config.model_type;
   const { tokens, tokenTypes } = vocabulary(tokenizer);
 
   const values = {
@@ -95,7 +95,7 @@ function metadata({ name, template, config, tokenizer }: ModelFacts, tensorCount
     },
     [`${architecture}.rope.freq_base`]: { type: FLOAT32, value: config.rope_theta },
     'tokenizer.ggml.model': { type: STRING, value: 'gpt2' },
-    'tokenizer.ggml.pre': { type: STRING, value: PRE_TOKENIZER[architecture] },
+    'tokenizer.ggml.pre': { type: STRING, value: PRE_TOKENIZER },
     'tokenizer.ggml.tokens': { type: ARRAY, subType: STRING, value: tokens },
     'tokenizer.ggml.token_type': { type: ARRAY, subType: INT32, value: tokenTypes },
     'tokenizer.ggml.merges': { type: ARRAY, subType: STRING, value: tokenizer.model.merges },

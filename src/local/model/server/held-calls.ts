@@ -8,7 +8,7 @@ type Tools = NonNullable<ChatRequest['tools']>;
 const FORMATS = [
   // Qwen3 and SmolLM3. Other models put XML or a bare name after the same tag, and are left alone.
   { opening: /<tool_call>\s*(?=\{)/, closing: '\n</tool_call>' },
-  // SmolLM2. An empty list says that no tool fits, and must not become a call.
+  // A list of calls, as some named models write. An empty list says that no tool fits, and must not become a call.
   { opening: /<tool_call>\[(?=\s*[^\s\]])/, closing: ']</tool_call>' },
 ];
 
