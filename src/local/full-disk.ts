@@ -1,29 +1,29 @@
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { statfsSync } from 'node:fs';
 import { UsageError } from '../core/errors.js';
 import { isRecord } from '../core/json.js';
 
-const TRIAL_BYTES = 1 << 20;
+const LEAST_FREE_BYTES = 1 << 20;
 const WATCH_EVERY_MS = 3000;
 
 export function isOutOfSpace(error: unknown): boolean {
   return isRecord(error) && (error.code === 'ENOSPC' || error.code === 'EDQUOT');
 }
 
-/**
- * A message, if the home's disk is full. It tries a write, since a count of free blocks knows nothing of
- * quotas or inodes. It is synchronous so that a command cannot exit with the file still there.
- */
+/** A message, if the home's disk is out of blocks or inodes. A user's own quota does not show here. */
 export function fullDiskNotice(home: string): string | undefined {
-  const trial = join(home, `room-${crypto.randomUUID()}`);
+  if (!isFull(home)) return undefined;
+  return `The disk that holds ${home} is full. Runs cannot start or go on until you free some space.`;
+}
+
+function isFull(folder: string): boolean {
   try {
-    writeFileSync(trial, Buffer.alloc(TRIAL_BYTES));
-    return undefined;
-  } catch (error) {
-    if (!isOutOfSpace(error)) return undefined;
-    return `The disk that holds ${home} is full. Runs cannot start or go on until you free some space.`;
-  } finally {
-    if (existsSync(trial)) rmSync(trial);
+    const { bsize, blocks, bfree, bavail, files, ffree } = statfsSync(folder);
+    // Root may also use the reserved blocks. A file system that keeps no count gives a total of 0.
+    const freeBytes = bsize * (process.getuid?.() === 0 ? bfree : bavail);
+    return (blocks > 0 && freeBytes < LEAST_FREE_BYTES) || (files > 0 && ffree === 0);
+  } catch {
+    // The home may not exist yet.
+    return false;
   }
 }
 
