@@ -3,6 +3,7 @@ import { closeSync, existsSync, readdirSync, readFileSync, writeFileSync } from 
 import { mkdtemp, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
+import { writeAtomically } from '../../src/host/atomic-write.js';
 import { runProcess } from '../../src/host/process.js';
 import { processIdentity } from '../../src/host/process-identity.js';
 import { noteSecrets } from '../../src/host/secrets.js';
@@ -64,6 +65,5 @@ async function supervise(): Promise<void> {
   const result = await runProcess(command, { ...options, signal: stop.signal, onOutput, onStart });
   if (stop.signal.reason === 'lapsed') return;
   const exit: Exit = { ...result, endedAt: Date.now() };
-  await writeFile(join(folder, `${EXIT}.draft`), JSON.stringify(exit));
-  await rename(join(folder, `${EXIT}.draft`), join(folder, EXIT));
+  await writeAtomically(join(folder, EXIT), JSON.stringify(exit));
 }

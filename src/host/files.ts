@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
 import { constants } from 'node:fs';
-import { access, chmod, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { access, chmod, mkdir, readFile, stat } from 'node:fs/promises';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
 import type { Env } from '../core/agent-file.js';
 import { UsageError, messageOf } from '../core/errors.js';
 import { isRecord, parseJson } from '../core/json.js';
+import { writeAtomically } from './atomic-write.js';
 
 /** A live process renews its lock every second, so a lock this old belongs to a dead one. */
 const LOCK_STALE_MS = 5000;
@@ -73,13 +74,7 @@ export async function readState<State>(path: string, schema: z.ZodType<State>): 
 
 /** Writes a JSON state file atomically, so that no reader sees half of it. */
 export async function writeState(path: string, state: unknown): Promise<void> {
-  const draft = `${path}.${crypto.randomUUID()}`;
-  try {
-    await writeFile(draft, JSON.stringify(state), { mode: 0o600 });
-    await rename(draft, path);
-  } finally {
-    await rm(draft, { force: true });
-  }
+  await writeAtomically(path, JSON.stringify(state), { mode: 0o600 });
 }
 
 /** Runs `body` while no other call, in any process, holds the lock on `path`. */

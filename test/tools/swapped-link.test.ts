@@ -7,9 +7,9 @@ import { Pace } from '../../activities/tools/files/limits.js';
 import { locate } from '../../activities/tools/files/paths.js';
 import { bytesOf } from '../../activities/tools/files/read.js';
 import { listDirectory } from '../../activities/tools/files/walk.js';
-import { writeAtomically } from '../../activities/tools/files/write.js';
+import { writeInRoot } from '../../activities/tools/files/write.js';
 
-const write = (place) => writeAtomically(place, Buffer.from('x'));
+const write = (place) => writeInRoot(place, Buffer.from('x'));
 
 test.runIf(process.platform === 'linux').each([
   ['sub/file', bytesOf],

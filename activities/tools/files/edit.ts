@@ -5,7 +5,7 @@ import { ExplainedError } from '../built-in.js';
 import type { Place } from './paths.js';
 import { numberedLines } from './plain-text.js';
 import { bytesIn, MOST_MEGABYTES, readWhole, textIn, withLf } from './whole-file.js';
-import { markNotes, writeAtomically } from './write.js';
+import { markNotes, writeInRoot } from './write.js';
 
 const CONTEXT_LINES = 3;
 const SHOWN_PLACES = 10;
@@ -64,7 +64,7 @@ export async function replaceText(place: Place, edit: Edit, explain: boolean): P
   const { bytes: after, lacks } = bytesIn(restored, encoding);
   if (lacks)
     throw new Error(`the file is in ${encoding}, which has no "${lacks}"; write_file saves it as UTF-8`);
-  await writeAtomically(place, after);
+  await writeInRoot(place, after);
 
   const result = withLf(changed);
   const lines = lineNumbers(

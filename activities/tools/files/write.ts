@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { access, constants, open, rename, rm, stat } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { access, constants, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import type { SeenFile } from '../../../src/core/steps.js';
+import { writeAtomically } from '../../../src/host/atomic-write.js';
 import { SECRET_MARK, secretScrubber } from '../../../src/host/secrets.js';
 import type { Place } from './paths.js';
 import { inFolder, parentOf } from './pinned.js';
@@ -29,7 +29,7 @@ export async function writeText(
       'The file had changed since you read it, perhaps by your own command. Those changes are overwritten.',
     );
   }
-  await writeAtomically(place, bytes);
+  await writeInRoot(place, bytes);
   return { bytes, note: notes.join(' ') || undefined };
 }
 
@@ -74,8 +74,8 @@ function withLineEndsOf(old: string, content: string): string {
   return lines.map((line) => line + (ending = endings.get(line)?.pop() ?? ending)).join('') + last;
 }
 
-/** A reader, or a crash, finds the old content or the new, never a part. */
-export async function writeAtomically(place: Place, bytes: Buffer): Promise<void> {
+/** Writes a file under the tools' root. A reader, or a crash, finds the old content or the new, never a part. */
+export async function writeInRoot(place: Place, bytes: Buffer): Promise<void> {
   // The root has no parent to write in.
   if (place.real === place.root) requireFile(await stat(place.real), place.name);
   await inFolder(await parentOf(place), (folder) =>
@@ -90,18 +90,5 @@ async function replace(real: string, name: string, bytes: Buffer): Promise<void>
     // A rename would replace a read-only file too.
     await access(real, constants.W_OK);
   }
-  const draft = join(dirname(real), `.perdure-${randomUUID()}.tmp`);
-  const file = await open(draft, 'wx', before?.mode);
-  try {
-    await file.writeFile(bytes);
-    if (before) {
-      await file.chown(before.uid, before.gid).catch(() => {}); // Only root may give a file away.
-      await file.chmod(before.mode);
-    }
-    await file.sync();
-    await rename(draft, real);
-  } finally {
-    await file.close();
-    await rm(draft, { force: true });
-  }
+  await writeAtomically(real, bytes, { like: before, flush: true });
 }

@@ -13,7 +13,7 @@ import type { Place } from '../files/paths.js';
 import { pageText, withNote } from '../files/plain-text.js';
 import { readText } from '../files/read.js';
 import { MOST_MATCHES, searchFiles } from '../files/search.js';
-import { writeAtomically } from '../files/write.js';
+import { writeInRoot } from '../files/write.js';
 
 /** The characters of a stream that a result shows. */
 export const SHOWN = ENDS.head + ENDS.tail;
@@ -60,10 +60,7 @@ export class SavedOutputs {
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     await this.prune();
     // With a NUL in it, the file would be refused as binary.
-    await writeAtomically(
-      this.place(id, outputFileName(id, owner)),
-      Buffer.from(stream.replaceAll('\0', '␀')),
-    );
+    await writeInRoot(this.place(id, outputFileName(id, owner)), Buffer.from(stream.replaceAll('\0', '␀')));
     return id;
   }
 

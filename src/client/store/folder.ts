@@ -1,6 +1,6 @@
-import { randomUUID } from 'node:crypto';
-import { mkdir, open, opendir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
+import { mkdir, open, opendir, readFile, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { writeAtomically } from '../../host/atomic-write.js';
 import { ifMissing } from '../../host/files.js';
 import type { Bucket, Listed } from './bucket.js';
 
@@ -26,15 +26,8 @@ export class FolderBucket implements Bucket {
 
   private async writeOnce(key: string, data: Uint8Array): Promise<void> {
     const path = join(this.folder, key);
-    const draft = `${path}.${randomUUID()}.tmp`;
-    try {
-      await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-      await writeFile(draft, data, { flush: true });
-      await rename(draft, path);
-    } catch (error) {
-      await rm(draft, { force: true }).catch(() => {});
-      throw error;
-    }
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeAtomically(path, data, { flush: true });
     // The new name is durable only once its folder is. Windows cannot open a folder.
     if (process.platform === 'win32') return;
     const folder = await open(dirname(path));
