@@ -2,6 +2,7 @@ import { isFinished, type Pending } from '../core/run.js';
 import type { Item } from './batch-plan.js';
 import { Conflict } from './control.js';
 import { differenceFromRun } from './create-run.js';
+import { eachLimited } from './each-limited.js';
 import { readHistory, UnknownRun } from './history/reader.js';
 import type { RunHistory } from './history/run-history.js';
 import { followUntil, needsNoWorker, runOf } from './history/views.js';
@@ -134,17 +135,11 @@ export class Batch {
     width: number,
     body: (item: Item) => Promise<void>,
   ): Promise<void> {
-    // The loops share one generator, so an error in one closes it and stops the others.
-    const queue = (function* () {
-      yield* items;
-    })();
-    const lane = async (): Promise<void> => {
-      for (const item of queue) {
-        this.signal?.throwIfAborted();
-        await body(item);
-      }
+    const unlessAborted = (item: Item): Promise<void> => {
+      this.signal?.throwIfAborted();
+      return body(item);
     };
-    await Promise.all(items.slice(0, width).map(lane));
+    await eachLimited(items, unlessAborted, width);
   }
 }
 

@@ -9,7 +9,8 @@ import { ENUMS, tsToMs } from '../temporal-internals.js';
 import { describeRaw, isGone, tenantOf, UnknownRun, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
 import { type DeleteOptions, Leftovers } from './leftovers.js';
-import { eachLimited, type Execution, purge } from './purge.js';
+import { eachLimited } from './each-limited.js';
+import { type Execution, purge } from './purge.js';
 import { deleteTenantMemory, deleteTenantSchedules } from './tenant.js';
 import { anyOf, candidates, indexConditions, isRun, LIST_LAG_MS } from './visibility.js';
 

@@ -6,7 +6,7 @@ import { messageOf, parseInput, UsageError } from '../core/errors.js';
 import { homeStore, storeLocation } from '../host/paths.js';
 import { describeRaw } from './history/reader.js';
 import type { Source } from './history/views.js';
-import { eachLimited } from './purge.js';
+import { eachLimited } from './each-limited.js';
 import type { Bucket, Listed } from './store/bucket.js';
 import { useAt, ObjectUses, isDraft } from './store/uses.js';
 import { isMissingBucket, objectAt, Stores } from './store/index.js';

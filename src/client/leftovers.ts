@@ -12,7 +12,7 @@ import { folderName } from '../record/names.js';
 import { decodeFromPayloadsAtIndex } from '../temporal-internals.js';
 import type { Source } from './history/views.js';
 import { eraseFromMemory } from './memory-erase.js';
-import { eachLimited } from './purge.js';
+import { eachLimited } from './each-limited.js';
 import { folderOf, isMissingBucket, recordedStores, Stores } from './store/index.js';
 import { readReferences, type RunReferences } from './store/needed.js';
 import { releaseFiles } from './stored-files.js';

@@ -1,14 +1,13 @@
 /** Deletes workflow executions, and waits for Temporal, which does that in the background. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import PQueue from 'p-queue';
+import { eachLimited } from './each-limited.js';
 import { describeRaw, unlessGone } from './history/reader.js';
 import { executions } from './visibility.js';
 
 /** A whole cluster may allow only ten listings a second, so each wait is longer than the last. */
 const POLL_MS = { first: 250, most: 5000, growth: 1.5 };
 const PATIENCE_MS = 300_000;
-const CALLS_AT_ONCE = 16;
 
 export interface Execution {
   workflowId: string;
@@ -66,8 +65,4 @@ export async function purge(
     }
   }
   return [...new Set(asked.values())];
-}
-
-export async function eachLimited<T>(items: readonly T[], work: (item: T) => Promise<void>): Promise<void> {
-  await new PQueue({ concurrency: CALLS_AT_ONCE }).addAll(items.map((item) => () => work(item)));
 }

@@ -4,7 +4,7 @@ import { isGrpcServiceError } from '@temporalio/client';
 import { messageOf } from '../core/errors.js';
 import { tenantOf, unlessGone } from './history/reader.js';
 import type { Source } from './history/views.js';
-import { eachLimited } from './purge.js';
+import { eachLimited } from './each-limited.js';
 import { folderOf, type Stores } from './store/index.js';
 import { NeededObjects, ReachableObjects, readReferences, type RunReferences } from './store/needed.js';
 import { candidates, indexConditions, hasRecordedUses, LIST_LAG_MS, WITHOUT_USES } from './visibility.js';

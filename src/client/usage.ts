@@ -1,9 +1,9 @@
-import PQueue from 'p-queue';
 import { z } from 'zod';
 import { UsageError } from '../core/errors.js';
 import { addUsage, NO_USAGE, type Usage } from '../core/usage.js';
 import { isGone, readHistory } from './history/reader.js';
 import { modelOf, type Source } from './history/views.js';
+import { eachLimited } from './each-limited.js';
 import { findRuns } from './list.js';
 import { runFilterSchema } from './run-filter.js';
 import type { Run } from './types.js';
@@ -30,12 +30,8 @@ export async function usageOfRuns(
   among?: readonly string[],
 ): Promise<UsageRow[]> {
   const rows = new Map<string | null, UsageRow>();
-  const queue = new PQueue({ concurrency: HISTORIES_AT_ONCE });
   for await (const runs of findRuns(source, filter, { among })) {
-    const shares = await queue.addAll(
-      runs.map((run) => () => sharesOf(source, run, by)),
-      { throwOnTimeout: true },
-    );
+    const shares = await eachLimited(runs, (run) => sharesOf(source, run, by), HISTORIES_AT_ONCE);
     for (const [key, usage] of shares.flat()) {
       const row = rows.get(key) ?? { runs: 0, usage: NO_USAGE };
       rows.set(key, { key, runs: row.runs + 1, usage: addUsage(row.usage, usage) });

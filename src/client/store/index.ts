@@ -9,7 +9,7 @@ import { isS3, type Store, type TenantStores } from '../../core/store.js';
 import { sha256Of } from '../../host/files.js';
 import { homeStore } from '../../host/paths.js';
 import { decryptObject } from '../encryption.js';
-import { eachLimited } from '../purge.js';
+import { eachLimited } from '../each-limited.js';
 import type { Server } from '../server.js';
 import type { Bucket, Listed } from './bucket.js';
 import { FolderBucket } from './folder.js';

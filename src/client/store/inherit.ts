@@ -2,7 +2,7 @@
 import { UsageError } from '../../core/errors.js';
 import { describeRaw } from '../history/reader.js';
 import type { Source } from '../history/views.js';
-import { eachLimited } from '../purge.js';
+import { eachLimited } from '../each-limited.js';
 import type { ParentRun, Start } from '../start.js';
 import type { ObjectUse } from './uses.js';
 import { recordedStores } from './index.js';
