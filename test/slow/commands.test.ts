@@ -245,7 +245,10 @@ test('with no sandbox, a command on a lost machine is not run again, and its fil
 });
 
 test('a machine that comes back ends the command of a run that has left it, and removes its folder', async () => {
-  const { worker, start, ended } = await fleet([sh('touch log; sleep 300'), 'Done'], { takeoverAfter: '5s' });
+  // The run must move before the command's lease lapses, which is after ten times this.
+  const { worker, start, ended } = await fleet([sh('touch log; sleep 300'), 'Done'], {
+    takeoverAfter: '10s',
+  });
   const workers = [worker(), worker()];
   const id = await start();
   const { home, running } = await whoHas('log', id, workers);
