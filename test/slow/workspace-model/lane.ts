@@ -1,6 +1,6 @@
 // An agent with its own workers, store and scripted model, on which seeds run one after another.
 // Starting a worker costs more than most of a seed, so the workers stay from one seed to the next.
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { stateOf } from '../../../activities/commands/records.js';
@@ -140,7 +140,8 @@ class Workers {
   /** Kills a machine's workers and removes its disk, which ends its commands. Another takes its place if it was the last. */
   async loseMachine(lost: string): Promise<void> {
     await this.kill((home) => home === lost);
-    rmSync(lost, { recursive: true, maxRetries: 5 });
+    // Moved and not deleted, since a command may still be writing there.
+    renameSync(lost, `${lost}-lost`);
     if (this.running.length === 0) this.start(folder());
   }
 }

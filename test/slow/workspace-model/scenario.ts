@@ -245,12 +245,14 @@ export class Scenario {
     if (fault.endsWith('InCommand')) {
       // It has done half its work when it waits at the gate.
       const gate = this.newGate();
+      // A lost command's mark is in the folder until the next step puts the files back.
+      const waiting = `.waiting-${this.names++}`;
       const [before, after] = [0, 1].map(() => `echo ${dice.line()} >> halves`);
       const command = operations.command(
-        `${before}; touch .waiting; ${this.waitFor(gate)}; rm .waiting; ${after}`,
+        `${before}; touch ${waiting}; ${this.waitFor(gate)}; rm ${waiting}; ${after}`,
       );
       const meanwhile = async (): Promise<void> => {
-        await until(() => existsSync(join(place.dir, 'files/.waiting')), PATIENCE_MS);
+        await until(() => existsSync(join(place.dir, 'files', waiting)), PATIENCE_MS);
         await strike();
         // Only in the sandbox does a lost command run again.
         if (!mayBeLost || this.lane.sandbox) writeFileSync(gate, '');
