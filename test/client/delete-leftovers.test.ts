@@ -33,17 +33,18 @@ async function olderRun(client, { agent, store }, input) {
 test.for(['run', 'tenant'])(
   "deleting a %s removes a queued run's file, and the copy of one blocked in setup",
   async (what) => {
-    const { agent, store } = await coder([], { secret: 'x' }, { workspace: { setup: 'false' } });
+    const client = await ownNamespace();
+    const { agent, store } = await coder([], { secret: 'x' }, { workspace: { setup: 'false' } }, { client });
     const tenant = unique('tenant');
     const files = [join(folder({ 'data.csv': 'x,y' }), 'data.csv')];
-    const queued = await perdure.start({ agent, tenant, task: 'Wait', files, taskQueue: unique('unserved') });
+    const queued = await client.start({ agent, tenant, task: 'Wait', files, taskQueue: unique('unserved') });
     expect(objectsIn(store)).toHaveLength(1);
-    const remove = (id) => perdure.delete(what === 'run' ? id : { tenant });
+    const remove = (id) => client.delete(what === 'run' ? id : { tenant });
     expect(await remove(queued)).toMatchObject({ runs: [queued], warnings: [] });
     expect(filesIn(store)).toEqual([]);
 
     // Started by name, so that only the worker knows the store.
-    const blocked = await perdure.wait(await perdure.start({ agent: agent.name, tenant, task: 'Block' }));
+    const blocked = await client.wait(await client.start({ agent: agent.name, tenant, task: 'Block' }));
     expect([blocked.status, objectsIn(store).length]).toEqual(['blocked', 1]);
     expect(await remove(blocked.id)).toMatchObject({ runs: [blocked.id], warnings: [] });
     expect(filesIn(store)).toEqual([]);
