@@ -69,7 +69,9 @@ export class HostedFolder {
     await folder.buildOn(at);
     if (written) folder.keep(written);
     try {
-      return await this.save({ only, jobs, pauseWriters: () => commands.signalJobs(jobs, 'SIGSTOP') });
+      const pauseWriters =
+        jobs.length > 0 ? (): Promise<void> => commands.signalJobs(jobs, 'SIGSTOP') : undefined;
+      return await this.save({ only, jobs, pauseWriters });
     } finally {
       // Also for jobs that were paused by a worker which then died.
       await commands.signalJobs(jobs, 'SIGCONT');

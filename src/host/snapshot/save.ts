@@ -35,7 +35,7 @@ export interface SaveOptions {
   parent?: StoredTree;
   /** The one path that may differ from the scanner's last look, which found `parent`. */
   only?: string;
-  /** Called when the folder has changed during a scan, to pause whatever writes to it. */
+  /** Given where processes are known to be at work in the folder. It is called if they keep changing it. */
   pauseWriters?(this: void): Promise<void>;
   maxBytes?: number;
   signal?: AbortSignal;
@@ -45,7 +45,8 @@ export interface SaveOptions {
  * Scans a folder and stores what is new. The result takes over the `places` of `parent`, which must not be used again.
  *
  * A scan takes time, so one alone may mix files from before and after a change, which would corrupt a repository.
- * The folder is scanned until two scans in a row agree, since it was then really in that state between them.
+ * Where writers are known or a scan meets one, the folder is scanned until two scans in a row agree, since it was
+ * then really in that state between them.
  */
 export async function save(scanner: Scanner, store: Store, options: SaveOptions = {}): Promise<StoredTree> {
   const { parent, pauseWriters, maxBytes, signal } = options;
@@ -55,7 +56,8 @@ export async function save(scanner: Scanner, store: Store, options: SaveOptions 
   const writer = new PackWriter(store, gathered ?? parent?.places ?? new Map());
   let previous = base?.top;
   let top = await scanner.scan({ sink: writer, stored: previous?.hash, only, maxBytes, signal });
-  for (let scans = 1; !only && !isSameWithTimes(previous, top) && scans < MOST_SCANS; scans++) {
+  const isBusy = !only && (pauseWriters !== undefined || scanner.sawWrites);
+  for (let scans = 1; isBusy && !isSameWithTimes(previous, top) && scans < MOST_SCANS; scans++) {
     if (scans > 1) await pauseWriters?.();
     previous = top;
     top = await scanner.scan({ sink: writer, stored: previous.hash, maxBytes, signal });

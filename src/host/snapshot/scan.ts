@@ -1,6 +1,7 @@
 import {
   closeSync,
   constants,
+  fstatSync,
   lstatSync,
   openSync,
   readdirSync,
@@ -79,6 +80,8 @@ type Listings = Map<string, { stamp: Stamp | undefined; names: string[] }>;
 
 /** Reads a folder into a tree, and the next time reads only the files that have changed. It writes nothing. */
 export class Scanner {
+  /** The last scan met an entry that had changed since that scan began, so its tree may mix two states. */
+  sawWrites = false;
   private last: FolderEntry | undefined;
   private listings: Listings = new Map();
 
@@ -92,6 +95,10 @@ export class Scanner {
     const top = toBytePath(realpathSync(this.folder));
     const slices = new Slices(signal);
     const began = Date.now();
+    this.sawWrites = false;
+    const watch = (stats: Stats | undefined): void => {
+      this.sawWrites ||= !stats || stats.ctimeMs >= began + 1;
+    };
     const unread: { path: string; file: ScannedFile; remove(this: void): void }[] = [];
     const mayLack = stored === this.last?.hash ? undefined : sink;
     const listings: Listings = only ? this.listings : new Map();
@@ -129,7 +136,9 @@ export class Scanner {
           const stats = statsOf(top, path);
           const skip = stats && this.skip(name, path, stats);
           // Most answers need no wait, and an `await` for each would slow the scan.
-          if (!stats || (skip && (await skip))) entry = undefined;
+          const isSkipped = skip && (await skip);
+          if (!isSkipped) watch(stats);
+          if (!stats || isSkipped) entry = undefined;
           else if (stats.isDirectory()) entry = await survey(`${path}/`, stats, old, rest);
           else if (stats.isSymbolicLink()) entry = linkAt(top, path, this.rewrites);
           else if (!stats.isFile()) entry = undefined;
@@ -152,7 +161,9 @@ export class Scanner {
     this.listings = listings;
     if (draft.size > maxBytes) throw tooLarge(draft, maxBytes);
     for (const { path, file, remove } of unread) {
-      if (!(await read(`${top}/${path}`, file, sink, slices, this.rewrites?.textOf?.(path)))) remove();
+      const after = await read(`${top}/${path}`, file, sink, slices, this.rewrites?.textOf?.(path));
+      watch(after);
+      if (!after) remove();
     }
     return (this.last = sealed(draft));
   }
@@ -214,24 +225,24 @@ function unreadFile(stats: Stats, scanBegan: number): ScannedFile {
   return { kind: 'file', mode, size: stats.size, hash: '', chunks: [], time, stamp };
 }
 
-/** Fills in a file's hashes. False where the file has gone, as it may while a background job runs. */
+/** Fills in a file's hashes, and gives its stats afterwards. Undefined where the file has gone, as it may while a background job runs. */
 async function read(
   path: string,
   file: FileEntry,
   sink: ChunkSink | undefined,
   slices: Slices,
   rewrite: ((text: string) => string) | undefined,
-): Promise<boolean> {
+): Promise<Stats | undefined> {
   let descriptor: number;
   try {
     descriptor = openSync(onDisk(path), READ);
   } catch (error) {
-    return ifChanged(error) ?? false;
+    return ifChanged(error);
   }
   try {
     // A job in the sandbox could swap a folder for a link just now, to have us read a file outside for it.
     if (process.platform === 'linux' && readlinkSync(`/proc/self/fd/${descriptor}`, 'latin1') !== path)
-      return false;
+      return undefined;
     let left = file.size;
     for (file.size = 0; left > 0;) {
       const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, left));
@@ -246,9 +257,9 @@ async function read(
       if (slices.due) await slices.rest();
     }
     file.hash = hashOfChunks(file.chunks);
-    return true;
+    return fstatSync(descriptor);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'EISDIR') return false;
+    if ((error as NodeJS.ErrnoException).code === 'EISDIR') return undefined;
     throw error;
   } finally {
     closeSync(descriptor);
