@@ -71,7 +71,7 @@ export function newRunId(): string {
   return `run-${randomBytes(5).toString('hex')}`;
 }
 
-/** Validates a start without contacting Temporal. */
+/** @internal Validates a start without contacting Temporal. */
 export function checkStart({
   agent,
   strategy: chosen,
